@@ -1,0 +1,60 @@
+"""Runs the built programs as a user does."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import textwrap
+from contextlib import closing
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("GSTRACE_BUILD", ROOT / "build"))
+GSTRACE = BUILD / "bin" / "gstrace"
+GSANALYZE = BUILD / "bin" / "gsanalyze"
+ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1"}
+TIME_LIMIT_S = 300
+
+
+def run(*command, env=None, **options):
+    """Run a command to its end, with its output captured as text. `env` adds to the environment."""
+    options = {"capture_output": True, "text": True, "timeout": TIME_LIMIT_S, **options}
+    return subprocess.run([str(word) for word in command], env={**ENVIRONMENT, **(env or {})}, check=False, **options)
+
+
+def record(trace, *command, options=(), **how):
+    """Run a command under `gstrace run`."""
+    return run(GSTRACE, "run", "-o", trace, *options, "--", *command, **how)
+
+
+def write_script(folder, source, name="train.py"):
+    script = folder / name
+    script.write_text(textwrap.dedent(source))
+    return script
+
+
+def record_script(folder, source, status=0, **how):
+    """Trace Python source, check its exit status, and return the path of the trace."""
+    trace = folder / "trace.sqlite"
+    result = record(trace, sys.executable, write_script(folder, source), cwd=folder, **how)
+    assert result.returncode == status, result.stderr
+    return trace
+
+
+def report(*arguments):
+    """The JSON report."""
+    result = run(GSANALYZE, "report", "--format", "json", *arguments)
+    assert result.returncode in (0, 1), result.stderr
+    return json.loads(result.stdout)
+
+
+def finding_ids(*arguments):
+    return sorted(finding["id"] for finding in report(*arguments)["findings"])
+
+
+def query(trace, sql, *parameters):
+    """Rows as dictionaries."""
+    with closing(sqlite3.connect(trace)) as database:
+        database.row_factory = sqlite3.Row
+        return [dict(row) for row in database.execute(sql, parameters)]

@@ -1,0 +1,78 @@
+#include "tracer/support/suggest.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { LONGEST_WORD = 63, SHORTEST_FRAGMENT = 4 };
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Edits that turn one word into the other; swapping two neighbours counts as one. */
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
+    size_t rows = strlen(a), columns = strlen(b);
+    for (size_t i = 0; i <= rows; i++) {
+        for (size_t j = 0; j <= columns; j++) {
+            if (i == 0 || j == 0) {
+                cost[i][j] = i + j;
+                continue;
+            }
+            size_t best = smaller(cost[i - 1][j], cost[i][j - 1]) + 1;
+            best = smaller(best, cost[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = smaller(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = best;
+        }
+    }
+    return cost[rows][columns];
+}
+
+void suggest_offer(suggestion *search, const char *candidate)
+{
+    size_t length = strlen(search->typed);
+    if (length > LONGEST_WORD || strlen(candidate) > LONGEST_WORD)
+        return;
+    size_t distance = edit_distance(search->typed, candidate);
+    int close = distance <= 1 + length / 4 || (length >= SHORTEST_FRAGMENT && strstr(candidate, search->typed));
+    if (close && (!search->best || distance < search->distance)) {
+        search->best = candidate;
+        search->distance = distance;
+    }
+}
+
+void suggest_complain(const char *program, const char *what, const suggestion *search)
+{
+    if (search->best)
+        fprintf(stderr, "%s: unknown %s '%s'; did you mean '%s'?\n", program, what, search->typed, search->best);
+    else
+        fprintf(stderr, "%s: unknown %s '%s'\n", program, what, search->typed);
+}
+
+void suggest_option(const char *program, int result, char *const argv[], const struct option *options)
+{
+    const char *word = argv[optind - 1];
+    if (result == ':') {
+        fprintf(stderr, "%s: option '%s' needs a value\n", program, word);
+        return;
+    }
+    if (strncmp(word, "--", 2) != 0) {
+        fprintf(stderr, "%s: unknown option '-%c'; see --help\n", program, optopt);
+        return;
+    }
+    char name[LONGEST_WORD + 1];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
+    suggestion search = {.typed = name};
+    for (const struct option *option = options; option->name; option++)
+        suggest_offer(&search, option->name);
+
+    if (search.best && search.distance == 0)
+        fprintf(stderr, "%s: option '--%s' takes no value\n", program, name);
+    else if (search.best)
+        fprintf(stderr, "%s: unknown option '--%s'; did you mean '--%s'?\n", program, name, search.best);
+    else
+        fprintf(stderr, "%s: unknown option '--%s'; see --help\n", program, name);
+}
