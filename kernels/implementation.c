@@ -1,0 +1,23 @@
+/* The table of implementations, and the choice among them. */
+#include "kernels/implementation.h"
+
+#include <stdatomic.h>
+
+const gs_implementation *const gs_implementations[] = {
+#ifdef __x86_64__
+    &gs_avx2,
+#endif
+    &gs_portable, NULL};
+
+const gs_implementation *gs_fastest_implementation(void)
+{
+    static const gs_implementation *_Atomic chosen;
+    const gs_implementation *fastest = atomic_load_explicit(&chosen, memory_order_relaxed);
+    if (fastest)
+        return fastest;
+    const gs_implementation *const *candidate = gs_implementations;
+    while (!(*candidate)->supported())
+        candidate++;
+    atomic_store_explicit(&chosen, *candidate, memory_order_relaxed);
+    return *candidate;
+}
