@@ -151,6 +151,9 @@ CREATE TABLE records (
     PRIMARY KEY (process, seq)
 ) WITHOUT ROWID;
 
+-- The shares of sharded norms that still wait for other ranks.
+CREATE INDEX unsummed_shards ON records (process, optimizer, step) WHERE shard = 1;
+
 CREATE TABLE layer_rows (
     process           INTEGER NOT NULL,
     seq               INTEGER NOT NULL,

@@ -1,0 +1,184 @@
+#include "tracer/cli/alerts.h"
+
+#include "tracer/cli/say.h"
+#include "tracer/cli/signal_names.h"
+#include "tracer/cli/system.h"
+
+#include <cjson/cJSON.h>
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    VERDICT_WAIT_MS = 30000, /* gsanalyze keeps up with a run, and needs a moment; this is for one that hangs */
+    HOOK_WAIT_MS = 10000,    /* enough to send a message, and within the time that schedulers give a job to end */
+    ECHO_MS = 500            /* a signal this soon after the job's end is a late copy of the one that ended it */
+};
+
+static bool is_alarming(const char *severity)
+{
+    return strcmp(severity, "error") == 0 || strcmp(severity, "warning") == 0;
+}
+
+bool alerts_check(const options *settings)
+{
+    for (size_t i = 0; i < settings->stop_on_count; i++) {
+        const char *word = settings->stop_on[i];
+        if (!is_alarming(word) && !analyzer_knows_finding(word))
+            return false;
+    }
+    return true;
+}
+
+void alerts_init(alerts *self, const options *settings, pid_t job)
+{
+    self->settings = settings;
+    self->job = job;
+    self->hooks = (hooks){.command = settings->on_finding};
+}
+
+static bool must_act(const options *settings)
+{
+    return settings->stop_on_count > 0 || settings->on_finding[0];
+}
+
+static void say_what_is_missing(const alerts *self, const char *event, const char *cause)
+{
+    say("gsanalyze %s (%s), so there %s; the trace is not affected", event, cause,
+        !self->job                 ? "is no verdict"
+        : must_act(self->settings) ? "are no alerts, and --stop-on and --on-finding will not act"
+                                   : "are no alerts and no verdict");
+}
+
+void alerts_watch(alerts *self, const char *trace, int64_t launch)
+{
+    if (self->tried_to_start || !launch || (self->settings->quiet && !must_act(self->settings)))
+        return;
+    self->tried_to_start = true;
+    if (!analyzer_watch(&self->watcher, trace, launch))
+        say_what_is_missing(self, "cannot be started from gstrace's folder", strerror(errno));
+}
+
+static bool calls_for_stop(const options *settings, const char *id, const char *severity)
+{
+    for (size_t i = 0; i < settings->stop_on_count; i++) {
+        const char *word = settings->stop_on[i];
+        if (strcmp(word, id) == 0 || strcmp(word, severity) == 0 ||
+            (strcmp(word, "warning") == 0 && is_alarming(severity)))
+            return true;
+    }
+    return false;
+}
+
+static void stop_job(alerts *self, const char *id)
+{
+    if (!self->job || self->stopped_by[0] || kill(self->job, self->settings->stop_signal) != 0)
+        return;
+    snprintf(self->stopped_by, sizeof self->stopped_by, "%s", id);
+    say("sent %s to the job because of %s (--stop-on)", signal_name(self->settings->stop_signal), id);
+}
+
+static const char *text_of(const cJSON *event, const char *key)
+{
+    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(event, key));
+    return text ? text : "";
+}
+
+static void take_finding(alerts *self, const cJSON *finding, const char *line)
+{
+    const char *id = text_of(finding, "id"), *severity = text_of(finding, "severity");
+    if (is_alarming(severity) && !self->settings->quiet)
+        say("%s", text_of(finding, "headline"));
+    if (calls_for_stop(self->settings, id, severity))
+        stop_job(self, id);
+    if (self->settings->on_finding[0])
+        hooks_add(&self->hooks, line);
+}
+
+static void take_line(void *context, const char *line)
+{
+    alerts *self = context;
+    cJSON *event = cJSON_Parse(line);
+    const char *type = text_of(event, "type");
+    if (!event) {
+        snprintf(self->last_words, sizeof self->last_words, "%s", line);
+    } else if (strcmp(type, "finding") == 0) {
+        take_finding(self, event, line);
+    } else if (strcmp(type, "verdict") == 0) {
+        self->gave_verdict = true;
+        if (!self->settings->quiet)
+            say("%s", text_of(event, "text"));
+    }
+    cJSON_Delete(event);
+}
+
+int alerts_descriptor(const alerts *self)
+{
+    return self->watcher.pid ? self->watcher.output : -1;
+}
+
+void alerts_serve(alerts *self)
+{
+    hooks_serve(&self->hooks);
+    if (!self->watcher.pid || analyzer_read(&self->watcher, take_line, self))
+        return;
+    int status = analyzer_end(&self->watcher);
+    if (self->gave_verdict)
+        return;
+    const char *cause = WIFSIGNALED(status) ? signal_name(WTERMSIG(status)) : "it gave no reason";
+    say_what_is_missing(self, "ended early", self->last_words[0] ? self->last_words : cause);
+}
+
+static bool was_interrupted(int signals)
+{
+    bool interrupted = false;
+    for (struct signalfd_siginfo info; read(signals, &info, sizeof info) > 0;)
+        interrupted |= info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM || info.ssi_signo == SIGQUIT;
+    return interrupted;
+}
+
+static void serve_while(alerts *self, bool (*busy)(alerts *self), int signals, int limit_ms)
+{
+    int64_t start = monotonic_ms();
+    for (int64_t left = limit_ms; left > 0 && busy(self); left = start + limit_ms - monotonic_ms()) {
+        struct pollfd sources[] = {{.fd = signals, .events = POLLIN},
+                                   {.fd = alerts_descriptor(self), .events = POLLIN}};
+        poll(sources, 2, (int)left);
+        if (was_interrupted(signals) && monotonic_ms() - start > ECHO_MS)
+            return;
+        alerts_serve(self);
+    }
+}
+
+static bool is_watching(alerts *self)
+{
+    return self->watcher.pid != 0;
+}
+
+static bool has_hooks(alerts *self)
+{
+    return hooks_serve(&self->hooks);
+}
+
+void alerts_end_watch(alerts *self, bool want_verdict, int signals)
+{
+    if (want_verdict && is_watching(self)) {
+        analyzer_ask_verdict(&self->watcher);
+        serve_while(self, is_watching, signals, VERDICT_WAIT_MS);
+        if (is_watching(self) && !self->gave_verdict)
+            say_what_is_missing(self, "was not waited for", "it was still at work");
+    }
+    if (is_watching(self))
+        analyzer_end(&self->watcher);
+}
+
+void alerts_end_hooks(alerts *self, int signals)
+{
+    serve_while(self, has_hooks, signals, HOOK_WAIT_MS);
+    hooks_abandon(&self->hooks);
+}

@@ -1,0 +1,41 @@
+/* Acts on what `gsanalyze watch` finds: prints it, stops the job, runs --on-finding, and at the end prints the verdict.
+ * Without gsanalyze there is one line to say so, and the recording goes on. */
+#ifndef GS_ALERTS_H
+#define GS_ALERTS_H
+
+#include "tracer/cli/analyzer.h"
+#include "tracer/cli/hooks.h"
+#include "tracer/cli/options.h"
+
+enum { LONGEST_LAST_WORDS = 256 };
+
+typedef struct {
+    const options *settings;
+    pid_t job; /* 0 once it has ended */
+    bool tried_to_start, gave_verdict;
+    char stopped_by[LONGEST_STOP_WORD + 1];
+    char last_words[LONGEST_LAST_WORDS]; /* gsanalyze's last line that was not JSON */
+    hooks hooks;
+    analyzer watcher;
+} alerts;
+
+/* Whether gsanalyze knows every id in --stop-on. Says why not. */
+bool alerts_check(const options *settings);
+
+void alerts_init(alerts *self, const options *settings, pid_t job);
+
+/* Starts watching, the first time that `launch` is not 0. */
+void alerts_watch(alerts *self, const char *trace, int64_t launch);
+
+/* What to poll before alerts_serve, or -1. */
+int alerts_descriptor(const alerts *self);
+void alerts_serve(alerts *self);
+
+/* After the last commit: waits a bounded time for the remaining findings and the verdict, or until the user
+ * interrupts through the signalfd `signals`. */
+void alerts_end_watch(alerts *self, bool want_verdict, int signals);
+
+/* Waits likewise for --on-finding commands, and ends whatever is still running. */
+void alerts_end_hooks(alerts *self, int signals);
+
+#endif

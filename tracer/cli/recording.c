@@ -1,0 +1,124 @@
+#include "tracer/cli/recording.h"
+
+#include "tracer/cli/absence.h"
+#include "tracer/cli/guard.h"
+#include "tracer/cli/say.h"
+#include "tracer/cli/system.h"
+#include "tracer/cli/trace_name.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    BACKLOG_BYTES = 32 << 20, /* over 100,000 steps, so that a lock can be held for hours of real training */
+    TICK_MS = 50,
+    LONGEST_NOTE = 1024
+};
+
+bool recording_open(recording *self, const options *settings)
+{
+    self->settings = settings;
+    if (!trace_name_expand(settings->output, self->name) || !alerts_check(settings) ||
+        !trace_file_open(&self->file, self->name, settings->journal))
+        return false;
+    self->signals = guard_catch_signals();
+    if (self->signals < 0)
+        say("cannot listen for signals: %s", strerror(errno));
+    else if (channel_open(&self->channel))
+        return true;
+    trace_file_close(&self->file);
+    return false;
+}
+
+static void close_channel(recording *self)
+{
+    close(self->channel.listener);
+    channel_remove(&self->channel);
+}
+
+void recording_cancel(recording *self)
+{
+    close_channel(self);
+    trace_file_close(&self->file);
+}
+
+/* Each rank takes a descriptor. The job has started, so its own limit stays as it was. */
+static void allow_many_connections(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void recording_start(recording *self, pid_t job)
+{
+    allow_many_connections();
+    (void)host_name();
+    alerts_init(&self->alerts, self->settings, job);
+    backlog_init(&self->backlog, BACKLOG_BYTES);
+    intake *receiver = intake_start(self->channel.listener, &self->backlog, job);
+    if (receiver && writer_start(&self->writer, &self->file, &self->backlog, self->settings->command[0])) {
+        self->intake = receiver;
+        return;
+    }
+    say("cannot start a thread (%s), so the job runs without being recorded", strerror(errno));
+    if (receiver)
+        intake_finish(receiver);
+    recording_cancel(self);
+}
+
+void recording_wait(recording *self)
+{
+    alerts_watch(&self->alerts, self->file.path, atomic_load(&self->writer.launch));
+    struct pollfd sources[] = {{.fd = self->signals, .events = POLLIN},
+                               {.fd = alerts_descriptor(&self->alerts), .events = POLLIN}};
+    poll(sources, 2, TICK_MS);
+    alerts_serve(&self->alerts);
+}
+
+static launch_ending describe_ending(const recording *self, const int *wait_status)
+{
+    return (launch_ending){.time = unix_seconds(),
+                           .exit_code = wait_status && WIFEXITED(*wait_status) ? WEXITSTATUS(*wait_status) : -1,
+                           .signal = wait_status && WIFSIGNALED(*wait_status) ? WTERMSIG(*wait_status) : 0,
+                           .stopped_by = self->alerts.stopped_by[0] ? self->alerts.stopped_by : NULL};
+}
+
+static void say_how_to_report(const recording *self)
+{
+    char quoted[QUOTED_NAME_BYTES];
+    trace_name_quote(self->name, quoted);
+    say("for the full report: gsanalyze report %s", quoted);
+}
+
+void recording_finish(recording *self, const int *wait_status)
+{
+    if (!self->intake)
+        return;
+    self->alerts.job = 0;
+    launch_ending ending = describe_ending(self, wait_status);
+    absence_facts facts = {.command = wait_status ? self->settings->command : NULL,
+                           .failed = wait_status && *wait_status != 0,
+                           .turned_away = intake_finish(self->intake)};
+    char note[LONGEST_NOTE];
+    absence_explain(&self->channel, &facts, note, sizeof note);
+    ending.note = note;
+    close_channel(self);
+
+    bool stored = writer_finish(&self->writer, &ending), trained = self->writer.store.saw_training;
+    if (stored && trained)
+        alerts_watch(&self->alerts, self->file.path, atomic_load(&self->writer.launch));
+    alerts_end_watch(&self->alerts, stored && trained, self->signals);
+    trace_file_close(&self->file);
+    if (trained && !self->settings->quiet)
+        say_how_to_report(self);
+    else if (stored && !self->settings->quiet)
+        say("no training was seen: %s", note);
+    alerts_end_hooks(&self->alerts, self->signals);
+}

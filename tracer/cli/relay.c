@@ -1,0 +1,58 @@
+#include "tracer/cli/relay.h"
+
+#include "tracer/cli/system.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+/* Slurm signals a job's processes one after another, and `timeout` signals its child and then the group. Either takes
+ * well under this time, which a signal to gstrace alone is held for. */
+enum { SAME_SENDING_MS = 100 };
+
+void relay_start(relay *self, int signals, pid_t job, char **command, const channel *to_remove)
+{
+    *self = (relay){.signals = signals, .job = job, .last_read_ms = monotonic_ms()};
+    witness_start(&self->witness, command, to_remove);
+}
+
+static bool is_about_gstrace(const struct signalfd_siginfo *info)
+{
+    return info->ssi_signo == SIGCHLD || (info->ssi_signo == SIGXCPU && info->ssi_code == SI_KERNEL);
+}
+
+/* A signal came at some time since the last read, which is long ago if gstrace has been stopped. */
+static void hold_new_signals(relay *self)
+{
+    int64_t before_reading = monotonic_ms();
+    for (struct signalfd_siginfo info; self->held_count < MOST_HELD_SIGNALS;) {
+        if (read(self->signals, &info, sizeof info) <= 0) {
+            self->last_read_ms = before_reading;
+            return;
+        }
+        if (is_about_gstrace(&info))
+            continue;
+        self->held[self->held_count].number = (int)info.ssi_signo;
+        self->held[self->held_count].earliest_ms = self->last_read_ms - SAME_SENDING_MS;
+        self->held[self->held_count++].due_ms = monotonic_ms() + SAME_SENDING_MS;
+    }
+}
+
+void relay_serve(relay *self)
+{
+    witness_follow(&self->witness, self->job);
+    hold_new_signals(self);
+    while (self->held_count > 0 && self->held[0].due_ms <= monotonic_ms()) {
+        if (!witness_saw(&self->witness, self->held[0].number, self->held[0].earliest_ms))
+            kill(self->job, self->held[0].number);
+        memmove(self->held, self->held + 1, --self->held_count * sizeof *self->held);
+    }
+}
+
+void relay_stop(relay *self)
+{
+    witness_dismiss(&self->witness);
+    for (struct signalfd_siginfo info; read(self->signals, &info, sizeof info) > 0;)
+        continue;
+}

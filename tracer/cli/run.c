@@ -1,0 +1,84 @@
+/* gstrace run: starts COMMAND, records it, and ends as it ended. */
+#include "tracer/cli/commands.h"
+#include "tracer/cli/guard.h"
+#include "tracer/cli/job.h"
+#include "tracer/cli/recording.h"
+#include "tracer/cli/relay.h"
+#include "tracer/cli/say.h"
+#include "tracer/cli/system.h"
+
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const char help[] = "Usage: gstrace run [-o FILE] [options] [--] COMMAND...\n"
+                           "Runs COMMAND unchanged and records its training. Exits as COMMAND does.\n"
+                           "\n"
+                           "  -o, --output FILE   the trace (default gstrace.sqlite); an existing one gains\n"
+                           "                      a run. %h is the host, %r the rank, %p the pid\n"
+                           "  --layer-every N     keep per-layer rows for every Nth healthy step\n"
+                           "  --level LEVEL       layers (default), or steps for no forward probes\n"
+                           "  --backend NAME      read tensors with cpu, torch or cuda (default: by device)\n"
+                           "  --cupti             name the CUDA kernels that ran before an inf or NaN\n"
+                           "  --no-compile        run torch.compile eagerly, so that every layer is seen\n"
+                           "  --stop-on LIST      signal the job on: error, warning, or finding ids (a,b)\n"
+                           "  --stop-signal NAME  the signal for --stop-on (default TERM)\n"
+                           "  --on-finding CMD    run a shell command with each finding as JSON on stdin\n"
+                           "  --journal MODE      auto (default), wal, or rollback for network filesystems\n"
+                           "  --config FILE       read options from a JSON file\n"
+                           "  -q, --quiet         print no alerts and no verdict\n"
+                           "\n"
+                           "Example:\n"
+                           "  gstrace run -o db.sqlite --stop-on error -- python train.py\n"
+                           "  gsanalyze report db.sqlite\n";
+
+/* Returns the job's wait status. */
+static int attend(recording *record, pid_t job)
+{
+    release_descriptor(STDIN_FILENO);
+    release_descriptor(STDOUT_FILENO);
+    relay signals;
+    relay_start(&signals, record->signals, job, record->settings->command, &record->channel);
+    recording_start(record, job);
+
+    int status = 0;
+    while (waitpid(job, &status, WNOHANG) == 0) {
+        recording_wait(record);
+        relay_serve(&signals);
+    }
+    relay_stop(&signals);
+    recording_finish(record, &status);
+    return status;
+}
+
+int run_command(int argc, char **argv)
+{
+    static options settings;
+    static recording record;
+    if (!options_parse(&settings, FOR_RUN, argc, argv))
+        return EXIT_OWN_FAILURE;
+    if (settings.help) {
+        fputs(help, stdout);
+        return 0;
+    }
+    if (!settings.command[0]) {
+        say("name the command to trace, as in: gstrace run -- python train.py");
+        return EXIT_OWN_FAILURE;
+    }
+    int failure = job_check(settings.command[0]);
+    if (failure)
+        return failure;
+    if (!recording_open(&record, &settings))
+        return EXIT_OWN_FAILURE;
+
+    pid_t job;
+    failure = job_start(&settings, record.channel.address.sun_path, &job);
+    if (failure) {
+        recording_cancel(&record);
+        return failure;
+    }
+    int status = attend(&record, job);
+    if (WIFSIGNALED(status))
+        guard_die_of(WTERMSIG(status));
+    return WEXITSTATUS(status);
+}

@@ -1,0 +1,234 @@
+#include "tracer/cli/store.h"
+
+#include "tracer/cli/system.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { SHARD_OF_ONE_RANK = 1, LONGEST_NOTE = 256 };
+
+/* Bounds a sender's own counts, so that adding to them cannot overflow. */
+static const int64_t largest_count = INT64_MAX / 4;
+
+void store_init(store *self, trace_file *file, const char *program)
+{
+    *self = (store){.file = file, .program = program, .started = unix_seconds(), .sql.db = file->db};
+}
+
+static int64_t insert(store *self, const char *text, const wire_value *values, size_t count)
+{
+    sql_run(&self->sql, text, values, count);
+    return sqlite3_last_insert_rowid(self->sql.db);
+}
+
+static int64_t add_launch(store *self)
+{
+    return insert(self, "INSERT INTO launches (version, host, pid, program, started) VALUES (?, ?, ?, ?, ?)",
+                  SQL_VALUES(sql_text(GS_VERSION), sql_text(host_name()), sql_integer(getpid()),
+                             sql_text(self->program), sql_real(self->started)));
+}
+
+static int64_t add_run(store *self, wire_value job, int64_t restart, int64_t world_size)
+{
+    return insert(self, "INSERT INTO runs (launch, job, restart, world_size, started) VALUES (?, ?, ?, ?, ?)",
+                  SQL_VALUES(sql_integer(self->launch), job, sql_integer(restart), sql_integer(world_size),
+                             sql_real(unix_seconds())));
+}
+
+/* The ranks of one attempt of one job share a run. Without a job id only one launch can be known to be one job. */
+static int64_t choose_run(store *self, const wire_row *hello, int64_t rank, int64_t world_size)
+{
+    static const char joinable[] = "SELECT max(id) FROM runs WHERE job IS ?1 AND restart = ?2 AND world_size = ?3 "
+                                   "AND (?1 IS NOT NULL OR launch = ?4) "
+                                   "AND id NOT IN (SELECT run FROM processes WHERE rank = ?5)";
+    wire_value job = *row_value(hello, HELLO_JOB);
+    int64_t restart = row_integer(hello, HELLO_RESTART, 0);
+    int64_t run = 0;
+    if (world_size > 1)
+        run = sql_run(&self->sql, joinable,
+                      SQL_VALUES(job, sql_integer(restart), sql_integer(world_size), sql_integer(self->launch),
+                                 sql_integer(rank)));
+    return run ? run : add_run(self, job, restart, world_size);
+}
+
+static int64_t row_count_or(const wire_row *row, int column, int64_t least)
+{
+    int64_t count = row_integer(row, column, least);
+    return count < least ? least : count > largest_count ? largest_count : count;
+}
+
+static void add_process(store *self, sender *from, const wire_row *hello)
+{
+    int64_t rank = row_count_or(hello, HELLO_RANK, 0), world_size = row_count_or(hello, HELLO_WORLD, 1);
+    int64_t run = choose_run(self, hello, rank, world_size);
+    int64_t process = insert(
+        self, "INSERT INTO processes (run, launch, rank, host, pid, script, front_end) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        SQL_VALUES(sql_integer(run), sql_integer(self->launch), sql_integer(rank), sql_text(host_name()),
+                   *row_value(hello, HELLO_PID), *row_value(hello, HELLO_SCRIPT), *row_value(hello, HELLO_FRONT_END)));
+    from->draft = (sender_standing){.process = process, .run = run, .world_size = world_size};
+    from->next = self->senders;
+    self->senders = from;
+}
+
+static void update_status(store *self, sender_standing *standing, const wire_row *status)
+{
+    standing->own_dropped_records = row_count_or(status, STATUS_DROPPED_RECORDS, 0);
+    standing->own_dropped_layer_rows = row_count_or(status, STATUS_DROPPED_LAYER_ROWS, 0);
+    sql_run(&self->sql, "UPDATE processes SET backend = coalesce(?, backend), clean_exit = ? WHERE id = ?",
+            SQL_VALUES(*row_value(status, STATUS_BACKEND), sql_integer(row_integer(status, STATUS_CLEAN_EXIT, 0) != 0),
+                       sql_integer(standing->process)));
+}
+
+static void add_row(store *self, sender_standing *standing, gs_frame_type type, const wire_row *row)
+{
+    const table_set *tables = &self->tables;
+    if (!tables_insert(tables, &self->sql, type, standing->process, row)) {
+        standing->rejected_rows++;
+        standing->rejected_records += type == GS_FRAME_RECORDS;
+        standing->rejected_layer_rows += type == GS_FRAME_LAYER_ROWS;
+    } else if (type == GS_FRAME_RECORDS && row_integer(row, tables->shard, 0) == SHARD_OF_ONE_RANK) {
+        shards_note(&self->shards, &self->sql,
+                    (sharded_step){standing->run, row_integer(row, tables->optimizer, -1),
+                                   row_integer(row, tables->step, -1), standing->world_size});
+    }
+}
+
+static void add_parcel(store *self, const parcel *item)
+{
+    wire_cursor rows = {item->rows, item->rows + item->size};
+    wire_row row;
+    while (self->sql.status == SQLITE_OK && frame_row(&rows, &row)) {
+        if (item->type == GS_FRAME_HELLO)
+            add_process(self, item->from, &row);
+        else if (item->type == GS_FRAME_STATUS)
+            update_status(self, &item->from->draft, &row);
+        else
+            add_row(self, &item->from->draft, item->type, &row);
+    }
+}
+
+/* Only after a process's last frame, when its own notes can take no more ids. */
+static void add_note(store *self, int64_t process, const char *text)
+{
+    sql_run(&self->sql,
+            "INSERT OR IGNORE INTO notes (process, id, text) SELECT ?1, coalesce(max(id), 0) + 1, ?2 FROM notes WHERE "
+            "process = ?1",
+            SQL_VALUES(sql_integer(process), sql_text(text)));
+}
+
+static void end_process(store *self, const sender *from)
+{
+    char note[LONGEST_NOTE];
+    if (from->draft.rejected_rows) {
+        snprintf(note, sizeof note, "%lld rows lacked a required value and were not stored",
+                 (long long)from->draft.rejected_rows);
+        add_note(self, from->draft.process, note);
+    }
+    if (from->problem) {
+        snprintf(note, sizeof note, "recording stopped early, and later steps were not seen: %s", from->problem);
+        add_note(self, from->draft.process, note);
+    }
+    sql_run(&self->sql, "UPDATE processes SET ended = ? WHERE id = ?",
+            SQL_VALUES(sql_real(from->ended), sql_integer(from->draft.process)));
+}
+
+static void update_drops(store *self, sender *from)
+{
+    sender_standing *standing = &from->draft;
+    int64_t records = standing->own_dropped_records + standing->rejected_records + atomic_load(&from->shed_records);
+    int64_t layer_rows =
+        standing->own_dropped_layer_rows + standing->rejected_layer_rows + atomic_load(&from->shed_layer_rows);
+    if (records == standing->stored_dropped_records && layer_rows == standing->stored_dropped_layer_rows)
+        return;
+    standing->stored_dropped_records = records;
+    standing->stored_dropped_layer_rows = layer_rows;
+    sql_run(&self->sql, "UPDATE processes SET dropped_records = ?, dropped_layer_rows = ? WHERE id = ?",
+            SQL_VALUES(sql_integer(records), sql_integer(layer_rows), sql_integer(standing->process)));
+}
+
+static void end_launch(store *self, const launch_ending *ending)
+{
+    bool trained = self->saw_training || self->senders;
+    if (!trained)
+        add_run(self, sql_null(), 0, 1);
+    sql_run(&self->sql,
+            "UPDATE launches SET ended = ?, exit_code = ?, signal = ?, stopped_by = ?, note = ? WHERE id = ?",
+            SQL_VALUES(sql_real(ending->time), ending->exit_code >= 0 ? sql_integer(ending->exit_code) : sql_null(),
+                       ending->signal ? sql_integer(ending->signal) : sql_null(), sql_text(ending->stopped_by),
+                       sql_text(trained ? NULL : ending->note), sql_integer(self->launch)));
+}
+
+static void write_batch(store *self, const batch *parcels)
+{
+    for (lane_id lane = 0; lane < LANE_COUNT; lane++)
+        for (const parcel *item = parcels->lanes[lane].first; item; item = item->next)
+            add_parcel(self, item);
+    for (const parcel *item = parcels->lanes[LANE_ESSENTIAL].first; item; item = item->next)
+        if (item->type == GS_FRAME_END)
+            end_process(self, item->from);
+    for (sender *from = self->senders; from; from = from->next)
+        update_drops(self, from);
+    shards_sum(&self->shards, &self->sql);
+}
+
+static void forget(store *self, sender *gone)
+{
+    for (sender **link = &self->senders; *link; link = &(*link)->next) {
+        if (*link == gone) {
+            *link = gone->next;
+            break;
+        }
+    }
+    free(gone);
+}
+
+void store_discard(store *self, batch *parcels)
+{
+    for (const parcel *item = parcels->lanes[LANE_ESSENTIAL].first; item; item = item->next)
+        if (item->type == GS_FRAME_END)
+            forget(self, item->from);
+    batch_free(parcels);
+}
+
+bool store_has_news(const store *self, const batch *parcels)
+{
+    return !self->launch || parcels->bytes > 0;
+}
+
+int store_commit(store *self, batch *parcels, const launch_ending *ending)
+{
+    int64_t launch_before = self->launch;
+    sender *senders_before = self->senders;
+    for (sender *from = self->senders; from; from = from->next)
+        from->draft = from->committed;
+
+    self->sql.status = trace_file_make_ready(self->file);
+    sql_run(&self->sql, "BEGIN IMMEDIATE", NULL, 0);
+    tables_prepare(&self->tables, &self->sql);
+    if (!self->launch)
+        self->launch = add_launch(self);
+    write_batch(self, parcels);
+    if (ending)
+        end_launch(self, ending);
+    sql_run(&self->sql, "COMMIT", NULL, 0);
+
+    if (self->sql.status != SQLITE_OK) {
+        sqlite3_exec(self->sql.db, "ROLLBACK", NULL, NULL, NULL);
+        self->launch = launch_before;
+        self->senders = senders_before;
+        return self->sql.status;
+    }
+    for (sender *from = self->senders; from; from = from->next)
+        from->committed = from->draft;
+    self->saw_training |= self->senders != NULL;
+    store_discard(self, parcels);
+    return SQLITE_OK;
+}
+
+void store_free(store *self)
+{
+    sql_finalize(&self->sql);
+    tables_free(&self->tables);
+    shards_free(&self->shards);
+}

@@ -1,0 +1,236 @@
+#include "tracer/cli/trace_file.h"
+
+#include "schemas/format.h"
+#include "tracer/cli/say.h"
+#include "tracer/cli/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+enum {
+    LOCK_WAIT_MS = 250,          /* for one statement; callers try again */
+    OPEN_WAIT_MS = 1000,         /* the job is not kept waiting longer for a lock */
+    CLOSE_ATTEMPTS = 6,          /* writers that end together each need a moment alone with the file */
+    RETRY_SPREAD_MS = 32,        /* ... which a random pause gives them */
+    FULL_CHECK_BYTES = 64 << 20, /* checking every page of a larger trace would hold up the job's start */
+    NEW_FILE_MODE = 0666,
+    /* From SQLite's file format. */
+    HEADER_BYTES = 100,
+    VERSION_OFFSET = 60,
+    APPLICATION_OFFSET = 68,
+    SMALLEST_PAGE_BYTES = 512
+};
+
+bool filesystem_is_shared(unsigned long type)
+{
+    static const uint32_t shared[] = {
+        0x6969,     /* NFS */
+        0x517b,     /* SMB */
+        0xfe534d42, /* SMB2 */
+        0xff534d42, /* CIFS */
+        0x0bd00bd0, /* Lustre */
+        0x47504653, /* GPFS */
+        0x19830326, /* BeeGFS */
+        0x00c36400, /* Ceph */
+        0xaad7aaea, /* PanFS */
+        0x18031977, /* Weka */
+        0x20030528, /* OrangeFS */
+        0x01161970, /* GFS2 */
+        0x7461636f, /* OCFS2 */
+        0x5346414f, /* OpenAFS */
+        0x6b414653, /* kAFS */
+        0x01021997, /* 9P */
+        0x65735546, /* FUSE: Gluster, sshfs, virtiofs and object stores */
+    };
+    for (size_t i = 0; i < sizeof shared / sizeof *shared; i++)
+        if (shared[i] == (uint32_t)type)
+            return true;
+    return false;
+}
+
+static void pause_at_random(void)
+{
+    unsigned char chance;
+    sqlite3_randomness(1, &chance);
+    sleep_ms(1 + chance % RETRY_SPREAD_MS);
+}
+
+static uint32_t big_endian(const unsigned char *bytes)
+{
+    return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
+}
+
+/* SQLite must not see a foreign file: it would replay its journal, and takes a file of one byte for an empty one. */
+static gs_format format_by_header(int file, off_t size)
+{
+    static const char magic[] = "SQLite format 3";
+    unsigned char header[HEADER_BYTES] = {0};
+    if (pread(file, header, sizeof header, 0) == 0)
+        return GS_FORMAT_EMPTY;
+    if (memcmp(header, magic, sizeof magic) != 0 || big_endian(header + APPLICATION_OFFSET) != GS_APPLICATION_ID)
+        return GS_FORMAT_FOREIGN;
+    if (big_endian(header + VERSION_OFFSET) > GS_FORMAT_VERSION)
+        return GS_FORMAT_NEWER;
+    return size % SMALLEST_PAGE_BYTES == 0 ? GS_FORMAT_TRACE : GS_FORMAT_DAMAGED;
+}
+
+static bool refuse_format(const trace_file *self, gs_format format)
+{
+    return refuse("%s %s. It was left as it is; name another file with -o", self->name, gs_format_problem(format));
+}
+
+static bool inspect(trace_file *self, int file, journal_choice journal)
+{
+    struct stat facts;
+    if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode))
+        return refuse("%s is not a regular file; name another with -o", self->name);
+    gs_format format = format_by_header(file, facts.st_size);
+    if (format != GS_FORMAT_TRACE && format != GS_FORMAT_EMPTY)
+        return refuse_format(self, format);
+    if (!realpath(self->name, self->path))
+        return refuse("cannot write %s: %s", self->name, strerror(errno));
+
+    struct statfs filesystem;
+    bool local = fstatfs(file, &filesystem) == 0 && !filesystem_is_shared((unsigned long)filesystem.f_type);
+    self->use_wal = journal == JOURNAL_WAL || (journal == JOURNAL_AUTO && local);
+    return true;
+}
+
+static int connect_to(trace_file *self, int lock_wait_ms)
+{
+    int status = sqlite3_open_v2(self->path, &self->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    if (status != SQLITE_OK)
+        return status;
+    /* An existing trace may come from anywhere: none of its triggers may run. */
+    sqlite3_db_config(self->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    return sqlite3_busy_timeout(self->db, lock_wait_ms);
+}
+
+static int execute(const trace_file *self, const char *sql)
+{
+    return sqlite3_exec(self->db, sql, NULL, NULL, NULL);
+}
+
+static int note_damage(void *damaged, int count, char **values, char **names)
+{
+    (void)count, (void)names;
+    *(bool *)damaged |= !values[0] || strcmp(values[0], "ok") != 0;
+    return 0;
+}
+
+static int check_pages(const trace_file *self)
+{
+    struct stat facts;
+    if (stat(self->path, &facts) == 0 && facts.st_size > FULL_CHECK_BYTES)
+        return SQLITE_OK;
+    bool damaged = false;
+    int status = sqlite3_exec(self->db, "PRAGMA quick_check(1)", note_damage, &damaged, NULL);
+    return damaged ? SQLITE_CORRUPT : status;
+}
+
+/* Asks again under the write lock, since another gstrace may have been quicker. */
+static int create_schema(const trace_file *self)
+{
+    int status = execute(self, "BEGIN IMMEDIATE");
+    if (status == SQLITE_OK && gs_format_of(self->db) == GS_FORMAT_EMPTY)
+        status = execute(self, gs_trace_sql);
+    if (status == SQLITE_OK)
+        status = execute(self, "COMMIT");
+    if (status != SQLITE_OK)
+        execute(self, "ROLLBACK");
+    return status;
+}
+
+static int check_or_create(const trace_file *self)
+{
+    int status = execute(self, "SELECT count(*) FROM sqlite_master");
+    if (status != SQLITE_OK)
+        return status;
+    switch (gs_format_of(self->db)) {
+    case GS_FORMAT_TRACE:
+        return check_pages(self);
+    case GS_FORMAT_EMPTY:
+        return create_schema(self);
+    case GS_FORMAT_UNREADABLE: /* it could be read a moment ago */
+        return SQLITE_BUSY;
+    default:
+        return SQLITE_CORRUPT;
+    }
+}
+
+/* With WAL, NORMAL survives a power cut and waits for the disk only at checkpoints. */
+static int set_journal(const trace_file *self)
+{
+    if (self->use_wal)
+        return execute(self, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+    int status = execute(self, "PRAGMA journal_mode = DELETE");
+    return status == SQLITE_BUSY ? SQLITE_OK : status; /* another writer chose WAL, and it must be followed */
+}
+
+int trace_file_make_ready(trace_file *self)
+{
+    if (self->ready)
+        return SQLITE_OK;
+    int status = check_or_create(self);
+    if (status == SQLITE_OK)
+        status = set_journal(self);
+    self->ready = status == SQLITE_OK;
+    return status;
+}
+
+static int make_ready_patiently(trace_file *self)
+{
+    int64_t deadline = monotonic_ms() + OPEN_WAIT_MS;
+    int status;
+    while ((status = trace_file_make_ready(self)) == SQLITE_BUSY && monotonic_ms() < deadline)
+        pause_at_random();
+    return status;
+}
+
+bool trace_file_open(trace_file *self, const char *name, journal_choice journal)
+{
+    *self = (trace_file){.name = name};
+    int file = open(name, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, NEW_FILE_MODE);
+    if (file < 0)
+        return refuse("cannot write %s: %s", name, strerror(errno));
+    bool usable = inspect(self, file, journal);
+    close(file);
+    if (!usable)
+        return false;
+
+    int status = connect_to(self, LOCK_WAIT_MS);
+    if (status == SQLITE_OK)
+        status = make_ready_patiently(self);
+    if (status == SQLITE_OK || status == SQLITE_BUSY)
+        return true;
+    if (self->db)
+        sqlite3_db_config(self->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    sqlite3_close(self->db);
+    if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB)
+        return refuse_format(self, GS_FORMAT_DAMAGED);
+    return refuse("cannot write %s: %s", name, sqlite3_errstr(status));
+}
+
+/* A file in WAL mode does not open from a read-only folder. Only the last to have it open can change that. */
+void trace_file_close(trace_file *self)
+{
+    if (self->ready)
+        execute(self, "PRAGMA wal_checkpoint(TRUNCATE)");
+    sqlite3_close(self->db);
+    for (int attempt = 0; self->ready && attempt < CLOSE_ATTEMPTS; attempt++) {
+        int status = connect_to(self, 0);
+        if (status == SQLITE_OK)
+            status = execute(self, "PRAGMA journal_mode = DELETE");
+        sqlite3_close(self->db);
+        if (status != SQLITE_BUSY)
+            break;
+        pause_at_random();
+    }
+    self->db = NULL;
+}
