@@ -1,0 +1,170 @@
+/* The `cuda` backend. Probes gather in a table, which is launched on the trainer's own stream: so they are ordered
+ * with the work that makes, changes and frees the tensors. A batch is a workspace for each stream that it used. */
+#include "kernels/layout.h"
+#include "tracer/cuda/launch.h"
+
+/* Bounds our memory, at about a megabyte each, if the trainer runs far ahead on many streams. */
+enum { MAX_WORKSPACES = 4 * GS_MAX_BATCHES };
+
+/* Probes not yet launched, and where they were asked for. */
+static struct {
+    gs_table table;
+    gs_workspace *workspace;
+    void *stream;
+    int device;
+} queue;
+
+static gs_workspace *in_flight; /* oldest first */
+static uint64_t batches_sealed, batches_collected;
+
+static bool has_room(const gs_workspace *workspace)
+{
+    return workspace->result_count + GS_TABLE_ENTRIES <= GS_WORKSPACE_RESULTS;
+}
+
+static void launch(void)
+{
+    if (queue.table.length == 0)
+        return;
+    gs_context *context = queue.workspace->context;
+    gs_visit visit;
+    bool launched = gs_visit_context(&visit, context, queue.stream);
+    if (launched) {
+        launched = gs_launch_stats(&visit, &queue.table, queue.workspace);
+        gs_leave(&visit);
+    }
+    context->probes_off |= !launched;
+    queue.table.length = 0;
+}
+
+/* The open batch's workspace for the visit's stream, with room for a full table. Streams are told apart by id, since
+ * a handle can mean another stream in each thread, or be used again. */
+static gs_workspace *workspace_for(const gs_visit *visit)
+{
+    unsigned long long stream_id;
+    if (!GS_CUDA(cuStreamGetId, visit->stream, &stream_id))
+        return NULL;
+    gs_workspace **link = &in_flight;
+    int count = 0;
+    for (; *link; link = &(*link)->next, count++) {
+        gs_workspace *open = *link;
+        if (open->batch == batches_sealed && open->context == visit->context && open->stream_id == stream_id &&
+            has_room(open))
+            return open;
+    }
+    if (count == MAX_WORKSPACES) {
+        gs_cuda_fail("Too many CUDA probes were waiting for the device, so some were not made.");
+        return NULL;
+    }
+    gs_workspace *workspace = *link = gs_workspace_take(visit);
+    if (workspace) {
+        workspace->batch = batches_sealed;
+        workspace->stream_id = stream_id;
+    } else {
+        visit->context->probes_off = true;
+    }
+    return workspace;
+}
+
+/* A front end that names the device knows where its tensor is. A C trainer's word is checked. */
+static bool is_readable(const gs_context *context, const gs_request *request, gs_cuda_array array)
+{
+    return !context->probes_off && (request->device >= 0 || array.count == 0 || gs_context_holds(context, array.data));
+}
+
+/* Launches what is queued, and points the queue at the request's stream. */
+static bool restart_queue(const gs_request *request, gs_cuda_array array)
+{
+    launch();
+    gs_visit visit;
+    if (gs_visit_stream(&visit, request->stream, request->device, request->tensor.data) != GS_VISITING)
+        return false;
+    queue.workspace = is_readable(visit.context, request, array) ? workspace_for(&visit) : NULL;
+    queue.stream = request->stream;
+    queue.device = request->device;
+    gs_leave(&visit);
+    return queue.workspace != NULL;
+}
+
+static bool as_array(const gs_tensor *tensor, gs_cuda_array *array)
+{
+    gs_layout layout;
+    gs_layout_of(tensor, &layout);
+    *array = (gs_cuda_array){(void *)tensor->data, tensor->dtype, layout.repeats ? layout.axes[0].length : 0};
+    return gs_kernels_accept(*array) && (layout.repeats == 0 || (layout.repeats == 1 && gs_layout_is_run(&layout)));
+}
+
+static bool submit(const gs_request *request, gs_ticket ticket)
+{
+    gs_cuda_array array;
+    if (!as_array(&request->tensor, &array))
+        return false;
+    bool joins = queue.table.length && queue.stream == request->stream && queue.device == request->device;
+    if (joins && !is_readable(queue.workspace->context, request, array))
+        return false;
+    if (!joins || !gs_table_add(&queue.table, array)) {
+        if (!restart_queue(request, array))
+            return false;
+        gs_table_add(&queue.table, array);
+    }
+    queue.workspace->tickets[queue.workspace->result_count + queue.table.length - 1] = ticket;
+    return true;
+}
+
+static void seal(void)
+{
+    launch();
+    batches_sealed++;
+}
+
+/* Whether nothing more will come of it: its results are there, or its context has failed. */
+static bool has_settled(const gs_workspace *workspace, bool wait)
+{
+    gs_context *context = workspace->context;
+    gs_visit visit;
+    if (context->probes_off || !gs_visit_context(&visit, context, NULL)) {
+        context->probes_off = true;
+        return true;
+    }
+    CUresult result = wait ? gs_driver.cuEventSynchronize(workspace->done) : gs_driver.cuEventQuery(workspace->done);
+    gs_leave(&visit);
+    if (!wait && result == CUDA_ERROR_NOT_READY)
+        return false;
+    context->probes_off = !gs_cuda_check(result, wait ? "cuEventSynchronize" : "cuEventQuery");
+    return true;
+}
+
+static void deliver_and_release(gs_workspace *workspace, gs_deliver_fn *deliver)
+{
+    if (workspace->context->probes_off) {
+        gs_workspace_abandon(workspace);
+        return;
+    }
+    for (size_t i = 0; i < workspace->result_count; i++)
+        deliver(workspace->tickets[i], &workspace->pinned->results[i]);
+    gs_workspace_give_back(workspace);
+}
+
+static bool collect(gs_deliver_fn *deliver, bool wait)
+{
+    if (batches_collected == batches_sealed)
+        return wait;
+    for (const gs_workspace *each = in_flight; each && each->batch == batches_collected; each = each->next) {
+        if (!has_settled(each, wait))
+            return false;
+    }
+    while (in_flight && in_flight->batch == batches_collected) {
+        gs_workspace *oldest = in_flight;
+        in_flight = oldest->next;
+        deliver_and_release(oldest, deliver);
+    }
+    batches_collected++;
+    return true;
+}
+
+const gs_backend *gs_cuda_backend(void)
+{
+    static const gs_backend backend = {
+        .name = "cuda", .submit = submit, .launch = launch, .seal = seal, .collect = collect};
+    return gs_driver_load() ? &backend : NULL;
+}
