@@ -20,6 +20,9 @@ typedef struct {
     void *object; /* the front end's own handle of the tensor, for a backend that is part of that front end */
 } gs_request;
 
+/* A count that is known only not to be zero, as from a backend that takes just the extremes of a large tensor. */
+#define GS_UNCOUNTED ((uint64_t)1 << 50)
+
 typedef void gs_deliver_fn(gs_ticket ticket, const gs_stats *stats);
 
 /* Batches that may be sealed and not yet collected. */

@@ -1,0 +1,132 @@
+/* The calls of a training loop, as the tracer records them and the analyzer reads them.
+ *
+ * This is part of the trace format: a kind's name, its operands, and the value of a flag never change. */
+#ifndef GS_CALLS_H
+#define GS_CALLS_H
+
+#include <stdint.h>
+
+typedef enum {
+    GS_CALL_FORWARD, /* one or more outermost modules, with gradients enabled */
+    GS_CALL_SCALE,
+    GS_CALL_BACKWARD, /* detail: a hash that is equal for losses built alike */
+    GS_CALL_UNSCALE,  /* also a fused optimizer's own division */
+    GS_CALL_CLIP,
+    GS_CALL_EDIT, /* gradients changed by hand; detail: a gs_edit_shape */
+    GS_CALL_READ, /* the script computed something from gradients */
+    GS_CALL_ZERO,
+    GS_CALL_SCALER_STEP, /* scaler.step() began */
+    GS_CALL_CLOSURE,     /* an optimizer's closure returned, so the optimizer has used the gradients */
+    GS_CALL_STEP,
+    GS_CALL_UPDATE,
+    GS_CALL_SCHEDULER,
+    GS_CALL_GET_SCALE,
+    GS_CALL_SCALER_NEW,
+    GS_CALL_SCALER_LOAD,
+    GS_CALL_OPTIMIZER_LOAD, /* of a state that has seen steps */
+    GS_CALL_ORIGIN,         /* inf or NaN reached the loss or the gradients; detail: a row of `origins` */
+    GS_CALL_STATE,          /* a weight, buffer or optimizer state became non-finite; detail likewise */
+    GS_CALL_CRASH,          /* an exception ended the process; detail: a row of `texts` */
+    GS_CALL_BLIND,          /* from here on, calls of the kind in `detail` may go unseen */
+    GS_CALL_KINDS
+} gs_call_kind;
+
+enum {
+    GS_FAILED = 1 << 0,         /* the call raised; detail is its message, a row of `texts` */
+    GS_SAME_CALL = 1 << 1,      /* the call before, repeated for another optimizer that it reached */
+    GS_DIRECT = 1 << 2,         /* made by the user's own code, not by a library on its behalf */
+    GS_ROUGH_SITE = 1 << 3,     /* the site is where the gradients were fetched, maybe not where they were changed */
+    GS_NONFINITE = 1 << 4,      /* the gradients held inf or NaN; for a backward pass, the loss did */
+    GS_EMPTY = 1 << 5,          /* no parameter had a gradient */
+    GS_PARTIAL = 1 << 6,        /* reached only some of the optimizer's gradients */
+    GS_BY_HAND = 1 << 7,        /* zeroed, or scaled, without the library's call */
+    GS_OVERLAP = 1 << 8,        /* meant for another optimizer that shares parameters with this one */
+    GS_SYNCED = 1 << 9,         /* a collective ran meanwhile, so the ranks share these gradients */
+    GS_IN_FP16 = 1 << 10,       /* forward: computed in fp16; unscale, step: a parameter with a gradient is fp16 */
+    GS_IN_BF16 = 1 << 11,       /* forward */
+    GS_SAME_BATCH = 1 << 12,    /* forward: on the very input of the one before; backward: on a retained graph */
+    GS_MEAN = 1 << 13,          /* backward: every term of the loss is a mean */
+    GS_TWICE = 1 << 14,         /* backward: the loss carries a scale twice */
+    GS_MIXED = 1 << 15,         /* backward: a term of the loss lacks the scale that the others carry */
+    GS_BY_VALUE = 1 << 16,      /* clip */
+    GS_NO_PARAMETERS = 1 << 17, /* clip: it was given none */
+    GS_IN_SCALER = 1 << 18,     /* unscale, step: inside scaler.step() */
+    GS_WITH_CLOSURE = 1 << 19,  /* scaler step */
+    GS_SKIPPED = 1 << 20,       /* step */
+    GS_OPAQUE = 1 << 21,        /* step: the optimizer or a hook may divide the gradients out of sight */
+    GS_SET = 1 << 22,           /* update: given its new scale */
+    GS_DROPPED = 1 << 23,       /* origin: the script did not use that batch */
+    GS_AFTER_STEP = 1 << 24,    /* state: found right after an update */
+    GS_ON_NONFINITE = 1 << 25,  /* with GS_FAILED: the call was set to raise on inf or NaN, and did */
+    GS_DIVIDED = 1 << 26,       /* backward: a constant on the way to the loss is below 1 */
+    GS_FROZEN = 1 << 27         /* step: no parameter asks for a gradient */
+};
+
+typedef enum {
+    GS_EDIT_OTHER,
+    GS_EDIT_UNIFORM,    /* all gradients multiplied by `ratio` */
+    GS_EDIT_SOME,       /* some multiplied by `ratio`, the rest untouched */
+    GS_EDIT_CLAMPED,    /* peaks cut at `bound` */
+    GS_EDIT_NORMALISED, /* several tensors each brought to the norm `bound` */
+    GS_EDIT_ASSIGNED    /* values that no recorded backward pass accounts for */
+} gs_edit_shape;
+
+enum { GS_NONE = -1, GS_MAX_OPERANDS = 6 };
+
+/* A number that is not known is NaN. */
+typedef struct {
+    gs_call_kind kind;
+    int site;      /* 0 if unknown */
+    int optimizer; /* counted from 0, or GS_NONE */
+    int scaler;    /* likewise */
+    uint32_t flags;
+    int detail;
+    union {
+        double operands[GS_MAX_OPERANDS];
+        struct {
+            double scale;   /* all that the loss carried */
+            double weight;  /* the other constant factors of its largest term */
+            double loss;    /* without the scale */
+            double weights; /* a hash of the optimizer's weights */
+        } backward;
+        struct {
+            double scale, norm; /* the norm before the division */
+        } unscale;
+        struct {
+            double threshold, seen; /* `seen` is what the threshold was compared with */
+            double before, after;   /* norms */
+        } clip;
+        struct {
+            double ratio, bound;
+            double before, after; /* norms */
+        } edit;
+        struct {
+            double norm;
+        } step;
+        struct {
+            double before, after;
+        } update;
+        struct {
+            double scale, growth, backoff, interval, floor, hysteresis;
+        } policy; /* scaler new, scaler load */
+        struct {
+            double input_peak, weight_peak;
+            double inf_count, nan_count; /* of the value that was born */
+        } origin;
+        struct {
+            double tensors; /* how many are not finite */
+        } state;
+    };
+} gs_call;
+
+typedef struct {
+    const char *name;
+    int operands;
+} gs_call_layout;
+
+extern const gs_call_layout gs_call_layouts[GS_CALL_KINDS];
+
+/* A call with no optimizer, no scaler and unknown operands. */
+gs_call gs_call_of(gs_call_kind kind, int site, uint32_t flags);
+
+#endif

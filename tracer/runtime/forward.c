@@ -1,0 +1,379 @@
+#include "tracer/runtime/forward.h"
+
+#include "tracer/runtime/array.h"
+#include "tracer/runtime/layer_rows.h"
+#include "tracer/runtime/probe.h"
+
+#include <math.h>
+
+enum {
+    REMEMBERED_VALUES = 512, /* a link to an older value falls back on the scope's last bad one */
+    MOST_NEW_HABITS = 1024
+};
+
+/* An overflow leaves finite neighbours near the end of the range. Scores beside a mask's -inf are far below it. */
+static const double MASKED_PEAK = 16384;
+
+enum { MINUS_INF = 1, PLUS_INF = 2, NOT_A_NUMBER = 4 };
+
+typedef enum { CLEAN, HARMLESS, MAYBE_MASK, HARMFUL } concern;
+
+typedef struct {
+    concern concern;
+    gs_birth birth;
+} taint;
+
+typedef struct {
+    gs_ticket ticket;
+    double peak;
+    unsigned kinds;
+} known_value;
+
+typedef struct {
+    gs_scope scope;
+    double input_peak;
+    taint last_bad;
+    gs_ticket last_bad_ticket;
+    bool took_parents_bad, has_clean_output, has_bad_output;
+} open_scope;
+
+typedef struct {
+    int tensor;
+    unsigned kinds;
+} habit;
+
+static known_value values[REMEMBERED_VALUES];
+static taint taints[REMEMBERED_VALUES]; /* beside the values, so that clean ones do not touch this memory */
+static GS_ARRAY(open_scope) scopes;
+static open_scope top; /* code outside any module */
+static uint64_t returns;
+
+static GS_ARRAY(unsigned char) habits; /* by tensor: the kinds that it has held on a healthy step */
+static GS_ARRAY(habit) new_habits;
+
+static struct {
+    bool ended;
+    int bad_root; /* the outermost module that gave top.last_bad */
+    bool bad_root_reran, bad_root_no_grad, bad_root_has_nan;
+    gs_birth buried_nan, bad_output_grad;
+    int last_clean_output_grad;
+} pass;
+
+static unsigned kinds_in(const gs_stats *stats)
+{
+    return (stats->negative_inf_count ? MINUS_INF : 0) | (stats->inf_count > stats->negative_inf_count ? PLUS_INF : 0) |
+           (stats->nan_count ? NOT_A_NUMBER : 0);
+}
+
+static open_scope *scope_at(size_t levels_up)
+{
+    return levels_up < scopes.count ? &scopes.items[scopes.count - 1 - levels_up] : &top;
+}
+
+/* What is known of the value from its own probe or its producer's. The ticket is 0 if nothing is. */
+static known_value look_at(const gs_value *value)
+{
+    const gs_stats *stats = gs_result(value->ticket);
+    if (stats)
+        return (known_value){value->ticket, stats->peak, kinds_in(stats)};
+    const known_value *made = &values[value->producer % REMEMBERED_VALUES];
+    return !value->ticket && made->ticket == value->producer ? *made : (known_value){0};
+}
+
+static taint taint_of(gs_ticket producer)
+{
+    size_t slot = producer % REMEMBERED_VALUES;
+    return producer && values[slot].ticket == producer && values[slot].kinds ? taints[slot] : (taint){0};
+}
+
+static bool is_habit(int tensor, unsigned kinds)
+{
+    return tensor && (size_t)tensor < habits.capacity && (kinds & ~habits.items[tensor]) == 0;
+}
+
+static taint born_in(const open_scope *place, const known_value *seen, int tensor)
+{
+    const gs_stats *stats = gs_result(seen->ticket);
+    const gs_scope *scope = &place->scope;
+    taint born = {HARMFUL,
+                  {.origin = {GS_PHASE_FORWARD, scope->module, tensor, scope->op, scope->site},
+                   .ticket = seen->ticket,
+                   .input_peak = place->input_peak,
+                   .inf_count = stats ? stats->inf_count : 0,
+                   .nan_count = stats ? stats->nan_count : 0}};
+    bool from_weights = tensor && gs_module(scope->module)->owns_weights;
+    if (scope->flags & GS_SCOPE_CONSTANT)
+        born.concern = seen->kinds == MINUS_INF ? HARMLESS : HARMFUL;
+    else if (seen->kinds == MINUS_INF && !scope->op && !from_weights && seen->peak < MASKED_PEAK)
+        born.concern = MAYBE_MASK;
+    gs_probe_keep_kernels(seen->ticket);
+    return born;
+}
+
+/* Whether a value of these kinds is explained by the taint, which is adjusted to it. A mask turns into NaN through
+ * a softmax, which is a birth. A logarithm's -inf turns into +inf through a minus sign, which is none. */
+static bool explains(taint *from, unsigned kinds)
+{
+    if (from->concern == MAYBE_MASK && kinds != MINUS_INF && !(kinds & NOT_A_NUMBER))
+        from->concern = HARMFUL;
+    return from->concern == HARMFUL || (from->concern != CLEAN && kinds == MINUS_INF);
+}
+
+static void remember(const gs_value *value, const known_value *seen, taint *found)
+{
+    if (is_habit(value->tensor, seen->kinds)) {
+        found->concern = HARMLESS;
+    } else if (value->tensor && new_habits.count < MOST_NEW_HABITS) {
+        habit *candidate = GS_PUSH(new_habits);
+        if (candidate)
+            *candidate = (habit){value->tensor, seen->kinds};
+    }
+    taints[seen->ticket % REMEMBERED_VALUES] = *found;
+}
+
+static taint taint_of_input(const gs_value *value, const known_value *seen, const open_scope *parent)
+{
+    taint found = taint_of(value->producer);
+    if (explains(&found, seen->kinds))
+        return found;
+    bool computed = value->flags & GS_VALUE_COMPUTED, parameter = value->flags & GS_VALUE_PARAMETER;
+    bool is_op = scope_at(0)->scope.op;
+    found = parent->last_bad;
+    if (!parameter && !(parent == &top && pass.bad_root_no_grad && computed) && explains(&found, seen->kinds))
+        return found;
+
+    found = born_in(parent, seen, 0);
+    if (parameter)
+        found.birth.origin.phase = GS_PHASE_STATE;
+    else if (parent == &top && !computed)
+        found.birth.origin = (gs_origin){.phase = GS_PHASE_INPUT, .tensor = value->tensor};
+    if (is_op && !computed && found.concern == MAYBE_MASK)
+        found.concern = HARMLESS;
+    return found;
+}
+
+static void replay_input(const void *payload)
+{
+    const gs_value *value = payload;
+    open_scope *scope = scope_at(0), *parent = scope_at(1);
+    known_value seen = look_at(value);
+    if (!seen.ticket)
+        return;
+    if (!(value->flags & GS_VALUE_PARAMETER) && !(seen.peak <= scope->input_peak))
+        scope->input_peak = seen.peak;
+    if (seen.kinds) {
+        taint found = taint_of_input(value, &seen, parent);
+        remember(value, &seen, &found);
+        if (found.concern > scope->last_bad.concern)
+            scope->last_bad = found;
+        scope->took_parents_bad |= value->producer && value->producer == parent->last_bad_ticket;
+        if (value->tensor && value->ticket && found.concern == HARMFUL)
+            gs_layer_rows_add(value->tensor, gs_result(value->ticket));
+    }
+    values[seen.ticket % REMEMBERED_VALUES] = seen;
+}
+
+static void pass_to_parent(const open_scope *scope, open_scope *parent, const known_value *seen, const taint *found)
+{
+    if (found->concern < parent->last_bad.concern)
+        return;
+    parent->last_bad = *found;
+    parent->last_bad_ticket = seen->ticket;
+    if (parent == &top) {
+        pass.bad_root = scope->scope.module;
+        pass.bad_root_reran = false;
+        pass.bad_root_no_grad = scope->scope.flags & GS_SCOPE_NO_GRAD;
+        pass.bad_root_has_nan = !scope->scope.op && (seen->kinds & NOT_A_NUMBER);
+    }
+}
+
+static void follow_bad_output(const gs_value *value, const known_value *seen)
+{
+    open_scope *scope = scope_at(0);
+    taint found = taint_of(value->producer);
+    if (found.concern == CLEAN)
+        found = scope->last_bad;
+    if (!explains(&found, seen->kinds)) {
+        found = born_in(scope, seen, value->tensor);
+        /* Outside modules, arithmetic that involves no parameter is the making of the batch. */
+        if (scope->scope.op && !scope->scope.module && !(value->flags & GS_VALUE_COMPUTED))
+            found.birth.origin.phase = GS_PHASE_INPUT;
+    }
+    remember(value, seen, &found);
+    pass_to_parent(scope, scope_at(1), seen, &found);
+    if (found.concern == HARMFUL && !pass.buried_nan.origin.phase && (seen->kinds & NOT_A_NUMBER) && !scope->scope.op &&
+        gs_module(scope->scope.module)->owns_weights)
+        pass.buried_nan = found.birth;
+}
+
+static void replay_output(const void *payload)
+{
+    const gs_value *value = payload;
+    open_scope *scope = scope_at(0);
+    known_value seen = look_at(value);
+    if (!seen.ticket)
+        return;
+    if (seen.kinds)
+        follow_bad_output(value, &seen);
+    scope->has_bad_output |= seen.kinds != 0;
+    scope->has_clean_output |= seen.kinds == 0;
+    values[seen.ticket % REMEMBERED_VALUES] = seen;
+    if (!value->tensor)
+        return;
+    gs_module(scope->scope.module)->computes_wide = gs_tensor_named(value->tensor)->dtype != GS_F16;
+    if (value->ticket)
+        gs_layer_rows_add(value->tensor, gs_result(value->ticket));
+    else
+        gs_layer_rows_repeat(value->tensor, value->producer, seen.peak, seen.kinds == 0);
+}
+
+static void replay_enter(const void *payload)
+{
+    const gs_scope *scope = payload;
+    if (scopes.count == 0 && pass.ended) {
+        top.last_bad.concern = CLEAN;
+        pass.ended = false;
+    }
+    if (scopes.count == 0 && !scope->op && scope->module == pass.bad_root)
+        pass.bad_root_reran = true;
+    open_scope *entered = GS_PUSH(scopes);
+    if (!entered)
+        return;
+    entered->scope = *scope;
+    entered->input_peak = NAN;
+    entered->last_bad.concern = CLEAN;
+    entered->last_bad_ticket = 0;
+    entered->took_parents_bad = entered->has_clean_output = entered->has_bad_output = false;
+}
+
+static void replay_exit(const void *payload)
+{
+    (void)payload;
+    if (scopes.count == 0)
+        return;
+    const open_scope *scope = scope_at(0);
+    if (!scope->scope.op) {
+        gs_module(scope->scope.module)->order = ++returns;
+        if (scope->took_parents_bad && scope->has_clean_output && !scope->has_bad_output)
+            scope_at(1)->last_bad.concern = CLEAN;
+    }
+    scopes.count--;
+}
+
+typedef struct {
+    gs_ticket ticket;
+    int tensor;
+    bool in_order;
+} output_grad;
+
+static void replay_output_grad(const void *payload)
+{
+    const output_grad *grad = payload;
+    const gs_stats *stats = gs_result(grad->ticket);
+    if (!stats)
+        return;
+    gs_layer_rows_add(grad->tensor, stats);
+    if (!grad->in_order || pass.bad_output_grad.origin.phase)
+        return;
+    if (gs_stats_finite(stats)) {
+        pass.last_clean_output_grad = gs_tensor_named(grad->tensor)->module;
+        return;
+    }
+    gs_probe_keep_kernels(grad->ticket);
+    pass.bad_output_grad = (gs_birth){.origin = {GS_PHASE_BACKWARD, pass.last_clean_output_grad, grad->tensor},
+                                      .ticket = grad->ticket,
+                                      .input_peak = NAN,
+                                      .inf_count = stats->inf_count,
+                                      .nan_count = stats->nan_count};
+}
+
+void gs_forward_enter(const gs_scope *scope)
+{
+    GS_LATER(replay_enter, *scope);
+}
+
+void gs_forward_input(const gs_value *value)
+{
+    GS_LATER(replay_input, *value);
+}
+
+void gs_forward_output(const gs_value *value)
+{
+    GS_LATER(replay_output, *value);
+}
+
+void gs_forward_exit(void)
+{
+    gs_later(replay_exit, NULL, 0);
+}
+
+void gs_forward_output_grad(int tensor, gs_ticket ticket, bool in_order)
+{
+    output_grad grad = {ticket, tensor, in_order};
+    GS_LATER(replay_output_grad, grad);
+}
+
+gs_birth gs_forward_blame(double loss, const gs_value *value, gs_ticket target)
+{
+    known_value seen = {value->ticket, 0, isnan(loss) ? NOT_A_NUMBER : PLUS_INF};
+    taint found = taint_of(value->producer);
+    if (explains(&found, seen.kinds))
+        return found.birth;
+    const gs_stats *targets = gs_result(target);
+    bool bad_targets = targets && !gs_stats_finite(targets);
+    found = top.last_bad;
+    if ((bad_targets || !pass.bad_root_no_grad) && explains(&found, seen.kinds))
+        return found.birth;
+    if (bad_targets)
+        seen.ticket = target;
+    found = born_in(&top, &seen, 0);
+    found.birth.input_peak = NAN;
+    if (bad_targets)
+        found.birth.origin.phase = GS_PHASE_INPUT;
+    return found.birth;
+}
+
+static bool model_output_is_bad(void)
+{
+    return top.last_bad.concern == HARMFUL && pass.bad_root && !pass.bad_root_no_grad;
+}
+
+gs_birth gs_forward_masked_nan(void)
+{
+    return model_output_is_bad() && pass.bad_root_has_nan && !pass.bad_root_reran ? top.last_bad.birth : (gs_birth){0};
+}
+
+gs_birth gs_forward_buried_nan(void)
+{
+    return pass.buried_nan;
+}
+
+gs_birth gs_forward_dropped(bool at_exit)
+{
+    if (!model_output_is_bad() || pass.ended || !(at_exit || pass.bad_root_reran))
+        return (gs_birth){0};
+    new_habits.count = 0;
+    return top.last_bad.birth;
+}
+
+gs_birth gs_forward_bad_output_grad(void)
+{
+    return pass.bad_output_grad;
+}
+
+void gs_forward_end_pass(void)
+{
+    pass.ended = true;
+    pass.buried_nan.origin.phase = pass.bad_output_grad.origin.phase = GS_PHASE_NONE;
+    pass.last_clean_output_grad = 0;
+}
+
+void gs_forward_end_update(bool healthy)
+{
+    for (size_t i = 0; healthy && i < new_habits.count; i++) {
+        unsigned char *kinds = GS_AT(habits, new_habits.items[i].tensor);
+        if (kinds)
+            *kinds |= (unsigned char)new_habits.items[i].kinds;
+    }
+    new_habits.count = 0;
+}

@@ -1,0 +1,15 @@
+/* Who this process is: its rank and job as the launcher's variables give them, and its script. */
+#ifndef GS_IDENTITY_H
+#define GS_IDENTITY_H
+
+#include "tracer/runtime/array.h"
+
+void gs_identity_set_program(const char *script, const char *front_end);
+
+/* The process group's word outranks the variables. It counts if it comes before the first record. */
+void gs_identity_set_rank(int rank, int world_size);
+
+/* Appends the row of GS_FRAME_HELLO. */
+void gs_identity_hello(gs_bytes *row);
+
+#endif

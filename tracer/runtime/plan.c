@@ -1,0 +1,197 @@
+#include "tracer/runtime/plan.h"
+
+#include "tracer/runtime/array.h"
+
+#include <math.h>
+
+enum {
+    OPENING_AUDITS = 4, /* healthy updates */
+    AUDITS_OF_NEW_PATTERN = 2,
+    AUDIT_INTERVAL = 128,
+    STATE_AUDIT_INTERVAL = 1024,
+    UPDATES_PER_PATTERN_AUDIT = 16, /* a loop whose calls never repeat is not audited for ever */
+    FREE_PATTERN_AUDITS = 16,
+
+    MOST_WATCHES = 8,
+    FORWARD_WATCH_UPDATES = 20000, /* ten of PyTorch's growth intervals: rarer faults cannot ratchet the scale */
+    FORWARD_WATCH_MISSES = 3,
+
+    BACKWARD_WATCH_UPDATES = 64,
+    SUSPECT_WATCH_UPDATES = 4096, /* when the overflow is back in the same layer although the scale is far lower */
+    BACKWARD_WATCH_MISSES = 3,
+    FREE_BACKWARD_WATCHES = 3, /* in one layer; after these, every 2nd, 4th, 8th burst */
+    SUSPECT_STREAK = 4,
+    SCANNED_STREAK = 4
+};
+
+static const double SUSPECT_SCALE_DROP = 2;
+
+gs_plan_state gs_plan = {.probe_layers = true, .sample = true, .audit = true, .audit_state = true};
+
+typedef struct {
+    bool used, armed;
+    int module, coarse, exact;
+    int misses;
+    int64_t until;
+} forward_watch;
+
+/* What is known of the backward overflows whose frontier is in one module. */
+typedef struct {
+    int64_t bursts, watches, next_watch;
+    double last_scale;
+    int incurable; /* the origin that explains those with NaN, or those without */
+    bool incurable_has_nan;
+} backward_history;
+
+static int64_t updates, streak, audits_left = OPENING_AUDITS, state_audits_left = OPENING_AUDITS, pattern_audits;
+static bool had_healthy_update;
+static forward_watch forward_watches[MOST_WATCHES];
+static GS_ARRAY(backward_history) histories; /* by module */
+
+static struct {
+    int coarse, misses;
+    int64_t until;
+    bool proved_routine;
+} backward;
+
+static void set_armed(forward_watch *watch, bool armed)
+{
+    gs_plan.watched_places += armed - watch->armed;
+    watch->armed = armed;
+    if (watch->module)
+        gs_module(watch->module)->watched = armed;
+    else
+        gs_plan.watch_outside = armed;
+}
+
+static forward_watch *watch_of(int module)
+{
+    static size_t next;
+    for (size_t i = 0; i < MOST_WATCHES; i++) {
+        if (forward_watches[i].used && forward_watches[i].module == module)
+            return &forward_watches[i];
+    }
+    forward_watch *watch = &forward_watches[next++ % MOST_WATCHES];
+    if (watch->armed)
+        set_armed(watch, false);
+    *watch = (forward_watch){.used = true, .module = module};
+    return watch;
+}
+
+static int forward_origin(gs_origin origin, gs_ticket seen_at)
+{
+    if (origin.phase == GS_PHASE_INPUT && !gs_plan.watch_outside)
+        return gs_name_origin(&origin, seen_at);
+    forward_watch *watch = watch_of(origin.module);
+    if (origin.op || origin.phase == GS_PHASE_INPUT) {
+        origin.replaces = watch->coarse;
+        set_armed(watch, false);
+        return watch->exact = gs_name_origin(&origin, seen_at);
+    }
+    if (watch->exact)
+        return watch->exact;
+    origin.site = gs_module(origin.module)->site;
+    if (!watch->coarse) {
+        watch->coarse = gs_name_origin(&origin, seen_at);
+        watch->until = updates + FORWARD_WATCH_UPDATES;
+        set_armed(watch, gs_plan.probe_layers);
+    } else if (watch->armed && ++watch->misses > FORWARD_WATCH_MISSES) {
+        set_armed(watch, false);
+    }
+    return watch->coarse;
+}
+
+static void arm_backward(int module, int coarse, int64_t duration)
+{
+    bool missed = gs_plan.watch_backward;
+    backward.misses = missed && module == gs_plan.backward_from ? backward.misses + 1 : 0;
+    gs_plan.watch_backward = gs_plan.probe_layers && backward.misses <= BACKWARD_WATCH_MISSES;
+    gs_plan.backward_to_loss = backward.misses > 0 || !module;
+    gs_plan.backward_from = module;
+    backward.coarse = coarse;
+    backward.until = updates + duration;
+    backward.proved_routine = false;
+}
+
+static int coarse_backward_origin(gs_origin origin, gs_ticket seen_at, double scale, bool has_nan)
+{
+    backward_history *history = GS_AT(histories, origin.module);
+    if (history && history->incurable && history->incurable_has_nan == has_nan)
+        return history->incurable;
+    int coarse = gs_name_origin(&origin, seen_at);
+    if (!history)
+        return coarse;
+
+    bool new_burst = streak == 0, due = new_burst && ++history->bursts >= history->next_watch;
+    bool suspect = new_burst && had_healthy_update && scale * SUSPECT_SCALE_DROP <= history->last_scale;
+    if (due || streak == SUSPECT_STREAK || gs_plan.watch_backward)
+        arm_backward(origin.module, coarse, due && suspect ? SUSPECT_WATCH_UPDATES : BACKWARD_WATCH_UPDATES);
+    if (due && ++history->watches >= FREE_BACKWARD_WATCHES)
+        history->next_watch = history->bursts + ((int64_t)2 << (history->watches - FREE_BACKWARD_WATCHES));
+    if (had_healthy_update)
+        history->last_scale = scale;
+    return coarse;
+}
+
+static int exact_backward_origin(gs_origin origin, gs_ticket seen_at, bool has_nan)
+{
+    if (origin.cure != GS_INCURABLE) {
+        backward.proved_routine = true;
+        return gs_name_origin(&origin, seen_at);
+    }
+    origin.replaces = backward.coarse;
+    int exact = gs_name_origin(&origin, seen_at);
+    backward_history *history = GS_AT(histories, gs_plan.backward_from);
+    if (history) {
+        history->incurable = exact;
+        history->incurable_has_nan = has_nan;
+    }
+    gs_plan.watch_backward = false;
+    return exact;
+}
+
+int gs_plan_origin(gs_origin origin, gs_ticket seen_at, double scale, bool has_nan)
+{
+    if (origin.phase == GS_PHASE_STATE)
+        return gs_name_origin(&origin, seen_at);
+    if (origin.phase != GS_PHASE_BACKWARD)
+        return forward_origin(origin, seen_at);
+    return origin.op ? exact_backward_origin(origin, seen_at, has_nan)
+                     : coarse_backward_origin(origin, seen_at, scale, has_nan);
+}
+
+static void plan_audits(bool incident, bool new_pattern)
+{
+    if (!incident) {
+        audits_left -= audits_left > 0;
+        state_audits_left -= state_audits_left > 0;
+    }
+    if (new_pattern && !incident && audits_left < AUDITS_OF_NEW_PATTERN &&
+        pattern_audits < FREE_PATTERN_AUDITS + updates / UPDATES_PER_PATTERN_AUDIT) {
+        pattern_audits++;
+        audits_left = AUDITS_OF_NEW_PATTERN;
+    }
+    gs_plan.audit = audits_left > 0 || updates % AUDIT_INTERVAL == 0;
+    gs_plan.audit_state = state_audits_left > 0 || updates % STATE_AUDIT_INTERVAL == 0;
+}
+
+void gs_plan_end_update(bool incident, bool new_pattern)
+{
+    updates++;
+    streak = incident ? streak + 1 : 0;
+    had_healthy_update |= !incident;
+    plan_audits(incident, new_pattern);
+
+    /* A routine overflow can hide one that no scale cures, so the watch lasts to the end of the streak. */
+    if (updates > backward.until || (backward.proved_routine && !incident))
+        gs_plan.watch_backward = false;
+    for (size_t i = 0; gs_plan.watched_places > 0 && i < MOST_WATCHES; i++) {
+        if (forward_watches[i].armed && updates > forward_watches[i].until)
+            set_armed(&forward_watches[i], false);
+    }
+}
+
+bool gs_plan_scan_is_due(void)
+{
+    return streak < SCANNED_STREAK || (streak & (streak - 1)) == 0;
+}

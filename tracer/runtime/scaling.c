@@ -1,0 +1,79 @@
+#include "tracer/runtime/scaling.h"
+
+#include "tracer/runtime/probe.h"
+
+#include <math.h>
+
+enum { REMEMBERED_SCALINGS = 64 };
+
+/* Without a scaler, a power of two from here up is taken for a loss scale rather than for a term's weight. */
+static const double LEAST_HAND_SCALE = 128;
+
+/* Under this, the scaled loss may have lost digits to fp32's subnormals. */
+static const double LEAST_EXACT_SCALE = 1e-20;
+
+typedef struct {
+    uint64_t serial;
+    int scaler;
+    double scale, loss;
+} scaling;
+
+static scaling scalings[REMEMBERED_SCALINGS];
+static int hand_scaled_site; /* where a scale made by hand is still one after it has backed off */
+
+void gs_scaling_add(uint64_t serial, int scaler, double scale, double loss)
+{
+    scalings[serial % REMEMBERED_SCALINGS] = (scaling){serial, scaler, scale, loss};
+}
+
+static scaling scaling_of(uint64_t serial)
+{
+    const scaling *found = &scalings[serial % REMEMBERED_SCALINGS];
+    return found->serial == serial ? *found : (scaling){.scaler = GS_NONE, .scale = NAN, .loss = NAN};
+}
+
+static bool is_hand_scale(const gs_backward *pass, double scale)
+{
+    int exponent;
+    if (pass->scalings > 0)
+        return pass->multiplier == scale && scale >= LEAST_HAND_SCALE;
+    if (frexp(pass->multiplier, &exponent) != 0.5)
+        return false;
+    if (pass->multiplier >= LEAST_HAND_SCALE)
+        hand_scaled_site = pass->call.site;
+    return pass->multiplier >= LEAST_HAND_SCALE || (hand_scaled_site && hand_scaled_site == pass->call.site);
+}
+
+gs_call gs_scaling_resolve(const gs_backward *pass)
+{
+    gs_call call = pass->call;
+    double scale = pass->scalings < 0 ? NAN : 1, weight = pass->weight;
+    for (int i = 0; i < pass->scalings && i < 2; i++) {
+        scale *= scaling_of(pass->scaled[i]).scale;
+        call.scaler = scaling_of(pass->scaled[i]).scaler;
+    }
+    bool by_hand = pass->scalings >= 0 && is_hand_scale(pass, scale);
+    if (by_hand) {
+        scale *= pass->multiplier;
+        weight /= pass->multiplier;
+        call.flags |= GS_BY_HAND;
+    }
+    if (pass->scalings + by_hand > 1)
+        call.flags |= GS_TWICE;
+
+    const gs_stats *root = gs_result(pass->root.ticket);
+    double loss = root ? root->first / scale : NAN;
+    bool bad = root && !gs_stats_finite(root);
+    if (pass->scalings > 0 && (bad || scale < LEAST_EXACT_SCALE)) {
+        double unscaled = scaling_of(pass->scaled[0]).loss;
+        bad &= root && (!isfinite(unscaled) || (root->nan_count > 0 && isfinite(scale)));
+        loss = bad && isfinite(unscaled) ? NAN : unscaled;
+    } else if (by_hand && bad && root->nan_count == 0) {
+        bad = false; /* as far as can be seen, the multiplication overflowed */
+    }
+    call.flags |= bad ? GS_NONFINITE : 0;
+    call.backward.scale = scale;
+    call.backward.weight = weight;
+    call.backward.loss = loss;
+    return call;
+}
