@@ -1,5 +1,6 @@
 #include "tracer/cli/alerts.h"
 
+#include "tracer/cli/guard.h"
 #include "tracer/cli/say.h"
 #include "tracer/cli/signal_names.h"
 #include "tracer/cli/system.h"
@@ -10,14 +11,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 enum {
     VERDICT_WAIT_MS = 30000, /* gsanalyze keeps up with a run, and needs a moment; this is for one that hangs */
     HOOK_WAIT_MS = 10000,    /* enough to send a message, and within the time that schedulers give a job to end */
-    ECHO_MS = 500            /* a signal this soon after the job's end is a late copy of the one that ended it */
+    RECHECK_MS = 10
 };
 
 static bool is_alarming(const char *severity)
@@ -134,23 +133,11 @@ void alerts_serve(alerts *self)
     say_what_is_missing(self, "ended early", self->last_words[0] ? self->last_words : cause);
 }
 
-static bool was_interrupted(int signals)
+static void serve_while(alerts *self, bool (*busy)(alerts *self), int limit_ms)
 {
-    bool interrupted = false;
-    for (struct signalfd_siginfo info; read(signals, &info, sizeof info) > 0;)
-        interrupted |= info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM || info.ssi_signo == SIGQUIT;
-    return interrupted;
-}
-
-static void serve_while(alerts *self, bool (*busy)(alerts *self), int signals, int limit_ms)
-{
-    int64_t start = monotonic_ms();
-    for (int64_t left = limit_ms; left > 0 && busy(self); left = start + limit_ms - monotonic_ms()) {
-        struct pollfd sources[] = {{.fd = signals, .events = POLLIN},
-                                   {.fd = alerts_descriptor(self), .events = POLLIN}};
-        poll(sources, 2, (int)left);
-        if (was_interrupted(signals) && monotonic_ms() - start > ECHO_MS)
-            return;
+    int64_t deadline = monotonic_ms() + limit_ms;
+    while (busy(self) && monotonic_ms() < deadline && !guard_was_interrupted()) {
+        poll(&(struct pollfd){.fd = alerts_descriptor(self), .events = POLLIN}, 1, RECHECK_MS);
         alerts_serve(self);
     }
 }
@@ -165,11 +152,11 @@ static bool has_hooks(alerts *self)
     return hooks_serve(&self->hooks);
 }
 
-void alerts_end_watch(alerts *self, bool want_verdict, int signals)
+void alerts_end_watch(alerts *self, bool want_verdict)
 {
     if (want_verdict && is_watching(self)) {
         analyzer_ask_verdict(&self->watcher);
-        serve_while(self, is_watching, signals, VERDICT_WAIT_MS);
+        serve_while(self, is_watching, VERDICT_WAIT_MS);
         if (is_watching(self) && !self->gave_verdict)
             say_what_is_missing(self, "was not waited for", "it was still at work");
     }
@@ -177,8 +164,8 @@ void alerts_end_watch(alerts *self, bool want_verdict, int signals)
         analyzer_end(&self->watcher);
 }
 
-void alerts_end_hooks(alerts *self, int signals)
+void alerts_end_hooks(alerts *self)
 {
-    serve_while(self, has_hooks, signals, HOOK_WAIT_MS);
+    serve_while(self, has_hooks, HOOK_WAIT_MS);
     hooks_abandon(&self->hooks);
 }

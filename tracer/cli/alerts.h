@@ -31,11 +31,11 @@ void alerts_watch(alerts *self, const char *trace, int64_t launch);
 int alerts_descriptor(const alerts *self);
 void alerts_serve(alerts *self);
 
-/* After the last commit: waits a bounded time for the remaining findings and the verdict, or until the user
- * interrupts through the signalfd `signals`. */
-void alerts_end_watch(alerts *self, bool want_verdict, int signals);
+/* After the last commit: waits for the remaining findings and the verdict, for a bounded time or until the user
+ * interrupts, and ends gsanalyze. */
+void alerts_end_watch(alerts *self, bool want_verdict);
 
 /* Waits likewise for --on-finding commands, and ends whatever is still running. */
-void alerts_end_hooks(alerts *self, int signals);
+void alerts_end_hooks(alerts *self);
 
 #endif

@@ -1,15 +1,24 @@
 #include "tracer/cli/guard.h"
 
+#include "tracer/cli/system.h"
+
 #include <fcntl.h>
+#include <signal.h>
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-enum { SHELL_STATUS_OF_SIGNALS = 128 };
+enum {
+    ECHO_MS = 250, /* a signal this soon after the job's end is a late copy of the one that ended it */
+    SHELL_STATUS_OF_SIGNALS = 128
+};
 
 static sigset_t first_mask;
 static struct sigaction first_child_action;
+static int signals = -1;
+static int64_t echoes_end_ms;
+static bool interrupted;
 
 void guard_start(void)
 {
@@ -37,7 +46,22 @@ int guard_catch_signals(void)
     for (size_t i = 0; i < sizeof own / sizeof *own; i++)
         sigdelset(&caught, own[i]);
     sigprocmask(SIG_BLOCK, &caught, NULL);
-    return signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
+    signals = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
+    return signals;
+}
+
+void guard_take_signals_back(void)
+{
+    echoes_end_ms = monotonic_ms() + ECHO_MS;
+    guard_was_interrupted();
+}
+
+bool guard_was_interrupted(void)
+{
+    for (struct signalfd_siginfo info; read(signals, &info, sizeof info) > 0;)
+        if (monotonic_ms() > echoes_end_ms)
+            interrupted |= info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM || info.ssi_signo == SIGQUIT;
+    return interrupted;
 }
 
 void guard_restore(void)

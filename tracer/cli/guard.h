@@ -3,7 +3,7 @@
 #ifndef GS_GUARD_H
 #define GS_GUARD_H
 
-#include <signal.h>
+#include <stdbool.h>
 
 /* First of all. A closed stdin, stdout or stderr cannot come to name one of our files, and a broken pipe or a file
  * size limit becomes a failed write. */
@@ -12,6 +12,12 @@ void guard_start(void);
 /* From here on the signals that are meant for the job come only through the returned signalfd; -1 if it fails.
  * Those that stop and continue a process keep their effect, so the shell's job control sees gstrace as the job. */
 int guard_catch_signals(void);
+
+/* The job has ended, so signals are now meant for gstrace. */
+void guard_take_signals_back(void);
+
+/* Whether the user has since asked gstrace to stop waiting. */
+bool guard_was_interrupted(void);
 
 /* In a forked child: brings back the signal mask and dispositions that gstrace was started with. */
 void guard_restore(void);

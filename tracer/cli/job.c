@@ -91,10 +91,9 @@ static void switch_tracer_on(const options *settings, const char *socket_path)
         setenv(GS_ENV_BACKEND, settings->backend, 1);
     if (settings->cupti)
         setenv(GS_ENV_CUPTI, "1", 1);
-    if (settings->no_compile) {
+    /* Not TORCH_COMPILE_DISABLE, with which torch 2.14 raises under fullgraph=True. */
+    if (settings->no_compile)
         setenv("TORCHDYNAMO_DISABLE", "1", 1);
-        setenv("TORCH_COMPILE_DISABLE", "1", 1);
-    }
 }
 
 /* `report` closes if the exec succeeds, and otherwise carries its error. */

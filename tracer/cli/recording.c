@@ -101,6 +101,7 @@ void recording_finish(recording *self, const int *wait_status)
 {
     if (!self->intake)
         return;
+    guard_take_signals_back();
     self->alerts.job = 0;
     launch_ending ending = describe_ending(self, wait_status);
     absence_facts facts = {.command = wait_status ? self->settings->command : NULL,
@@ -112,13 +113,13 @@ void recording_finish(recording *self, const int *wait_status)
     close_channel(self);
 
     bool stored = writer_finish(&self->writer, &ending), trained = self->writer.store.saw_training;
-    if (stored && trained)
+    if (trained)
         alerts_watch(&self->alerts, self->file.path, atomic_load(&self->writer.launch));
-    alerts_end_watch(&self->alerts, stored && trained, self->signals);
+    alerts_end_watch(&self->alerts, trained);
     trace_file_close(&self->file);
     if (trained && !self->settings->quiet)
         say_how_to_report(self);
     else if (stored && !self->settings->quiet)
         say("no training was seen: %s", note);
-    alerts_end_hooks(&self->alerts, self->signals);
+    alerts_end_hooks(&self->alerts);
 }

@@ -53,6 +53,4 @@ void relay_serve(relay *self)
 void relay_stop(relay *self)
 {
     witness_dismiss(&self->witness);
-    for (struct signalfd_siginfo info; read(self->signals, &info, sizeof info) > 0;)
-        continue;
 }

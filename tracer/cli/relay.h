@@ -24,7 +24,6 @@ void relay_start(relay *self, int signals, pid_t job, char **command, const chan
 /* Call it when `signals` is readable, and on every tick. */
 void relay_serve(relay *self);
 
-/* The job has ended: signals that came so far were meant for it, and are dropped. */
 void relay_stop(relay *self);
 
 #endif

@@ -52,7 +52,7 @@ static int64_t choose_run(store *self, const wire_row *hello, int64_t rank, int6
     return run ? run : add_run(self, job, restart, world_size);
 }
 
-static int64_t row_count_or(const wire_row *row, int column, int64_t least)
+static int64_t bounded_integer(const wire_row *row, int column, int64_t least)
 {
     int64_t count = row_integer(row, column, least);
     return count < least ? least : count > largest_count ? largest_count : count;
@@ -60,7 +60,7 @@ static int64_t row_count_or(const wire_row *row, int column, int64_t least)
 
 static void add_process(store *self, sender *from, const wire_row *hello)
 {
-    int64_t rank = row_count_or(hello, HELLO_RANK, 0), world_size = row_count_or(hello, HELLO_WORLD, 1);
+    int64_t rank = bounded_integer(hello, HELLO_RANK, 0), world_size = bounded_integer(hello, HELLO_WORLD, 1);
     int64_t run = choose_run(self, hello, rank, world_size);
     int64_t process = insert(
         self, "INSERT INTO processes (run, launch, rank, host, pid, script, front_end) VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -73,8 +73,8 @@ static void add_process(store *self, sender *from, const wire_row *hello)
 
 static void update_status(store *self, sender_standing *standing, const wire_row *status)
 {
-    standing->own_dropped_records = row_count_or(status, STATUS_DROPPED_RECORDS, 0);
-    standing->own_dropped_layer_rows = row_count_or(status, STATUS_DROPPED_LAYER_ROWS, 0);
+    standing->own_dropped_records = bounded_integer(status, STATUS_DROPPED_RECORDS, 0);
+    standing->own_dropped_layer_rows = bounded_integer(status, STATUS_DROPPED_LAYER_ROWS, 0);
     sql_run(&self->sql, "UPDATE processes SET backend = coalesce(?, backend), clean_exit = ? WHERE id = ?",
             SQL_VALUES(*row_value(status, STATUS_BACKEND), sql_integer(row_integer(status, STATUS_CLEAN_EXIT, 0) != 0),
                        sql_integer(standing->process)));

@@ -134,6 +134,25 @@ static int check_pages(const trace_file *self)
     return damaged ? SQLITE_CORRUPT : status;
 }
 
+/* A trace that has lost a table would take no rows, and by then the job would have started. */
+static int check_tables(const trace_file *self)
+{
+    sqlite3 *model = NULL;
+    sqlite3_stmt *tables = NULL;
+    int status = sqlite3_open(":memory:", &model);
+    if (status == SQLITE_OK)
+        status = sqlite3_exec(model, gs_trace_sql, NULL, NULL, NULL);
+    if (status == SQLITE_OK)
+        status = sqlite3_prepare_v2(
+            model, "SELECT 'SELECT 1 FROM ' || name || ' LIMIT 0' FROM sqlite_master WHERE type = 'table'", -1, &tables,
+            NULL);
+    while (status == SQLITE_OK && sqlite3_step(tables) == SQLITE_ROW)
+        status = execute(self, (const char *)sqlite3_column_text(tables, 0));
+    sqlite3_finalize(tables);
+    sqlite3_close(model);
+    return status == SQLITE_ERROR ? SQLITE_CORRUPT : status;
+}
+
 /* Asks again under the write lock, since another gstrace may have been quicker. */
 static int create_schema(const trace_file *self)
 {
@@ -154,7 +173,8 @@ static int check_or_create(const trace_file *self)
         return status;
     switch (gs_format_of(self->db)) {
     case GS_FORMAT_TRACE:
-        return check_pages(self);
+        status = check_tables(self);
+        return status == SQLITE_OK ? check_pages(self) : status;
     case GS_FORMAT_EMPTY:
         return create_schema(self);
     case GS_FORMAT_UNREADABLE: /* it could be read a moment ago */
@@ -177,7 +197,8 @@ int trace_file_make_ready(trace_file *self)
 {
     if (self->ready)
         return SQLITE_OK;
-    int status = check_or_create(self);
+    int status = self->checked ? SQLITE_OK : check_or_create(self);
+    self->checked = status == SQLITE_OK;
     if (status == SQLITE_OK)
         status = set_journal(self);
     self->ready = status == SQLITE_OK;

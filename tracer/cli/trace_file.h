@@ -14,7 +14,7 @@ typedef struct {
     const char *name;    /* as the user gave it */
     char path[PATH_MAX]; /* absolute, so that it is never taken for a URI or an option */
     bool use_wal;
-    bool ready;
+    bool checked, ready;
 } trace_file;
 
 /* Opens a trace, a new file or an empty one. Anything else is left untouched, and one line says why.

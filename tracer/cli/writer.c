@@ -1,5 +1,6 @@
 #include "tracer/cli/writer.h"
 
+#include "tracer/cli/guard.h"
 #include "tracer/cli/say.h"
 #include "tracer/cli/system.h"
 
@@ -8,8 +9,8 @@
 enum {
     COMMIT_EVERY_MS = 200,     /* soon enough for live alerts, and seldom enough to cost nothing */
     COMPLAIN_AFTER_MS = 5000,  /* shorter waits for a lock are routine */
-    LAST_LOCK_WAIT_MS = 30000, /* a query or another writer ends in this time; a forgotten transaction never does */
-    LAST_RETRY_MS = 20
+    LAST_LOCK_WAIT_MS = 15000, /* a query or another writer ends in this time; a forgotten transaction never does */
+    LOCK_RETRY_MS = 20
 };
 
 static void complain(writer *self, int status)
@@ -37,7 +38,7 @@ static void commit_waiting(writer *self)
     }
     backlog_return(self->queue, &parcels);
     complain(self, status);
-    sleep_ms(status == SQLITE_BUSY ? LAST_RETRY_MS : COMMIT_EVERY_MS);
+    sleep_ms(status == SQLITE_BUSY ? LOCK_RETRY_MS : COMMIT_EVERY_MS);
 }
 
 static void *work(void *argument)
@@ -61,9 +62,10 @@ static int commit_despite_locks(writer *self, batch *parcels, const launch_endin
 {
     int64_t deadline = monotonic_ms() + LAST_LOCK_WAIT_MS;
     int status;
-    while ((status = store_commit(&self->store, parcels, ending)) == SQLITE_BUSY && monotonic_ms() < deadline) {
+    while ((status = store_commit(&self->store, parcels, ending)) == SQLITE_BUSY && monotonic_ms() < deadline &&
+           !guard_was_interrupted()) {
         complain(self, status);
-        sleep_ms(LAST_RETRY_MS);
+        sleep_ms(LOCK_RETRY_MS);
     }
     return status;
 }
@@ -78,8 +80,9 @@ static bool salvage(writer *self, batch *parcels, const launch_ending *ending, i
         records = batch_shed(parcels, LANE_RECORDS);
         stored = worth_trying && store_commit(&self->store, parcels, ending) == SQLITE_OK;
     }
-    say("%s is incomplete (%s): the last %lld steps and %lld layer rows were not stored", self->store.file->name,
-        sqlite3_errstr(cause), (long long)records, (long long)layer_rows);
+    if (!stored || records || layer_rows)
+        say("%s is incomplete (%s): the last %lld steps and %lld layer rows were not stored", self->store.file->name,
+            sqlite3_errstr(cause), (long long)records, (long long)layer_rows);
     return stored;
 }
 
