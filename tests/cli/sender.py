@@ -3,7 +3,6 @@
 import os
 import socket
 import struct
-import time
 
 HELLO, STATUS, NOTES, TEXTS, SITES, MODULES, TENSORS, ORIGINS, PATTERNS, RECORDS, LAYER_ROWS = range(1, 12)
 
@@ -45,10 +44,3 @@ def train(steps=3, path=None, **identity):
     link = connect(path)
     link.sendall(hello(**identity) + frame(RECORDS, *map(step, range(steps))))
     return link
-
-
-def wait_for_file(name):
-    deadline = time.monotonic() + 60
-    while not os.path.exists(name):
-        assert time.monotonic() < deadline, name
-        time.sleep(0.01)

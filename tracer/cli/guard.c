@@ -18,7 +18,7 @@ static sigset_t first_mask;
 static struct sigaction first_child_action;
 static int signals = -1;
 static int64_t echoes_end_ms;
-static bool interrupted;
+static bool echoes_over, interrupted;
 
 void guard_start(void)
 {
@@ -53,14 +53,15 @@ int guard_catch_signals(void)
 void guard_take_signals_back(void)
 {
     echoes_end_ms = monotonic_ms() + ECHO_MS;
-    guard_was_interrupted();
 }
 
+/* A signal carries no time, so it counts only if a read after the echoes did not find it yet. */
 bool guard_was_interrupted(void)
 {
     for (struct signalfd_siginfo info; read(signals, &info, sizeof info) > 0;)
-        if (monotonic_ms() > echoes_end_ms)
+        if (echoes_over)
             interrupted |= info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM || info.ssi_signo == SIGQUIT;
+    echoes_over = monotonic_ms() > echoes_end_ms;
     return interrupted;
 }
 

@@ -21,11 +21,11 @@ enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 static int print_help(void)
 {
     puts("Usage: gstrace COMMAND [options]\n\n"
-         "Records mixed-precision training into a SQLite trace, which gsanalyze diagnoses.\n\n"
+         "Records mixed-precision training into a trace, which gsanalyze diagnoses.\n\n"
          "Commands:");
     for (size_t i = 0; i < COMMAND_COUNT; i++)
         printf("  %-9s %s\n", commands[i].name, commands[i].summary);
-    puts("\n`gstrace COMMAND --help` lists a command's options; `gstrace --version` prints the version.\n\n"
+    puts("\nSee also `gstrace COMMAND --help` and `gstrace --version`.\n\n"
          "Example:\n"
          "  gstrace run -o db.sqlite -- python train.py\n"
          "  gsanalyze report db.sqlite");

@@ -22,8 +22,9 @@ enum {
 bool recording_open(recording *self, const options *settings)
 {
     self->settings = settings;
-    if (!trace_name_expand(settings->output, self->name) || !alerts_check(settings) ||
-        !trace_file_open(&self->file, self->name, settings->journal))
+    char name[PATH_MAX];
+    if (!trace_name_expand(settings->output, name) || !alerts_check(settings) ||
+        !trace_file_open(&self->file, name, settings->journal))
         return false;
     self->signals = guard_catch_signals();
     if (self->signals < 0)
@@ -93,7 +94,7 @@ static launch_ending describe_ending(const recording *self, const int *wait_stat
 static void say_how_to_report(const recording *self)
 {
     char quoted[QUOTED_NAME_BYTES];
-    trace_name_quote(self->name, quoted);
+    trace_name_quote(self->file.name, quoted);
     say("for the full report: gsanalyze report %s", quoted);
 }
 

@@ -11,7 +11,6 @@
 /* Large: keep it in static storage. */
 typedef struct {
     const options *settings;
-    char name[PATH_MAX];
     int signals; /* a signalfd, for the caller to read */
     trace_file file;
     channel channel;

@@ -17,9 +17,11 @@ void relay_start(relay *self, int signals, pid_t job, char **command, const chan
     witness_start(&self->witness, command, to_remove);
 }
 
-static bool is_about_gstrace(const struct signalfd_siginfo *info)
+/* What the job sends to its parent is not sent back. */
+static bool is_for_gstrace(const relay *self, const struct signalfd_siginfo *info)
 {
-    return info->ssi_signo == SIGCHLD || (info->ssi_signo == SIGXCPU && info->ssi_code == SI_KERNEL);
+    return info->ssi_signo == SIGCHLD || (info->ssi_signo == SIGXCPU && info->ssi_code == SI_KERNEL) ||
+           (pid_t)info->ssi_pid == self->job;
 }
 
 /* A signal came at some time since the last read, which is long ago if gstrace has been stopped. */
@@ -31,7 +33,7 @@ static void hold_new_signals(relay *self)
             self->last_read_ms = before_reading;
             return;
         }
-        if (is_about_gstrace(&info))
+        if (is_for_gstrace(self, &info))
             continue;
         self->held[self->held_count].number = (int)info.ssi_signo;
         self->held[self->held_count].earliest_ms = self->last_read_ms - SAME_SENDING_MS;

@@ -226,6 +226,16 @@ int store_commit(store *self, batch *parcels, const launch_ending *ending)
     return SQLITE_OK;
 }
 
+bool store_divert(store *self)
+{
+    if (self->launch)
+        return false;
+    store_free(self);
+    bool diverted = trace_file_divert(self->file);
+    self->sql.db = self->file->db;
+    return diverted;
+}
+
 void store_free(store *self)
 {
     sql_finalize(&self->sql);

@@ -36,6 +36,9 @@ bool store_has_news(const store *self, const batch *parcels);
 /* Returns an SQLite status. On SQLITE_OK the batch is emptied. `ending` is NULL in all but the last commit. */
 int store_commit(store *self, batch *parcels, const launch_ending *ending);
 
+/* Goes on in a new file, if nothing has been committed to this one. */
+bool store_divert(store *self);
+
 /* Frees a batch that will never be committed. */
 void store_discard(store *self, batch *parcels);
 

@@ -216,7 +216,8 @@ static int make_ready_patiently(trace_file *self)
 
 bool trace_file_open(trace_file *self, const char *name, journal_choice journal)
 {
-    *self = (trace_file){.name = name};
+    *self = (trace_file){0};
+    snprintf(self->name, sizeof self->name, "%s", name);
     int file = open(name, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, NEW_FILE_MODE);
     if (file < 0)
         return refuse("cannot write %s: %s", name, strerror(errno));
@@ -236,6 +237,22 @@ bool trace_file_open(trace_file *self, const char *name, journal_choice journal)
     if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB)
         return refuse_format(self, GS_FORMAT_DAMAGED);
     return refuse("cannot write %s: %s", name, sqlite3_errstr(status));
+}
+
+bool trace_file_divert(trace_file *self)
+{
+    const char *dot = strrchr(basename(self->name), '.');
+    int stem = (int)(dot ? (size_t)(dot - self->name) : strlen(self->name));
+    char name[PATH_MAX];
+    trace_file spare;
+    if (snprintf(name, sizeof name, "%.*s.%d%s", stem, self->name, (int)getpid(), self->name + stem) >=
+            (int)sizeof name ||
+        !trace_file_open(&spare, name, JOURNAL_ROLLBACK))
+        return false;
+    say("%s stayed locked, so this run is in %s instead", self->name, name);
+    trace_file_close(self);
+    *self = spare;
+    return true;
 }
 
 /* A file in WAL mode does not open from a read-only folder. Only the last to have it open can change that. */

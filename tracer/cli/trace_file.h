@@ -11,7 +11,7 @@ typedef enum { JOURNAL_AUTO, JOURNAL_WAL, JOURNAL_ROLLBACK } journal_choice;
 
 typedef struct {
     sqlite3 *db;
-    const char *name;    /* as the user gave it */
+    char name[PATH_MAX]; /* as the user gave it */
     char path[PATH_MAX]; /* absolute, so that it is never taken for a URI or an option */
     bool use_wal;
     bool checked, ready;
@@ -23,6 +23,10 @@ bool trace_file_open(trace_file *self, const char *name, journal_choice journal)
 
 /* Checks the file, creates the schema and sets the journal, unless that is done. Returns an SQLite status. */
 int trace_file_make_ready(trace_file *self);
+
+/* Closes this trace and goes on with a new one beside it: db.sqlite becomes db.PID.sqlite.
+ * If that cannot be opened, nothing changes. */
+bool trace_file_divert(trace_file *self);
 
 /* Leaves one self-contained file, unless another process still has it open. */
 void trace_file_close(trace_file *self);

@@ -10,6 +10,7 @@ enum {
     COMMIT_EVERY_MS = 200,     /* soon enough for live alerts, and seldom enough to cost nothing */
     COMPLAIN_AFTER_MS = 5000,  /* shorter waits for a lock are routine */
     LAST_LOCK_WAIT_MS = 15000, /* a query or another writer ends in this time; a forgotten transaction never does */
+    DIVERT_AFTER_MS = 5000,    /* many tasks that end together get their turn in this time */
     LOCK_RETRY_MS = 20
 };
 
@@ -60,7 +61,8 @@ bool writer_start(writer *self, trace_file *file, backlog *queue, const char *pr
 
 static int commit_despite_locks(writer *self, batch *parcels, const launch_ending *ending)
 {
-    int64_t deadline = monotonic_ms() + LAST_LOCK_WAIT_MS;
+    /* With nothing committed yet, giving up loses nothing. */
+    int64_t deadline = monotonic_ms() + (self->store.launch ? LAST_LOCK_WAIT_MS : DIVERT_AFTER_MS);
     int status;
     while ((status = store_commit(&self->store, parcels, ending)) == SQLITE_BUSY && monotonic_ms() < deadline &&
            !guard_was_interrupted()) {
@@ -92,6 +94,8 @@ bool writer_finish(writer *self, const launch_ending *ending)
     pthread_join(self->thread, NULL);
     batch parcels = backlog_take(self->queue);
     int status = commit_despite_locks(self, &parcels, ending);
+    if (status == SQLITE_BUSY && store_divert(&self->store))
+        status = store_commit(&self->store, &parcels, ending);
     bool stored = status == SQLITE_OK || salvage(self, &parcels, ending, status);
     atomic_store(&self->launch, self->store.launch);
     store_discard(&self->store, &parcels);

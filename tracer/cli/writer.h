@@ -17,8 +17,9 @@ typedef struct {
 /* Returns false with errno set if it fails. */
 bool writer_start(writer *self, trace_file *file, backlog *queue, const char *program);
 
-/* Commits what is left along with the ending, in bounded time or until interrupted, and says what was lost if anything
- * was. Nothing may be added to the backlog from here on. True if the ending is in the trace. */
+/* Commits what is left along with the ending, in bounded time or until interrupted, and says what was lost if
+ * anything was. A run that was locked out from the start goes to a new file. Nothing may be added to the backlog from
+ * here on. True if the ending is in the trace. */
 bool writer_finish(writer *self, const launch_ending *ending);
 
 #endif
