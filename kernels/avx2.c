@@ -1,27 +1,13 @@
-/* The implementation for x86 with AVX2, FMA and F16C.
- *
- * A run is cut into blocks that fit the first-level cache. The quick pass over a block assumes that all is finite and
- * that squares fit in a float. The block's peak tells whether that was so; if not, the careful pass reads it again. */
+/* The implementation for x86 with AVX2, FMA and F16C. x86.h describes its two passes. */
 #include "kernels/implementation.h"
 
 #ifdef __x86_64__
 
+#include "kernels/x86.h"
+
 #include <cpuid.h>
-#include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2,fma,f16c,popcnt")))
-#define SPECIALISED AVX2 GS_SPECIALISED
-
-enum {
-    VECTOR_BYTES = 32,
-    LINE_BYTES = 64,
-    STRIDE_BYTES = 128,
-    BLOCK_BYTES = 8192,   /* each float lane adds at most 64 squares, so a norm is off by 2e-6 at the very worst */
-    PREFETCH_BYTES = 2048 /* far enough ahead to hide memory's latency, and to cross pages, as hardware will not */
-};
-
-/* With a block's peak between these, float squares cannot overflow, and those that vanish are too small to show. */
-static const double QUICK_PEAK_MIN = 0x1p-40, QUICK_PEAK_MAX = 0x1p50;
+enum { VECTOR_BYTES = 32, STRIDE_BYTES = 4 * VECTOR_BYTES };
 
 static bool supported(void)
 {
@@ -30,8 +16,6 @@ static bool supported(void)
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
            (ecx & bit_F16C);
 }
-
-/* Lanes as wide as the type. */
 
 SPECIALISED __m256i broadcast(uint64_t bits, gs_dtype dtype)
 {
@@ -47,20 +31,6 @@ SPECIALISED __m256i equal(__m256i a, __m256i b, gs_dtype dtype)
                              : _mm256_cmpeq_epi16(a, b);
 }
 
-SPECIALISED __m256i greater(__m256i a, __m256i b, gs_dtype dtype)
-{
-    return dtype == GS_F64   ? _mm256_cmpgt_epi64(a, b)
-           : dtype == GS_F32 ? _mm256_cmpgt_epi32(a, b)
-                             : _mm256_cmpgt_epi16(a, b);
-}
-
-SPECIALISED __m256i larger(__m256i a, __m256i b, gs_dtype dtype)
-{
-    return dtype == GS_F64   ? _mm256_blendv_epi8(b, a, greater(a, b, dtype))
-           : dtype == GS_F32 ? _mm256_max_epi32(a, b)
-                             : _mm256_max_epi16(a, b);
-}
-
 SPECIALISED __m256i magnitudes_of(__m256i bits, gs_dtype dtype)
 {
     return _mm256_and_si256(bits, broadcast(gs_sign_bit(dtype) - 1, dtype));
@@ -74,36 +44,6 @@ SPECIALISED __m256i are_finite(__m256i magnitudes, gs_dtype dtype)
 SPECIALISED uint64_t count_true(__m256i mask, gs_dtype dtype)
 {
     return (unsigned)__builtin_popcount((unsigned)_mm256_movemask_epi8(mask)) / gs_dtype_size(dtype);
-}
-
-SPECIALISED uint64_t largest_lane(__m256i lanes, gs_dtype dtype)
-{
-    lanes = larger(lanes, _mm256_castsi128_si256(_mm256_extracti128_si256(lanes, 1)), dtype);
-    if (gs_dtype_size(dtype) == 2)
-        return (uint16_t)~_mm_cvtsi128_si32(_mm_minpos_epu16(~_mm256_castsi256_si128(lanes)));
-    lanes = larger(lanes, _mm256_srli_si256(lanes, 8), dtype);
-    if (dtype == GS_F64)
-        return (uint64_t)_mm_cvtsi128_si64(_mm256_castsi256_si128(lanes));
-    return (uint32_t)_mm256_cvtsi256_si32(larger(lanes, _mm256_srli_si256(lanes, 4), dtype));
-}
-
-/* For lanes whose sum fits in 16 bits. */
-SPECIALISED uint64_t sum_of_counts(__m256i lanes)
-{
-    __m128i sum = _mm_add_epi16(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
-    sum = _mm_add_epi16(sum, _mm_unpackhi_epi64(sum, sum));
-    return ((uint64_t)_mm_cvtsi128_si64(sum) * UINT64_C(0x0001000100010001)) >> 48;
-}
-
-SPECIALISED __m256d widen_and_add(__m256 lanes)
-{
-    return _mm256_cvtps_pd(_mm256_castps256_ps128(lanes) + _mm256_extractf128_ps(lanes, 1));
-}
-
-SPECIALISED double sum_of_doubles(__m256d lanes)
-{
-    __m128d sum = _mm256_castpd256_pd128(lanes) + _mm256_extractf128_pd(lanes, 1);
-    return sum[0] + sum[1];
 }
 
 /* One half of a vector of 16-bit elements, as floats. Which elements make a half differs with the type. */
@@ -134,17 +74,6 @@ SPECIALISED __m256i load_up_to(const char *data, size_t bytes)
     return bytes >= VECTOR_BYTES ? load(data) : load_tail(data, bytes);
 }
 
-/* How many of the zeros in a block's vectors load_tail put there. */
-SPECIALISED size_t padding_of(size_t bytes, gs_dtype dtype)
-{
-    return -bytes % VECTOR_BYTES / gs_dtype_size(dtype);
-}
-
-SPECIALISED void raise_peak(gs_tally *tally, uint64_t peak_bits)
-{
-    tally->peak_bits = peak_bits > tally->peak_bits ? peak_bits : tally->peak_bits;
-}
-
 /* The careful pass. */
 
 /* Tallies all but the squares, and returns the block's finite peak. */
@@ -164,7 +93,7 @@ SPECIALISED uint64_t count_block(const char *data, size_t bytes, gs_dtype dtype,
     tally->inf_count += infs;
     tally->negative_inf_count += negative_infs;
     tally->nan_count += nans;
-    tally->zero_count += zeros - padding_of(bytes, dtype);
+    tally->zero_count += zeros - -bytes % VECTOR_BYTES / gs_dtype_size(dtype); /* less those from load_tail */
     return largest_lane(peak, dtype);
 }
 
@@ -202,8 +131,8 @@ SPECIALISED void careful_pass_of(const char *data, size_t bytes, gs_dtype dtype,
         tally->squares[range] += sum_finite_squares(data, bytes, dtype, range);
 }
 
-AVX2 __attribute__((noinline)) static void careful_pass(const char *data, size_t bytes, gs_dtype dtype, gs_pass pass,
-                                                        gs_tally *tally)
+AVX2 __attribute__((noinline)) void gs_careful_pass(const char *data, size_t bytes, gs_dtype dtype, gs_pass pass,
+                                                    gs_tally *tally)
 {
     if (dtype == GS_F16)
         careful_pass_of(data, bytes, GS_F16, pass, tally);
@@ -217,90 +146,50 @@ AVX2 __attribute__((noinline)) static void careful_pass(const char *data, size_t
 
 /* The quick pass, for all types but fp64. */
 
+/* Several of each, so that one addition need not wait for the last. More would not stay in registers. */
 typedef struct {
-    __m256i peak, zeros;
-    __m256 squares[8]; /* independent sums hide the latency of the additions */
+    __m256i peaks[2], nonzeros;
+    __m256 squares[4];
 } lanes;
 
-SPECIALISED void add_vector(lanes *sums, int slot, __m256i bits, gs_dtype dtype, gs_pass pass)
+SPECIALISED void add_vector(lanes *sums, int slot, __m256i bits, gs_dtype dtype)
 {
     __m256i magnitudes = magnitudes_of(bits, dtype);
-    sums->peak = larger(sums->peak, magnitudes, dtype);
-    if (pass == GS_PASS_PEAK)
-        return;
-    __m256i zeros = equal(magnitudes, _mm256_setzero_si256(), dtype);
-    sums->zeros = dtype == GS_F32 ? _mm256_sub_epi32(sums->zeros, zeros) : _mm256_sub_epi16(sums->zeros, zeros);
-    __m256 values = dtype == GS_F32 ? _mm256_castsi256_ps(bits) : floats_of(bits, 0, dtype);
-    sums->squares[slot] = _mm256_fmadd_ps(values, values, sums->squares[slot]);
-    if (dtype != GS_F32) {
-        values = floats_of(bits, 1, dtype);
-        sums->squares[4 + slot] = _mm256_fmadd_ps(values, values, sums->squares[4 + slot]);
+    sums->peaks[slot % 2] = larger(sums->peaks[slot % 2], magnitudes, dtype);
+    __m256i ones = broadcast(1, dtype);
+    ones = dtype == GS_F32 ? _mm256_min_epu32(magnitudes, ones) : _mm256_min_epu16(magnitudes, ones);
+    sums->nonzeros = _mm256_add_epi16(sums->nonzeros, ones);
+    if (dtype == GS_F32) {
+        sums->squares[slot] =
+            _mm256_fmadd_ps(_mm256_castsi256_ps(bits), _mm256_castsi256_ps(bits), sums->squares[slot]);
+    } else {
+        __m256 low = floats_of(bits, 0, dtype), high = floats_of(bits, 1, dtype);
+        sums->squares[slot] += _mm256_fmadd_ps(low, low, high * high);
     }
 }
 
-SPECIALISED bool quick_pass_holds(uint64_t peak_bits, gs_dtype dtype, gs_pass pass)
-{
-    if (pass == GS_PASS_PEAK || dtype == GS_F16 || peak_bits == 0)
-        return peak_bits < gs_inf_bits(dtype);
-    double peak = gs_value_of_bits(peak_bits, dtype);
-    return peak >= QUICK_PEAK_MIN && peak <= QUICK_PEAK_MAX;
-}
-
-/* Returns false, with nothing tallied, if the block needs the careful pass. */
-SPECIALISED bool quick_pass(const char *data, size_t bytes, gs_dtype dtype, gs_pass pass, gs_tally *tally)
+SPECIALISED gs_quick_sums quick_pass(const char *data, size_t bytes, gs_dtype dtype)
 {
     lanes sums = {0};
     size_t at = 0;
     for (; at + STRIDE_BYTES <= bytes; at += STRIDE_BYTES) {
-        /* A prefetch is a hint: beyond the tensor it neither faults nor reads. */
-        __builtin_prefetch(data + at + PREFETCH_BYTES);
-        __builtin_prefetch(data + at + PREFETCH_BYTES + LINE_BYTES);
+        prefetch_ahead(data + at, STRIDE_BYTES);
 #pragma GCC unroll 4
         for (int slot = 0; slot < STRIDE_BYTES / VECTOR_BYTES; slot++)
-            add_vector(&sums, slot, load(data + at + slot * VECTOR_BYTES), dtype, pass);
+            add_vector(&sums, slot, load(data + at + slot * VECTOR_BYTES), dtype);
     }
     for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
-        add_vector(&sums, 0, load(data + at), dtype, pass);
+        add_vector(&sums, 0, load(data + at), dtype);
     if (at < bytes)
-        add_vector(&sums, 1, load_tail(data + at, bytes - at), dtype, pass);
+        add_vector(&sums, 1, load_tail(data + at, bytes - at), dtype);
 
-    uint64_t peak_bits = largest_lane(sums.peak, dtype);
-    if (!quick_pass_holds(peak_bits, dtype, pass))
-        return false;
-    raise_peak(tally, peak_bits);
-    if (pass == GS_PASS_FULL) {
-        __m256 *s = sums.squares, squares = (s[0] + s[1]) + (s[2] + s[3]);
-        if (dtype != GS_F32)
-            squares += (s[4] + s[5]) + (s[6] + s[7]);
-        tally->squares[GS_MIDDLE] += sum_of_doubles(widen_and_add(squares));
-        tally->zero_count += sum_of_counts(sums.zeros) - padding_of(bytes, dtype);
-    }
-    return true;
-}
-
-SPECIALISED void tally_blocks(const char *data, gs_dtype dtype, size_t count, gs_pass pass, gs_tally *tally)
-{
-    size_t total = count * gs_dtype_size(dtype);
-    for (size_t at = 0; at < total; at += BLOCK_BYTES) {
-        size_t bytes = total - at < BLOCK_BYTES ? total - at : BLOCK_BYTES;
-        bool done =
-            dtype != GS_F64 && (pass == GS_PASS_FULL ? quick_pass(data + at, bytes, dtype, GS_PASS_FULL, tally)
-                                                     : quick_pass(data + at, bytes, dtype, GS_PASS_PEAK, tally));
-        if (!done)
-            careful_pass(data + at, bytes, dtype, pass, tally);
-    }
+    __m256 squares = (sums.squares[0] + sums.squares[1]) + (sums.squares[2] + sums.squares[3]);
+    return (gs_quick_sums){larger(sums.peaks[0], sums.peaks[1], dtype), sums.nonzeros, squares};
 }
 
 AVX2 static void tally_run(const char *data, gs_dtype dtype, size_t count, gs_pass pass, gs_tally *tally)
 {
-    if (dtype == GS_F16)
-        tally_blocks(data, GS_F16, count, pass, tally);
-    else if (dtype == GS_BF16)
-        tally_blocks(data, GS_BF16, count, pass, tally);
-    else if (dtype == GS_F32)
-        tally_blocks(data, GS_F32, count, pass, tally);
-    else
-        tally_blocks(data, GS_F64, count, pass, tally);
+    tally_blocks(quick_pass, data, dtype, count, pass, tally);
 }
 
 /* Multiplication. */
@@ -342,7 +231,7 @@ SPECIALISED bool multiply_vectors(char *data, gs_dtype dtype, size_t count, floa
     return found;
 }
 
-AVX2 static bool multiply_run(char *data, gs_dtype dtype, size_t count, float factor)
+AVX2 bool gs_avx2_multiply(char *data, gs_dtype dtype, size_t count, float factor)
 {
     return dtype == GS_F16    ? multiply_vectors(data, GS_F16, count, factor)
            : dtype == GS_BF16 ? multiply_vectors(data, GS_BF16, count, factor)
@@ -350,6 +239,6 @@ AVX2 static bool multiply_run(char *data, gs_dtype dtype, size_t count, float fa
                               : multiply_vectors(data, GS_F64, count, factor);
 }
 
-const gs_implementation gs_avx2 = {"avx2", supported, tally_run, multiply_run};
+const gs_implementation gs_avx2 = {"avx2", supported, tally_run, gs_avx2_multiply};
 
 #endif

@@ -55,7 +55,7 @@ static inline void gs_set_float_mode(uint32_t mode)
 
 #endif
 
-/* Returns the caller's mode. Setting a mode is slow, so it is done only when it differs. */
+/* Returns the caller's mode. */
 static inline uint32_t gs_enter_default_float_mode(void)
 {
     uint32_t mode = gs_float_mode();
@@ -64,9 +64,10 @@ static inline uint32_t gs_enter_default_float_mode(void)
     return mode;
 }
 
+/* Where the mode holds status flags, writing it back is cheaper than reading whether they changed. */
 static inline void gs_restore_float_mode(uint32_t mode)
 {
-    if (gs_float_mode() != mode)
+    if (GS_FLOAT_STATUS_FLAGS != 0 || mode != GS_DEFAULT_FLOAT_MODE)
         gs_set_float_mode(mode);
 }
 

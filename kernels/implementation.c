@@ -5,7 +5,7 @@
 
 const gs_implementation *const gs_implementations[] = {
 #ifdef __x86_64__
-    &gs_avx2,
+    &gs_avx512, &gs_avx2,
 #endif
     &gs_portable, NULL};
 
@@ -16,7 +16,7 @@ const gs_implementation *gs_fastest_implementation(void)
     if (fastest)
         return fastest;
     const gs_implementation *const *candidate = gs_implementations;
-    while (!(*candidate)->supported())
+    while (*candidate != &gs_portable && !(*candidate)->supported())
         candidate++;
     atomic_store_explicit(&chosen, *candidate, memory_order_relaxed);
     return *candidate;

@@ -40,7 +40,7 @@ typedef struct {
     bool (*multiply)(char *data, gs_dtype dtype, size_t count, float factor);
 } gs_implementation;
 
-extern const gs_implementation gs_portable, gs_avx2;
+extern const gs_implementation gs_portable, gs_avx2, gs_avx512;
 
 /* All that were built, fastest first, then NULL. */
 extern const gs_implementation *const gs_implementations[];
