@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NEWEST_MAJOR = 13, OLDEST_MAJOR = 12 };
+enum { OLDEST_MAJOR = 12 };
 
 /* The runtime's launches pass through these too. */
 static const CUpti_CallbackId LAUNCH_CALLS[] = {
@@ -42,26 +42,27 @@ static void CUPTIAPI on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Ca
         gs_log_launch(name);
 }
 
-static void *open_in(const char *root, const char *folder, int newest, int flags)
+static void *open_version(const char *root, const char *folder, int major, int flags)
 {
-    void *library = NULL;
-    for (int major = newest; !library && major >= OLDEST_MAJOR; major--) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s%slibcupti.so.%d", root, folder, major);
-        library = dlopen(path, RTLD_NOW | RTLD_LOCAL | flags);
-    }
-    return library;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%slibcupti.so.%d", root, folder, major);
+    return dlopen(path, RTLD_NOW | RTLD_LOCAL | flags);
 }
 
-/* The copy that the process has already, if any. Otherwise none that is newer than the driver, which could not run. */
+/* The copy that the process has already, if any; otherwise the newest that the driver can run. */
 static void *open_library(int driver_major)
 {
     const char *toolkit = getenv("CUDA_HOME");
     toolkit = toolkit && *toolkit ? toolkit : "/usr/local/cuda";
-    void *library = open_in("", "", driver_major > NEWEST_MAJOR ? driver_major : NEWEST_MAJOR, RTLD_NOLOAD);
-    library = library ? library : open_in("", "", driver_major, 0);
-    library = library ? library : open_in(toolkit, "/extras/CUPTI/lib64/", driver_major, 0);
-    return library ? library : open_in(toolkit, "/lib64/", driver_major, 0);
+    void *library = NULL;
+    for (int major = driver_major; !library && major >= OLDEST_MAJOR; major--)
+        library = open_version("", "", major, RTLD_NOLOAD);
+    for (int major = driver_major; !library && major >= OLDEST_MAJOR; major--) {
+        library = open_version("", "", major, 0);
+        library = library ? library : open_version(toolkit, "/extras/CUPTI/lib64/", major, 0);
+        library = library ? library : open_version(toolkit, "/lib64/", major, 0);
+    }
+    return library;
 }
 
 static const char *describe(CUptiResult result)
