@@ -1,0 +1,150 @@
+"""The CUDA side without a GPU: the real kernels and host code on the doubles, and what the toolkit made of them."""
+
+import itertools
+import json
+import os
+import re
+import shutil
+
+import pytest
+
+from support import BUILD, ROOT, run
+
+FATBIN_LOG = BUILD / "cuda" / "kernels.log"
+DRIVER, CUPTI = BUILD / "doubles" / "libcuda.so.1", BUILD / "doubles" / "libcupti.so.13"
+PLAIN, SANITIZED = BUILD, BUILD / "sanitized"
+
+needs_toolkit = pytest.mark.skipif(not DRIVER.exists(), reason="the CUDA toolkit was not found")
+needs_cupti = pytest.mark.skipif(not CUPTI.exists(), reason="the CUPTI headers were not found")
+
+
+def on_doubles(folder, program, *arguments, **variables):
+    """Run a program of that build to a good end, and return what it printed."""
+    result = run(folder / program, *arguments, env={"LD_LIBRARY_PATH": str(folder / "doubles"), **variables})
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def survey(**variables):
+    return on_doubles(PLAIN, "tests/cuda_survey", **variables).splitlines()
+
+
+def skip_if_there_is_a_driver():
+    if "backend: none" not in run(BUILD / "tests/cuda_survey").stdout:
+        pytest.skip("this machine has an NVIDIA driver")
+
+
+@needs_toolkit
+@pytest.mark.parametrize(
+    ("folder", "backwards", "too_slow"),
+    [(PLAIN, "0", "gigabytes*"), (SANITIZED, "0", "*beyond*"), (SANITIZED, "1", "*beyond*")],
+    ids=["plain", "sanitized-forwards", "sanitized-backwards"],
+)
+def test_kernel_suite(folder, backwards, too_slow):
+    output = on_doubles(folder, "tests/cuda_suite", too_slow, CUDA_DOUBLE_REVERSED=backwards)
+    assert "Device: Test double 0" in output
+    assert output.count("[  PASSED  ]") == 2
+
+
+@needs_toolkit
+@pytest.mark.parametrize("program", ["backend", "faults", pytest.param("cupti", marks=needs_cupti)])
+def test_host_code_under_sanitizers(program):
+    assert "[  PASSED  ]" in on_doubles(SANITIZED, f"tests/cuda_{program}")
+
+
+@needs_toolkit
+def test_no_kernel_spills_registers_on_any_architecture():
+    pattern = r"function '(\w+)' for 'sm_(\d+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill"
+    compiled = re.findall(pattern, FATBIN_LOG.read_text(), re.DOTALL)
+    toolkit = int(survey()[-1].removeprefix("toolkit: "))
+    wanted = ["75", "80", "90", *(["100"] if toolkit >= 12080 else [])]
+    assert {entry[:2] for entry in compiled} >= set(itertools.product(["gstrace_stats", "gstrace_multiply"], wanted))
+    assert [entry for entry in compiled if entry[2:] != ("0", "0", "0")] == []
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_device_code_loads_16_bytes_and_keeps_subnormals(tmp_path):
+    ptx = tmp_path / "kernels.ptx"
+    result = run("nvcc", f"-I{ROOT}", "-std=c++17", "-arch=sm_75", "-ptx", "-o", ptx, ROOT / "kernels/cuda/kernels.cu")
+    assert result.returncode == 0, result.stderr
+    kernels = ptx.read_text().split(".entry ")[1:]
+    assert len(kernels) == 2
+    for code in kernels:
+        assert len(re.findall(r"ld\.global(\.nc)?\.v4\.[ubf]32", code)) >= 15  # three types, five loads each
+        assert ".ftz" not in code
+        assert not re.search(r"\b(atom|red)\S*\.f(32|64)", code)
+
+
+@needs_toolkit
+def test_survey_tries_each_device():
+    assert survey()[2:4] == ["Test double 0 (8.0): fine", "Test double 1 (9.0): fine"]
+    broken = survey(CUDA_DOUBLE_BROKEN="gstrace_stats")
+    assert broken[3] == "Test double 1 (9.0): The CUDA kernels failed their self-test on device 1."
+
+
+@needs_toolkit
+def test_driver_older_than_the_toolkit_is_named():
+    assert "the driver runs CUDA 11: update the driver" in survey(CUDA_DOUBLE_VERSION="11080")[2]
+
+
+@needs_toolkit
+def test_library_that_is_no_driver_is_named(tmp_path):
+    assert run(os.environ.get("CC", "cc"), "-shared", "-xc", os.devnull, "-o", tmp_path / DRIVER.name).returncode == 0
+    lines = survey(LD_LIBRARY_PATH=str(tmp_path))
+    assert lines[0] == "backend: none"
+    assert "The NVIDIA driver lacks cu" in lines[1]
+
+
+@needs_cupti
+def test_every_failing_call_of_the_survey_and_of_cupti_is_reported(tmp_path):
+    report = tmp_path / "report.json"
+    healthy = survey(CUDA_DOUBLE_REPORT=str(report))
+    assert healthy[4:7] == ["cupti: fine", f"cupti library: {CUPTI}", "latest problem: fine"]
+    unnoticed = [
+        call
+        for call in range(1, json.loads(report.read_text())["calls"] + 1)
+        if survey(CUDA_DOUBLE_FAIL_AT=str(call)) == healthy
+    ]
+    assert unnoticed == []
+
+
+@needs_cupti
+def test_taken_subscriber_slot_is_a_note():
+    assert "torch.profiler or Nsight" in survey(CUDA_DOUBLE_CUPTI_TAKEN="1")[4]
+
+
+@needs_cupti
+def test_cupti_is_found_under_cuda_home_or_missed_with_a_note(tmp_path):
+    shutil.copy(DRIVER, tmp_path)
+    # With these driver versions, no copy that is really installed comes first.
+    where = {"LD_LIBRARY_PATH": str(tmp_path), "CUDA_HOME": str(tmp_path), "CUDA_DOUBLE_VERSION": "11080"}
+    assert "CUPTI was not found" in survey(**where)[4]
+    library = tmp_path / "extras/CUPTI/lib64/libcupti.so.99"
+    library.parent.mkdir(parents=True)
+    shutil.copy(CUPTI, library)
+    assert survey(**{**where, "CUDA_DOUBLE_VERSION": "99000"})[5] == f"cupti library: {library}"
+
+
+@needs_toolkit
+def test_benchmark_runs_on_the_double():
+    assert on_doubles(PLAIN, "bench/kernels_cuda", "1").count("of a copy's") == 6
+
+
+@needs_toolkit
+@pytest.mark.parametrize("program", ["tests/cuda_suite", "bench/kernels_cuda"])
+def test_hardware_programs_say_when_they_did_not_run(program):
+    skip_if_there_is_a_driver()
+    result = run(BUILD / program)
+    assert result.returncode == 0
+    assert result.stdout.startswith("Did not run: there is no GPU. No NVIDIA driver was found")
+
+
+def test_build_without_nvcc_says_so(tmp_path):
+    program = tmp_path / "tests/cuda_survey"
+    built = run("make", "-C", ROOT, "NVCC=", f"BUILD={tmp_path}", "CFLAGS=", program, "test-gpu-kernels")
+    assert built.returncode == 0, built.stderr
+    assert "Did not run: there is no nvcc" in built.stdout
+    lines = run(program).stdout.splitlines()
+    assert lines[0] == "backend: none"
+    assert "CUDA support was not built" in lines[1]
+    assert "CUPTI support was not built" in lines[2]
