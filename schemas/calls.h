@@ -45,7 +45,7 @@ enum {
     GS_IN_FP16 = 1 << 10,       /* forward: computed in fp16; unscale, step: a parameter with a gradient is fp16 */
     GS_IN_BF16 = 1 << 11,       /* forward */
     GS_SAME_BATCH = 1 << 12,    /* forward: on the very input of the one before; backward: on a retained graph */
-    GS_MEAN = 1 << 13,          /* backward: every term of the loss is a mean */
+    GS_MEAN = 1 << 13,          /* backward: the largest term of the loss is a mean */
     GS_TWICE = 1 << 14,         /* backward: the loss carries a scale twice */
     GS_MIXED = 1 << 15,         /* backward: a term of the loss lacks the scale that the others carry */
     GS_BY_VALUE = 1 << 16,      /* clip */
@@ -58,8 +58,7 @@ enum {
     GS_DROPPED = 1 << 23,       /* origin: the script did not use that batch */
     GS_AFTER_STEP = 1 << 24,    /* state: found right after an update */
     GS_ON_NONFINITE = 1 << 25,  /* with GS_FAILED: the call was set to raise on inf or NaN, and did */
-    GS_DIVIDED = 1 << 26,       /* backward: a constant on the way to the loss is below 1 */
-    GS_FROZEN = 1 << 27         /* step: no parameter asks for a gradient */
+    GS_FROZEN = 1 << 26         /* step: no parameter asks for a gradient */
 };
 
 typedef enum {

@@ -321,12 +321,12 @@ gs_birth gs_forward_blame(double loss, const gs_value *value, gs_ticket target)
         return found.birth;
     const gs_stats *targets = gs_result(target);
     bool bad_targets = targets && !gs_stats_finite(targets);
-    found = top.last_bad;
+    found = scope_at(0)->last_bad;
     if ((bad_targets || !pass.bad_root_no_grad) && explains(&found, seen.kinds))
         return found.birth;
     if (bad_targets)
         seen.ticket = target;
-    found = born_in(&top, &seen, 0);
+    found = born_in(scope_at(0), &seen, 0);
     found.birth.input_peak = NAN;
     if (bad_targets)
         found.birth.origin.phase = GS_PHASE_INPUT;

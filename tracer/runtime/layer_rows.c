@@ -112,6 +112,7 @@ static void send_rows(int64_t seq, const layer_row *rows, size_t count)
         size_t end = count - first < ROWS_PER_FRAME ? count : first + ROWS_PER_FRAME;
         frame.count = 0;
         for (const layer_row *row = rows + first; row < rows + end; row++) {
+            gs_name_send_tensor(row->tensor);
             gs_row_begin(&frame, 7);
             gs_row_integer(&frame, seq);
             gs_row_integer(&frame, row->tensor);

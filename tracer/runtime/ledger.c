@@ -10,6 +10,7 @@
 #include "tracer/runtime/session.h"
 #include "tracer/runtime/snapshot.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -188,6 +189,7 @@ static bool book_edit(account *of, const gs_entry *entry)
     if (entry->reason == GS_MEASURE_LEFTOVERS && change != GS_ZEROED)
         return true;
     gs_plan.check_edits |= entry->reason == GS_MEASURE_CHECK && change != GS_UNCHANGED;
+    gs_plan.rough_edits += (call.flags & GS_ROUGH_SITE) && change != GS_UNCHANGED && gs_plan.rough_edits < INT_MAX;
     if (change == GS_ZEROED || change == GS_PARTLY_ZEROED) {
         uint32_t flags = (call.flags & GS_ROUGH_SITE) | GS_BY_HAND | (change == GS_ZEROED ? 0 : GS_PARTIAL);
         gs_entry closing = {.collective = -1, .elapsed_ms = -1};

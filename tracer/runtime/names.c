@@ -33,19 +33,26 @@ static GS_ARRAY(gs_tensor_info) tensor_infos;
 static GS_ARRAY(size_t) op_offsets; /* into ops.keys */
 static gs_bytes columns;            /* of the row being defined, after its id */
 
-/* The id of the row whose first `key_size` bytes of columns are these. A new row is sent. */
-static int define(name_table *table, int column_count, size_t key_size)
+static void send_definition(gs_frame_type frame, int id, int column_count, const unsigned char *encoded, size_t size)
 {
     static gs_bytes row;
+    row.count = 0;
+    gs_row_begin(&row, 1 + column_count);
+    gs_row_integer(&row, id);
+    gs_bytes_add(&row, encoded, size);
+    gs_channel_define(frame, &row);
+}
+
+/* The id of the row whose first `key_size` bytes of columns are these. A new row is sent, unless it has no count. */
+static int define(name_table *table, int column_count, size_t key_size)
+{
     if (gs_out_of_memory)
         return 0;
     int id = gs_intern_find(&table->ids, columns.items, key_size);
-    if (id == 0 && table->ids.last_id < table->most && (id = gs_intern_add(&table->ids, columns.items, key_size))) {
-        row.count = 0;
-        gs_row_begin(&row, 1 + column_count);
-        gs_row_integer(&row, id);
-        gs_bytes_add(&row, columns.items, columns.count);
-        gs_channel_define(table->frame, &row);
+    if (id == 0 && table->ids.last_id < table->most) {
+        id = gs_intern_add(&table->ids, columns.items, key_size);
+        if (id && column_count)
+            send_definition(table->frame, id, column_count, columns.items, columns.count);
     }
     columns.count = 0;
     if (id == 0 && table->what)
@@ -116,16 +123,28 @@ int gs_name_tensor(int module, const char *name, gs_role role, gs_dtype dtype)
     gs_row_text(&columns, name);
     gs_row_text(&columns, roles[role]);
     gs_row_text(&columns, dtypes[dtype]);
-    int id = define(&tensors, 4, columns.count);
-    gs_tensor_info *info = id ? GS_AT(tensor_infos, id) : NULL;
+    size_t offset = tensors.ids.keys.count, size = columns.count;
+    int id = define(&tensors, 0, size);
+    if (tensors.ids.keys.count == offset)
+        return id;
+    gs_tensor_info *info = GS_AT(tensor_infos, id);
     if (info)
-        *info = (gs_tensor_info){module, role, dtype, info->tied};
+        *info = (gs_tensor_info){.module = module, .role = role, .dtype = dtype, .unsent = {offset, size}};
     return info ? id : 0;
+}
+
+void gs_name_send_tensor(int id)
+{
+    gs_tensor_info *info = gs_tensor_named(id);
+    if (info->unsent.size > 0)
+        send_definition(GS_FRAME_TENSORS, id, 4, tensors.ids.keys.items + info->unsent.offset, info->unsent.size);
+    info->unsent.size = 0;
 }
 
 int gs_name_origin(const gs_origin *origin, gs_ticket seen_at)
 {
     static const char *const phases[] = {"", "input", "forward", "backward", "state"};
+    gs_name_send_tensor(origin->tensor);
     gs_row_text(&columns, phases[origin->phase]);
     gs_row_optional(&columns, origin->module, 0);
     gs_row_optional(&columns, origin->tensor, 0);

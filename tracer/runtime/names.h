@@ -31,6 +31,9 @@ typedef struct {
     gs_role role;
     gs_dtype dtype;
     bool tied; /* a parameter of several modules */
+    struct {
+        size_t offset, size;
+    } unsent; /* its definition, until a row refers to it */
 } gs_tensor_info;
 
 typedef struct {
@@ -50,6 +53,9 @@ int gs_name_op(const char *name);
 int gs_name_site(const char *file, int line, const char *source);
 int gs_name_module(const char *model, const char *name, const char *type);
 int gs_name_tensor(int module, const char *name, gs_role role, gs_dtype dtype);
+
+/* Most tensors never appear in a row, so their definitions wait for this. */
+void gs_name_send_tensor(int id);
 
 /* `seen_at` is the first bad probe, from which the CUDA kernels before it are named. */
 int gs_name_origin(const gs_origin *origin, gs_ticket seen_at);

@@ -15,6 +15,7 @@ typedef struct {
     bool check_edits;   /* an audit found an edit that nothing announced */
     bool hash_weights;  /* an audit found weights that move between backward passes */
     bool scan_wanted;   /* an incident has not been followed by a look at the state */
+    int rough_edits;    /* edits so far whose line is not known exactly */
     int watched_places; /* modules with `watched` set, and `watch_outside` */
     bool watch_outside; /* the ops outside any module, up to the loss */
     bool watch_backward;
