@@ -152,9 +152,20 @@ static taint taint_of_input(const gs_value *value, const known_value *seen, cons
     return found;
 }
 
+static void begin_pass_if_due(void)
+{
+    if (scopes.count > 0 || !pass.ended)
+        return;
+    top.last_bad.concern = CLEAN;
+    top.input_peak = NAN;
+    pass.bad_root = 0;
+    pass.ended = false;
+}
+
 static void replay_input(const void *payload)
 {
     const gs_value *value = payload;
+    begin_pass_if_due();
     open_scope *scope = scope_at(0), *parent = scope_at(1);
     known_value seen = look_at(value);
     if (!seen.ticket)
@@ -215,6 +226,8 @@ static void replay_output(const void *payload)
         return;
     if (seen.kinds)
         follow_bad_output(value, &seen);
+    if (scope->scope.flags & GS_SCOPE_UNLINKED)
+        scope_at(1)->input_peak = seen.peak; /* the likeliest input of the next */
     scope->has_bad_output |= seen.kinds != 0;
     scope->has_clean_output |= seen.kinds == 0;
     values[seen.ticket % REMEMBERED_VALUES] = seen;
@@ -230,10 +243,7 @@ static void replay_output(const void *payload)
 static void replay_enter(const void *payload)
 {
     const gs_scope *scope = payload;
-    if (scopes.count == 0 && pass.ended) {
-        top.last_bad.concern = CLEAN;
-        pass.ended = false;
-    }
+    begin_pass_if_due();
     if (scopes.count == 0 && !scope->op && scope->module == pass.bad_root)
         pass.bad_root_reran = true;
     open_scope *entered = GS_PUSH(scopes);
@@ -244,6 +254,10 @@ static void replay_enter(const void *payload)
     entered->last_bad.concern = CLEAN;
     entered->last_bad_ticket = 0;
     entered->took_parents_bad = entered->has_clean_output = entered->has_bad_output = false;
+    if (scope->flags & GS_SCOPE_UNLINKED) {
+        entered->input_peak = scope_at(1)->input_peak;
+        entered->last_bad = scope_at(1)->last_bad;
+    }
 }
 
 static void replay_exit(const void *payload)

@@ -9,8 +9,9 @@
 #include "tracer/runtime/names.h"
 
 enum {
-    GS_SCOPE_NO_GRAD = 1 << 0, /* an outermost call that builds no graph: evaluation, or a frozen model */
-    GS_SCOPE_CONSTANT = 1 << 1 /* an op that was given inf or NaN as a number, as masked_fill is */
+    GS_SCOPE_NO_GRAD = 1 << 0,  /* an outermost call that builds no graph: evaluation, or a frozen model */
+    GS_SCOPE_CONSTANT = 1 << 1, /* an op that was given inf or NaN as a number, as masked_fill is */
+    GS_SCOPE_UNLINKED = 1 << 2  /* its inputs are not reported: it may read any value that came before it */
 };
 
 typedef struct {

@@ -14,7 +14,6 @@
 #include <math.h>
 #include <string.h>
 
-static const double CLIP_EPSILON = 1e-6;       /* torch adds it to the norm */
 static const double DIVISION_TOLERANCE = 1.01; /* of a division by hand, for gradients rounded to 16 bits */
 
 typedef struct {
@@ -353,7 +352,7 @@ void gs_ledger_begin_clip(const void *payload)
     if (!entry->tickets[1])
         call->clip.seen = call->flags & GS_BY_VALUE ? of->totals.peak : of->totals.norm;
     else if (!(call->flags & (GS_PARTIAL | GS_FAILED)) && gs_result(entry->tickets[1]) && !of->totals.nonfinite)
-        multiply(of, fmin(1, call->clip.threshold / (call->clip.seen + CLIP_EPSILON)));
+        multiply(of, fmin(1, call->clip.threshold / (call->clip.seen + GS_CLIP_EPSILON)));
     if (!of->consumed && !(call->flags & GS_BY_VALUE))
         of->update.clip_threshold = call->clip.threshold;
 }

@@ -6,6 +6,7 @@
 #include "tracer/runtime/plan.h"
 #include "tracer/runtime/probe.h"
 #include "tracer/runtime/record.h"
+#include "tracer/runtime/scaling.h"
 #include "tracer/runtime/session.h"
 #include "tracer/runtime/state.h"
 
@@ -142,8 +143,15 @@ static bool checking(void)
 
 void gs_loop_before_backward(void)
 {
+    gs_loop_before_backward_into(UINT32_MAX);
+}
+
+void gs_loop_before_backward_into(uint32_t slots)
+{
     elapsed_ms();
     for (int slot = 0; slot < GS_MAX_OPTIMIZERS; slot++) {
+        if (!(slots & (1u << slot)))
+            continue;
         optimizer *each = &optimizers[slot];
         if (each->holds && each->consumed)
             measure(slot, GS_MEASURE_LEFTOVERS, 0, 0);
@@ -155,6 +163,11 @@ void gs_loop_before_backward(void)
             probe_weights(slot);
         }
     }
+}
+
+void gs_loop_keep_loss(gs_ticket loss)
+{
+    GS_LATER(gs_scaling_keep_loss, loss);
 }
 
 void gs_loop_backward(const gs_backward *pass)

@@ -9,6 +9,8 @@
 
 enum { GS_MAX_OPTIMIZERS = 32 }; /* alive at once, so that a set of them is a 32-bit mask of slots */
 
+#define GS_CLIP_EPSILON 1e-6 /* a clip adds it to the norm, as torch's does */
+
 typedef struct {
     /* Calls gs_loop_gradient for each of the optimizer's parameters, in a fixed order. */
     void (*probe_gradients)(int slot);
@@ -51,9 +53,17 @@ typedef struct {
     double multiplier;  /* the largest of those, which may be a scale applied by hand */
     gs_value root;      /* what backward was called on */
     gs_ticket target;   /* the loss's own targets, if it keeps them */
+    bool declared;      /* the call has its scaler, scale and weight already; `root` is the loss before them */
 } gs_backward;
 
 void gs_loop_before_backward(void);
+
+/* The same, where it is known beforehand which optimizers the pass reaches. */
+void gs_loop_before_backward_into(uint32_t slots);
+
+/* Keeps the root of a declared pass until gs_loop_backward, however many probes come between. */
+void gs_loop_keep_loss(gs_ticket loss);
+
 void gs_loop_backward(const gs_backward *pass);
 
 /* While backward is watched, before gs_loop_backward: the op whose inf or NaN reached a parameter. */

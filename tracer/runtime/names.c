@@ -149,7 +149,7 @@ int gs_name_origin(const gs_origin *origin, gs_ticket seen_at)
     gs_row_optional(&columns, origin->module, 0);
     gs_row_optional(&columns, origin->tensor, 0);
     gs_row_text(&columns, origin->op ? (const char *)ops.keys.items + op_offsets.items[origin->op] : NULL);
-    gs_row_optional(&columns, origin->site, 0);
+    gs_row_optional(&columns, origin->site ? origin->site : gs_tensor_named(origin->tensor)->site, 0);
     gs_row_optional(&columns, origin->cure == GS_CURE_UNTESTED ? -1 : origin->cure == GS_CURABLE, -1);
     gs_row_optional(&columns, origin->replaces, 0);
     size_t key_size = columns.count;

@@ -34,6 +34,7 @@ typedef struct {
     struct {
         size_t offset, size;
     } unsent; /* its definition, until a row refers to it */
+    int site; /* where a C trainer marks it, which stands for an origin that has no site of its own */
 } gs_tensor_info;
 
 typedef struct {

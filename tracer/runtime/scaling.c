@@ -18,7 +18,13 @@ typedef struct {
     double scale, loss;
 } scaling;
 
+typedef struct {
+    gs_ticket ticket;
+    double value;
+} kept_loss;
+
 static scaling scalings[REMEMBERED_SCALINGS];
+static kept_loss kept_losses[REMEMBERED_SCALINGS];
 static int hand_scaled_site; /* where a scale made by hand is still one after it has backed off */
 
 void gs_scaling_add(uint64_t serial, int scaler, double scale, double loss)
@@ -44,8 +50,32 @@ static bool is_hand_scale(const gs_backward *pass, double scale)
     return pass->multiplier >= LEAST_HAND_SCALE || (hand_scaled_site && hand_scaled_site == pass->call.site);
 }
 
+void gs_scaling_keep_loss(const void *payload)
+{
+    gs_ticket ticket = *(const gs_ticket *)payload;
+    const gs_stats *loss = gs_result(ticket);
+    if (!loss)
+        return;
+    kept_losses[ticket % REMEMBERED_SCALINGS] = (kept_loss){ticket, loss->first};
+    if (!gs_stats_finite(loss))
+        gs_probe_keep_kernels(ticket);
+}
+
+static gs_call with_kept_loss(const gs_backward *pass)
+{
+    gs_call call = pass->call;
+    const kept_loss *kept = &kept_losses[pass->root.ticket % REMEMBERED_SCALINGS];
+    if (pass->root.ticket && kept->ticket == pass->root.ticket) {
+        call.backward.loss = kept->value * call.backward.weight;
+        call.flags |= isfinite(kept->value) ? 0 : GS_NONFINITE;
+    }
+    return call;
+}
+
 gs_call gs_scaling_resolve(const gs_backward *pass)
 {
+    if (pass->declared)
+        return with_kept_loss(pass);
     gs_call call = pass->call;
     double scale = pass->scalings < 0 ? NAN : 1, weight = pass->weight;
     for (int i = 0; i < pass->scalings && i < 2; i++) {

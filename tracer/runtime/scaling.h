@@ -6,6 +6,9 @@
 
 void gs_scaling_add(uint64_t serial, int scaler, double scale, double loss);
 
+/* Work for gs_later. Payload: gs_ticket. */
+void gs_scaling_keep_loss(const void *payload);
+
 /* The pass's call with its scaler, scale, weight and loss filled in. GS_NONFINITE is set if the loss was bad before
  * it was scaled. */
 gs_call gs_scaling_resolve(const gs_backward *pass);
