@@ -19,7 +19,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 .PHONY: all clean
 
 include $(wildcard kernels/build.mk schemas/build.mk tracer/cuda/build.mk tracer/runtime/build.mk \
-	tracer/pytorch/build.mk tracer/cli/build.mk analyzer/build.mk samples/build.mk tests/build.mk)
+	tracer/api/build.mk tracer/pytorch/build.mk tracer/cli/build.mk analyzer/build.mk samples/build.mk tests/build.mk)
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
