@@ -175,7 +175,7 @@ bool gstrace_add_parameter_at(const char *file, int line, gstrace_optimizer *opt
                               const char *name, const gstrace_tensor *weight, const gstrace_tensor *gradient)
 {
     owner of = {{file, line}, optimizer, layer, name};
-    gs_span weight_span, gradient_span;
+    gs_span weight_span = {0}, gradient_span = {0};
     if (!accept(&of, weight, &weight_span) || !accept(&of, gradient, &gradient_span))
         return false;
     if (ties_to_earlier(optimizer, &gradient_span))
