@@ -105,6 +105,18 @@ def test_a_new_column_needs_no_change_in_the_collector(trace):
     assert rows(trace, "SELECT text, language FROM texts") == [("new", "en"), ("old", None)]
 
 
+def test_every_step_of_a_sender_that_outruns_sqlite_is_stored_or_counted(trace):
+    source = """
+        link = train(0)
+        template = frame(RECORDS, step(0) + [None] * 13 + [bytes(100)])
+        before, after = template[:7], template[15:]
+        link.sendall(b"".join(before + struct.pack("<q", seq) + after for seq in range(1, 300_001)))
+    """
+    record_job(trace, source, options=["--quiet", "--journal", "wal"])
+    [(dropped,)] = rows(trace, "SELECT dropped_records FROM processes")
+    assert count(trace, "records") + dropped == 300_000
+
+
 def test_many_ranks(collect, trace):
     collect("links = [train(5, rank=rank, world=300) for rank in range(300)]")
     assert rows(trace, "SELECT max(run), count(DISTINCT rank), count(*) FROM steps") == [(1, 300, 1500)]

@@ -115,14 +115,23 @@ def test_a_run_that_was_locked_out_from_the_start_goes_to_a_new_file(start, trac
     assert (count(trace, "launches"), count(spare, "steps")) == (1, 7)
 
 
-def test_an_interrupt_ends_the_last_wait_for_a_lock_and_keeps_the_status(start, trace):
-    process = start(*job("input(); train(7); print(os.environ['GSTRACE_SOCKET']); sys.exit(3)"))
+@pytest.mark.parametrize(("journal", "lock"), [("wal", "BEGIN IMMEDIATE"), ("rollback", "BEGIN; SELECT * FROM runs")])
+def test_an_interrupt_ends_the_last_wait_for_a_lock_and_keeps_the_status(start, trace, journal, lock):
+    source = """
+        input()
+        link = train(0)
+        for n in range(200):  # more than SQLite's cache holds
+            link.sendall(frame(RECORDS, step(n) + [None] * 4 + [bytes(50_000)]))
+        print(os.environ["GSTRACE_SOCKET"])
+        sys.exit(3)
+    """
+    process = start(*job(source), options=["--journal", journal])
     wait_until(lambda: count(trace, "launches"))
     with closing(sqlite3.connect(trace, isolation_level=None)) as holder:
-        holder.execute("BEGIN IMMEDIATE")
+        holder.executescript(lock)
         proceed(process)
         interrupt_after_the_job(process)
-    assert "incomplete (database is locked): the last 7 steps" in finish(process, 3)[1]
+    assert "incomplete (database is locked): the last 200 steps" in finish(process, 3)[1]
 
 
 def peak_memory_mb(pid):

@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     backlog_init(&queue, SMALL_BOUND_BYTES);
     receive(&queue, (wire_cursor){data, data + size});
     batch parcels = backlog_take(&queue);
-    if (parcels.bytes == 0)
+    if (batch_bytes(&parcels) == 0)
         return 0;
 
     trace_file file = {0};

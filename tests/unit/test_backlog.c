@@ -36,7 +36,7 @@ static void expect_left(const char *expected)
         for (const parcel *item = left.lanes[lane].first; item; item = item->next)
             *end++ = (char)item->rows[0];
     assert_string_equal(marks, expected);
-    assert_int_equal(left.bytes, (end - marks) * PARCEL_BYTES);
+    assert_int_equal(batch_bytes(&left), (end - marks) * PARCEL_BYTES);
     batch_free(&left);
 }
 

@@ -55,6 +55,14 @@ bool sender_count_shed(sender *from, gs_frame_type type, size_t rows)
     return true;
 }
 
+size_t batch_bytes(const batch *parcels)
+{
+    size_t bytes = 0;
+    for (lane_id lane = 0; lane < LANE_COUNT; lane++)
+        bytes += parcels->lanes[lane].bytes;
+    return bytes;
+}
+
 static parcel *pop(batch *parcels, lane_id lane)
 {
     parcel *item = parcels->lanes[lane].first;
@@ -63,11 +71,11 @@ static parcel *pop(batch *parcels, lane_id lane)
     parcels->lanes[lane].first = item->next;
     if (!item->next)
         parcels->lanes[lane].last = NULL;
-    parcels->bytes -= footprint(item);
+    parcels->lanes[lane].bytes -= footprint(item);
     return item;
 }
 
-static void append(batch *parcels, lane_id lane, parcel *first, parcel *last)
+static void append(batch *parcels, lane_id lane, parcel *first, parcel *last, size_t bytes)
 {
     if (!first)
         return;
@@ -76,12 +84,13 @@ static void append(batch *parcels, lane_id lane, parcel *first, parcel *last)
     else
         parcels->lanes[lane].first = first;
     parcels->lanes[lane].last = last;
+    parcels->lanes[lane].bytes += bytes;
 }
 
 static int64_t shed_down_to(batch *parcels, lane_id lane, size_t bytes)
 {
     int64_t rows = 0;
-    for (parcel *item; parcels->bytes > bytes && (item = pop(parcels, lane)); free(item)) {
+    for (parcel *item; batch_bytes(parcels) > bytes && (item = pop(parcels, lane)); free(item)) {
         sender_count_shed(item->from, item->type, item->row_count);
         rows += item->row_count;
     }
@@ -119,20 +128,24 @@ void backlog_init(backlog *queue, size_t bound)
 void backlog_add(backlog *queue, parcel *item)
 {
     pthread_mutex_lock(&queue->lock);
-    append(&queue->waiting, lane_of(item->type), item, item);
-    queue->waiting.bytes += footprint(item);
+    append(&queue->waiting, lane_of(item->type), item, item, footprint(item));
     keep_to_bound(queue);
-    if (queue->waiting.bytes >= WORTH_A_COMMIT_BYTES)
+    if (batch_bytes(&queue->waiting) >= WORTH_A_COMMIT_BYTES)
         pthread_cond_signal(&queue->urgent);
     pthread_mutex_unlock(&queue->lock);
 }
 
-bool backlog_is_full(backlog *queue)
+size_t backlog_lane_bytes(backlog *queue, lane_id lane)
 {
     pthread_mutex_lock(&queue->lock);
-    bool full = queue->waiting.bytes > queue->bound;
+    size_t bytes = queue->waiting.lanes[lane].bytes;
     pthread_mutex_unlock(&queue->lock);
-    return full;
+    return bytes;
+}
+
+bool backlog_is_full(backlog *queue)
+{
+    return backlog_lane_bytes(queue, LANE_ESSENTIAL) > queue->bound;
 }
 
 void backlog_close(backlog *queue)
@@ -148,7 +161,7 @@ bool backlog_wait(backlog *queue, int milliseconds)
     int64_t until_ms = monotonic_ms() + milliseconds;
     struct timespec until = {.tv_sec = until_ms / 1000, .tv_nsec = until_ms % 1000 * 1000000};
     pthread_mutex_lock(&queue->lock);
-    while (!queue->closed && queue->waiting.bytes < WORTH_A_COMMIT_BYTES)
+    while (!queue->closed && batch_bytes(&queue->waiting) < WORTH_A_COMMIT_BYTES)
         if (pthread_cond_timedwait(&queue->urgent, &queue->lock, &until) != 0)
             break;
     bool closed = queue->closed;
@@ -169,8 +182,8 @@ void backlog_return(backlog *queue, batch *failed)
 {
     pthread_mutex_lock(&queue->lock);
     for (lane_id lane = 0; lane < LANE_COUNT; lane++)
-        append(failed, lane, queue->waiting.lanes[lane].first, queue->waiting.lanes[lane].last);
-    failed->bytes += queue->waiting.bytes;
+        append(failed, lane, queue->waiting.lanes[lane].first, queue->waiting.lanes[lane].last,
+               queue->waiting.lanes[lane].bytes);
     queue->waiting = *failed;
     *failed = (batch){0};
     keep_to_bound(queue);

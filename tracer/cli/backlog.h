@@ -44,8 +44,8 @@ typedef enum { LANE_ESSENTIAL, LANE_RECORDS, LANE_LAYER_ROWS, LANE_COUNT } lane_
 typedef struct {
     struct {
         parcel *first, *last;
+        size_t bytes;
     } lanes[LANE_COUNT];
-    size_t bytes;
 } batch;
 
 typedef struct {
@@ -69,6 +69,9 @@ void backlog_add(backlog *queue, parcel *item);
 /* True while what cannot be shed is over the bound by itself. */
 bool backlog_is_full(backlog *queue);
 
+/* Bytes waiting in one lane. */
+size_t backlog_lane_bytes(backlog *queue, lane_id lane);
+
 /* Nothing more will be added. */
 void backlog_close(backlog *queue);
 
@@ -79,6 +82,8 @@ batch backlog_take(backlog *queue);
 
 /* Puts a batch that could not be committed back in front. */
 void backlog_return(backlog *queue, batch *failed);
+
+size_t batch_bytes(const batch *parcels);
 
 /* Sheds a whole lane, and returns its count of rows. */
 int64_t batch_shed(batch *parcels, lane_id lane);

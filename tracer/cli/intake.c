@@ -19,6 +19,11 @@ enum {
     PAUSE_MS = 50     /* before trying again for memory or descriptors */
 };
 
+enum {
+    OUTRUN_BYTES = 2 << 20, /* some 10,000 steps that came within one batch, which no real model does */
+    GATHER_US = 200         /* between rounds: a fast sender then wakes us less, and cannot fill its socket */
+};
+
 enum { SLOT_FINISH, SLOT_LISTENER, FIRST_CONNECTION, SLOT_COUNT = FIRST_CONNECTION + MOST_CONNECTIONS };
 
 static const char out_of_memory[] = "the collector ran out of memory";
@@ -33,6 +38,7 @@ typedef struct {
 struct intake {
     pthread_t thread;
     backlog *queue;
+    const writer *consumer;
     pid_t owner;
     bool owner_came;
     atomic_bool deserted;
@@ -171,9 +177,18 @@ static bool serve(intake *self, int timeout_ms)
     return self->slots[SLOT_FINISH].revents != 0;
 }
 
+/* A loop that does nothing but step is faster than SQLite. Its steps need not be shed while rows are going in. */
+static bool writer_is_outrun(intake *self)
+{
+    return backlog_lane_bytes(self->queue, LANE_RECORDS) > OUTRUN_BYTES && writer_is_at_work(self->consumer);
+}
+
 /* Only definitions can fill the backlog. They may not be lost, so the senders keep them until there is room. */
 static void wait_for_room(intake *self)
 {
+    do
+        usleep(GATHER_US);
+    while (writer_is_outrun(self));
     while (backlog_is_full(self->queue) && poll(&self->slots[SLOT_FINISH], 1, PAUSE_MS) <= 0)
         continue;
 }
@@ -204,12 +219,13 @@ static void *work(void *argument)
     return NULL;
 }
 
-intake *intake_start(int listener, backlog *queue, pid_t owner)
+intake *intake_start(int listener, backlog *queue, const writer *consumer, pid_t owner)
 {
     intake *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
     self->queue = queue;
+    self->consumer = consumer;
     self->owner = owner;
     self->listener = listener;
     self->finish_event = eventfd(0, EFD_CLOEXEC);

@@ -3,14 +3,15 @@
 #ifndef GS_INTAKE_H
 #define GS_INTAKE_H
 
-#include "tracer/cli/backlog.h"
+#include "tracer/cli/writer.h"
 
 #include <sys/types.h>
 
 typedef struct intake intake;
 
-/* `owner` is the process that intake_is_deserted asks about, or 0. Returns NULL with errno set if it fails. */
-intake *intake_start(int listener, backlog *queue, pid_t owner);
+/* `owner` is the process that intake_is_deserted asks about.
+ * Returns NULL with errno set if it fails. */
+intake *intake_start(int listener, backlog *queue, const writer *consumer, pid_t owner);
 
 /* True when the owner has connected and no connection is left. */
 bool intake_is_deserted(intake *self);

@@ -57,21 +57,28 @@ static void allow_many_connections(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static void give_up(recording *self, int error)
+{
+    say("cannot start a thread (%s), so the job runs without being recorded", strerror(error));
+    recording_cancel(self);
+}
+
 void recording_start(recording *self, pid_t job)
 {
     allow_many_connections();
     (void)host_name();
     alerts_init(&self->alerts, self->settings, job);
     backlog_init(&self->backlog, BACKLOG_BYTES);
-    intake *receiver = intake_start(self->channel.listener, &self->backlog, job);
-    if (receiver && writer_start(&self->writer, &self->file, &self->backlog, self->settings->command[0])) {
-        self->intake = receiver;
+    if (!writer_start(&self->writer, &self->file, &self->backlog, self->settings->command[0])) {
+        give_up(self, errno);
         return;
     }
-    say("cannot start a thread (%s), so the job runs without being recorded", strerror(errno));
-    if (receiver)
-        intake_finish(receiver);
-    recording_cancel(self);
+    self->intake = intake_start(self->channel.listener, &self->backlog, &self->writer, job);
+    if (self->intake)
+        return;
+    int error = errno;
+    writer_finish(&self->writer, &(launch_ending){.time = unix_seconds(), .exit_code = -1, .note = strerror(error)});
+    give_up(self, error);
 }
 
 void recording_wait(recording *self)

@@ -1,5 +1,7 @@
 #include "tracer/cli/sql.h"
 
+#include "tracer/cli/system.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -74,6 +76,8 @@ bool sql_next(sql_runner *self, sqlite3_stmt *statement)
     int status = sqlite3_reset(statement);
     if (self->status == SQLITE_OK)
         self->status = status;
+    if (self->status == SQLITE_OK)
+        atomic_store_explicit(&self->last_success_ms, monotonic_ms(), memory_order_relaxed);
     return false;
 }
 

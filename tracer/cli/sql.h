@@ -6,12 +6,14 @@
 #include "tracer/cli/frame.h"
 
 #include <sqlite3.h>
+#include <stdatomic.h>
 
 enum { SQL_MOST_STATEMENTS = 32 };
 
 typedef struct {
     sqlite3 *db;
     int status;
+    atomic_int_fast64_t last_success_ms; /* on the clock of monotonic_ms; any thread may read it */
     struct {
         const char *text;
         sqlite3_stmt *statement;

@@ -193,7 +193,7 @@ void store_discard(store *self, batch *parcels)
 
 bool store_has_news(const store *self, const batch *parcels)
 {
-    return !self->launch || parcels->bytes > 0;
+    return !self->launch || batch_bytes(parcels) > 0;
 }
 
 int store_commit(store *self, batch *parcels, const launch_ending *ending)
@@ -204,7 +204,8 @@ int store_commit(store *self, batch *parcels, const launch_ending *ending)
         from->draft = from->committed;
 
     self->sql.status = trace_file_make_ready(self->file);
-    sql_run(&self->sql, "BEGIN IMMEDIATE", NULL, 0);
+    /* With a rollback journal a lesser lock would meet a reader only after all the work, at each page that spills. */
+    sql_run(&self->sql, "BEGIN EXCLUSIVE", NULL, 0);
     tables_prepare(&self->tables, &self->sql);
     if (!self->launch)
         self->launch = add_launch(self);

@@ -11,6 +11,8 @@ enum {
     COMPLAIN_AFTER_MS = 5000,  /* shorter waits for a lock are routine */
     LAST_LOCK_WAIT_MS = 15000, /* a query or another writer ends in this time; a forgotten transaction never does */
     DIVERT_AFTER_MS = 5000,    /* many tasks that end together get their turn in this time */
+    STUCK_AFTER_MS = 20,       /* no statement takes this long unless it waits for something */
+    FAULT_RETRY_MS = 1000,     /* an attempt on a full disk costs real work */
     LOCK_RETRY_MS = 20
 };
 
@@ -39,7 +41,7 @@ static void commit_waiting(writer *self)
     }
     backlog_return(self->queue, &parcels);
     complain(self, status);
-    sleep_ms(status == SQLITE_BUSY ? LOCK_RETRY_MS : COMMIT_EVERY_MS);
+    sleep_ms(status == SQLITE_BUSY ? LOCK_RETRY_MS : FAULT_RETRY_MS);
 }
 
 static void *work(void *argument)
@@ -57,6 +59,11 @@ bool writer_start(writer *self, trace_file *file, backlog *queue, const char *pr
     store_init(&self->store, file, program);
     errno = pthread_create(&self->thread, NULL, work, self);
     return errno == 0;
+}
+
+bool writer_is_at_work(const writer *self)
+{
+    return !self->failing_since && monotonic_ms() - self->store.sql.last_success_ms < STUCK_AFTER_MS;
 }
 
 static int commit_despite_locks(writer *self, batch *parcels, const launch_ending *ending)

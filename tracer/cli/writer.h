@@ -9,13 +9,16 @@ typedef struct {
     pthread_t thread;
     backlog *queue;
     store store;
-    atomic_int_fast64_t launch; /* 0 until the launch is in the trace */
-    int64_t failing_since;      /* 0 while commits succeed */
+    atomic_int_fast64_t launch;        /* 0 until the launch is in the trace */
+    atomic_int_fast64_t failing_since; /* 0 while commits succeed */
     bool complained;
 } writer;
 
 /* Returns false with errno set if it fails. */
 bool writer_start(writer *self, trace_file *file, backlog *queue, const char *program);
+
+/* For any thread: rows are going in right now, with no lock, fault or slow disk in the way. */
+bool writer_is_at_work(const writer *self);
 
 /* Commits what is left along with the ending, in bounded time or until interrupted, and says what was lost if
  * anything was. A run that was locked out from the start goes to a new file. Nothing may be added to the backlog from
