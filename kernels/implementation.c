@@ -9,15 +9,22 @@ const gs_implementation *const gs_implementations[] = {
 #endif
     &gs_portable, NULL};
 
+static const gs_implementation *first_supported(void)
+{
+    for (const gs_implementation *const *each = gs_implementations; *each; each++) {
+        if ((*each)->supported())
+            return *each;
+    }
+    return &gs_portable;
+}
+
 const gs_implementation *gs_fastest_implementation(void)
 {
     static const gs_implementation *_Atomic chosen;
     const gs_implementation *fastest = atomic_load_explicit(&chosen, memory_order_relaxed);
     if (fastest)
         return fastest;
-    const gs_implementation *const *candidate = gs_implementations;
-    while (*candidate != &gs_portable && !(*candidate)->supported())
-        candidate++;
-    atomic_store_explicit(&chosen, *candidate, memory_order_relaxed);
-    return *candidate;
+    fastest = first_supported();
+    atomic_store_explicit(&chosen, fastest, memory_order_relaxed);
+    return fastest;
 }

@@ -1,4 +1,4 @@
-/* The controls of the stand-in libcuda.so.1 and libcupti.so.13 in build/doubles. They never ship.
+/* The controls of the stand-in libcuda.so.1 and libcupti.so.MAJOR in build/doubles. They never ship.
  *
  * The driver has two devices, each with a primary context. Device memory is host memory, filled with rubbish when
  * allocated. Work runs only when it is waited for or polled repeatedly, so an early read shows. The product's kernels

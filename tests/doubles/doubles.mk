@@ -3,7 +3,8 @@
 ifneq ($(NVCC),)
 DOUBLES := $(BUILD)/doubles
 DRIVER_DOUBLE := $(DOUBLES)/libcuda.so.1
-CUPTI_DOUBLE := $(if $(HAVE_CUPTI),$(DOUBLES)/libcupti.so.13)
+CUDA_MAJOR := $(shell $(NVCC) --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
+CUPTI_DOUBLE := $(if $(HAVE_CUPTI),$(DOUBLES)/libcupti.so.$(CUDA_MAJOR))
 SIMT_KERNELS := $(BUILD)/obj/tests/doubles/simt_kernels.o
 
 $(call objects,$(wildcard tests/doubles/driver*.c) tests/doubles/cupti.c): ALL_CFLAGS += $(CUDA_CPPFLAGS) -fvisibility=default

@@ -11,11 +11,12 @@ import pytest
 from support import BUILD, ROOT, run
 
 FATBIN_LOG = BUILD / "cuda" / "kernels.log"
-DRIVER, CUPTI = BUILD / "doubles" / "libcuda.so.1", BUILD / "doubles" / "libcupti.so.13"
+DRIVER = BUILD / "doubles" / "libcuda.so.1"
+CUPTI = next(BUILD.glob("doubles/libcupti.so.*"), None)
 PLAIN, SANITIZED = BUILD, BUILD / "sanitized"
 
 needs_toolkit = pytest.mark.skipif(not DRIVER.exists(), reason="the CUDA toolkit was not found")
-needs_cupti = pytest.mark.skipif(not CUPTI.exists(), reason="the CUPTI headers were not found")
+needs_cupti = pytest.mark.skipif(CUPTI is None, reason="the CUPTI headers were not found")
 
 
 def on_doubles(folder, program, *arguments, **variables):
