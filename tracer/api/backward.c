@@ -8,14 +8,15 @@
 #include <math.h>
 #include <string.h>
 
-enum { REMEMBERED_OFFERS = 8 };
+enum { REMEMBERED_OFFERS = GS_MAX_OPTIMIZERS };
 
 typedef struct {
     int scaler;
     float scale;
+    pthread_t thread;
 } offer;
 
-static offer offers[REMEMBERED_OFFERS]; /* the latest first; a scale of 0 may be a true one */
+static offer offers[REMEMBERED_OFFERS]; /* the latest first, one for each scaler */
 static size_t offer_count;
 static bool scale_was_asked_for, scales_by_hand, marks_passes, implies_passes;
 
@@ -32,19 +33,31 @@ void gs_backward_offer_scale(int scaler, float scale, bool for_backward)
     if (at == offer_count && offer_count < REMEMBERED_OFFERS)
         offer_count++;
     memmove(offers + 1, offers, (at < offer_count ? at : offer_count - 1) * sizeof *offers);
-    offers[0] = (offer){scaler, scale};
+    offers[0] = (offer){scaler, scale, pthread_self()};
     scale_was_asked_for |= for_backward;
 }
 
-static void attribute_scale(gs_call *call)
+/* Scalers often hold the same scale. The one that unscales this optimizer comes first, then this thread's latest. */
+static int scaler_offering(float scale, const gstrace_optimizer *optimizer)
+{
+    const offer *best = NULL;
+    for (const offer *each = offers; each < offers + offer_count; each++) {
+        if (each->scale != scale)
+            continue;
+        if (optimizer && each->scaler == optimizer->scaler)
+            return each->scaler;
+        if (!best || (pthread_equal(each->thread, pthread_self()) && !pthread_equal(best->thread, pthread_self())))
+            best = each;
+    }
+    return best ? best->scaler : GS_NONE;
+}
+
+static void attribute_scale(gs_call *call, const gstrace_optimizer *optimizer)
 {
     float scale = (float)call->backward.scale;
-    for (size_t i = 0; i < offer_count; i++) {
-        if (offers[i].scale == scale) {
-            call->scaler = offers[i].scaler;
-            return;
-        }
-    }
+    call->scaler = scaler_offering(scale, optimizer);
+    if (call->scaler != GS_NONE)
+        return;
     for (size_t i = 0; i < offer_count; i++) {
         if (offers[0].scale * offers[i].scale == scale) {
             call->scaler = offers[0].scaler;
@@ -147,12 +160,13 @@ static gs_ticket probe_loss(gs_place place, const gstrace_tensor *loss)
     return 0;
 }
 
-void gstrace_begin_backward_at(const char *file, int line, gstrace_optimizer *optimizer, const gstrace_tensor *loss,
-                               double scale, double weight, unsigned flags)
+/* Out of line, so that an untraced call saves no registers. */
+__attribute__((noinline)) static void begin_marked_pass(gs_place place, gstrace_optimizer *optimizer,
+                                                        const gstrace_tensor *loss, double scale, double weight,
+                                                        unsigned flags)
 {
     if (!gs_gate_enter())
         return;
-    gs_place place = {file, line};
     if (current.open) {
         gs_misuse(place, "The backward pass before this one had no gstrace_end_backward.");
         end_pass();
@@ -165,7 +179,7 @@ void gstrace_begin_backward_at(const char *file, int line, gstrace_optimizer *op
     call.detail = call.site;
     call.backward.scale = scale >= 0 ? scale : NAN;
     call.backward.weight = weight;
-    attribute_scale(&call);
+    attribute_scale(&call, optimizer);
     gs_module(0)->site = call.site; /* for a birth in the loss, which is outside any layer */
 
     uint32_t slots = !optimizer ? UINT32_MAX : optimizer->slot == GS_NONE ? 0 : 1u << optimizer->slot;
@@ -173,6 +187,13 @@ void gstrace_begin_backward_at(const char *file, int line, gstrace_optimizer *op
     current.pass.root.ticket = probe_loss(place, loss);
     gs_loop_keep_loss(current.pass.root.ticket);
     gs_gate_leave();
+}
+
+void gstrace_begin_backward_at(const char *file, int line, gstrace_optimizer *optimizer, const gstrace_tensor *loss,
+                               double scale, double weight, unsigned flags)
+{
+    if (gs_gate_may_admit())
+        begin_marked_pass((gs_place){file, line}, optimizer, loss, scale, weight, flags);
 }
 
 void gstrace_end_backward(void)

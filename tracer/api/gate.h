@@ -18,11 +18,16 @@ extern atomic_bool gs_gate_is_open;
 
 bool gs_gate_wait_for_turn(void);
 
+static inline bool gs_gate_may_admit(void)
+{
+    return __builtin_expect(atomic_load_explicit(&gs_gate_is_open, memory_order_relaxed), 0);
+}
+
 /* True if the process is traced. The caller then has the recorder to itself until gs_gate_leave, which gives the
  * trainer its errno and floating-point mode back. */
 static inline bool gs_gate_enter(void)
 {
-    return __builtin_expect(atomic_load_explicit(&gs_gate_is_open, memory_order_relaxed), 0) && gs_gate_wait_for_turn();
+    return gs_gate_may_admit() && gs_gate_wait_for_turn();
 }
 
 void gs_gate_leave(void);

@@ -20,7 +20,8 @@ static void mark_zero_grad(gs_place place, gstrace_optimizer *optimizer, uint32_
 
 void gstrace_mark_zero_grad_at(const char *file, int line, gstrace_optimizer *optimizer)
 {
-    mark_zero_grad((gs_place){file, line}, optimizer, GS_BY_HAND);
+    if (gs_gate_may_admit())
+        mark_zero_grad((gs_place){file, line}, optimizer, GS_BY_HAND);
 }
 
 bool gstrace_zero_grad_at(const char *file, int line, gstrace_optimizer *optimizer)
@@ -35,7 +36,7 @@ bool gstrace_zero_grad_at(const char *file, int line, gstrace_optimizer *optimiz
 }
 
 /* gs_gate_enter_for, with the gradients as they are now on record. */
-static bool enter_settled(gs_place place, gstrace_optimizer *optimizer)
+static inline bool enter_settled(gs_place place, gstrace_optimizer *optimizer)
 {
     if (!gs_gate_enter_for(place, optimizer))
         return false;

@@ -91,7 +91,7 @@ gstrace_optimizer *gstrace_optimizer_new(void)
         gs_refuse((gs_place){0}, GS_OUT_OF_MEMORY);
         return NULL;
     }
-    optimizer->slot = GS_NONE;
+    optimizer->slot = optimizer->scaler = GS_NONE;
     if (gs_gate_enter()) {
         optimizer->slot = gs_loop_open_optimizer();
         if (optimizer->slot != GS_NONE) {

@@ -22,7 +22,8 @@ struct gstrace_optimizer {
     bool unfit;
 
     /* The rest is touched only inside the gate. */
-    int slot; /* GS_NONE if it is not traced */
+    int slot;   /* GS_NONE if it is not traced */
+    int scaler; /* that last unscaled it, or GS_NONE */
     bool needs_baseline;
     int open_passes;
     bool has_pass;    /* a backward pass since the last step or zeroing */

@@ -137,6 +137,7 @@ static void record_unscale(gs_call call, gstrace_optimizer *optimizer, float sca
 {
     call.flags |= (optimizer->has_fp16_weights ? GS_IN_FP16 : 0) | (problem ? GS_FAILED : 0);
     call.detail = problem ? gs_name_text(problem) : 0;
+    optimizer->scaler = call.scaler;
     gs_loop_unscale(optimizer->slot, &call, gs_probe_number(scale));
 }
 

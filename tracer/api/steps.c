@@ -50,7 +50,7 @@ static bool stays_for(gs_place place, const gstrace_optimizer *optimizer)
     return false;
 }
 
-bool gs_gate_enter_for(gs_place place, gstrace_optimizer *optimizer)
+bool gs_gate_wait_with(gs_place place, gstrace_optimizer *optimizer)
 {
     if (!gs_gate_enter() || !stays_for(place, optimizer))
         return false;

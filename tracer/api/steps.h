@@ -5,9 +5,14 @@
 
 #include "tracer/api/optimizer.h"
 
+bool gs_gate_wait_with(gs_place place, gstrace_optimizer *optimizer);
+
 /* gs_gate_enter for a call on an optimizer, which also finishes the steps that the call shows to be over.
  * False if that optimizer is not traced. */
-bool gs_gate_enter_for(gs_place place, gstrace_optimizer *optimizer);
+static inline bool gs_gate_enter_for(gs_place place, gstrace_optimizer *optimizer)
+{
+    return gs_gate_may_admit() && gs_gate_wait_with(place, optimizer);
+}
 
 /* A skipped step is recorded at once. */
 void gs_step_begin(gstrace_optimizer *optimizer, gs_call call, double learning_rate, gs_step_guard guard);

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { REMEMBERED_SCALINGS = 64 };
+enum { REMEMBERED_SCALINGS = 64, MOST_OPEN_PASSES = 64 /* one for each thread */ };
 
 /* Without a scaler, a power of two from here up is taken for a loss scale rather than for a term's weight. */
 static const double LEAST_HAND_SCALE = 128;
@@ -24,7 +24,7 @@ typedef struct {
 } kept_loss;
 
 static scaling scalings[REMEMBERED_SCALINGS];
-static kept_loss kept_losses[REMEMBERED_SCALINGS];
+static kept_loss kept_losses[MOST_OPEN_PASSES];
 static int hand_scaled_site; /* where a scale made by hand is still one after it has backed off */
 
 void gs_scaling_add(uint64_t serial, int scaler, double scale, double loss)
@@ -56,7 +56,10 @@ void gs_scaling_keep_loss(const void *payload)
     const gs_stats *loss = gs_result(ticket);
     if (!loss)
         return;
-    kept_losses[ticket % REMEMBERED_SCALINGS] = (kept_loss){ticket, loss->first};
+    kept_loss *oldest = kept_losses;
+    for (kept_loss *each = kept_losses; oldest->ticket && each < kept_losses + MOST_OPEN_PASSES; each++)
+        oldest = each->ticket < oldest->ticket ? each : oldest;
+    *oldest = (kept_loss){ticket, loss->first};
     if (!gs_stats_finite(loss))
         gs_probe_keep_kernels(ticket);
 }
@@ -64,8 +67,10 @@ void gs_scaling_keep_loss(const void *payload)
 static gs_call with_kept_loss(const gs_backward *pass)
 {
     gs_call call = pass->call;
-    const kept_loss *kept = &kept_losses[pass->root.ticket % REMEMBERED_SCALINGS];
-    if (pass->root.ticket && kept->ticket == pass->root.ticket) {
+    for (kept_loss *kept = kept_losses; pass->root.ticket && kept < kept_losses + MOST_OPEN_PASSES; kept++) {
+        if (kept->ticket != pass->root.ticket)
+            continue;
+        kept->ticket = 0;
         call.backward.loss = kept->value * call.backward.weight;
         call.flags |= isfinite(kept->value) ? 0 : GS_NONFINITE;
     }
