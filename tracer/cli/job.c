@@ -63,7 +63,7 @@ int job_check(const char *program)
     return error ? refuse_to_run(program, error) : 0;
 }
 
-static void put_adapter_on_python_path(void)
+void put_adapter_on_python_path(void)
 {
     char adapter[PATH_MAX], *joined;
     if (!beside_program(ADAPTER_FOLDER, adapter))

@@ -1,5 +1,5 @@
 /* Starts COMMAND as it would have started without gstrace, but for the variables that switch the tracer on.
- * Both functions return 0, or say why not and return gstrace's exit status. */
+ * The job_ functions return 0, or say why not and return gstrace's exit status. */
 #ifndef GS_JOB_H
 #define GS_JOB_H
 
@@ -13,5 +13,8 @@ int job_check(const char *program);
 
 /* Must be called before any thread starts. */
 int job_start(const options *settings, const char *socket_path, pid_t *job);
+
+/* In this process's environment, if the adapter is there. */
+void put_adapter_on_python_path(void);
 
 #endif

@@ -13,6 +13,7 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"run", run_command, "run a training command and record it"},
+    {"doctor", doctor_command, "say what can be traced on this machine, and why not"},
     {"collect", collect_command, "record a process that is already running, for gstrace.start()"},
 };
 

@@ -9,8 +9,7 @@
 
 #define PREFIX "gstrace: "
 
-/* ASCII's controls, and the two-byte ones of UTF-8 that terminals also obey. */
-static void mask_controls(char *text)
+void mask_controls(char *text)
 {
     for (unsigned char *at = (unsigned char *)text; *at; at++) {
         if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)

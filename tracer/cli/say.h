@@ -10,4 +10,7 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* The same, for `return refuse(...)`: the result is false. */
 bool refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Puts '?' for ASCII's controls, and for the two-byte ones of UTF-8 that terminals also obey. */
+void mask_controls(char *text);
+
 #endif
