@@ -16,3 +16,21 @@ $(BUILD)/samples/train_cuda: samples/network.cu $(wildcard samples/*.h) tracer/i
 	$(NVCC) -I. -Itracer/include $(if $(WERROR),-Werror all-warnings) $(NVCCFLAGS) -arch=sm_$(firstword $(CUDA_ARCHITECTURES)) \
 		-o $@ $< $(SAMPLE_OBJECTS) -L$(BUILD)/lib -lgstrace -Xlinker -rpath='$$ORIGIN/../lib'
 endif
+
+# In a recipe, $(call need_packages,NAME...) installs those that Debian or Ubuntu lacks.
+need_packages = samples/need-packages $(1)
+BUILD_PACKAGES := gcc libc6-dev libsqlite3-dev libcjson-dev
+PLOT_PACKAGES := $(if $(shell command -v gnuplot),,gnuplot-nox fonts-dejavu-core)
+
+.PHONY: demo
+DEMO := $(BUILD)/demo
+
+# A second make builds, since it must see what was installed.
+demo:
+	@$(call need_packages,$(BUILD_PACKAGES) $(PLOT_PACKAGES))
+	@echo "Building in $(BUILD)"
+	@$(MAKE) --silent --no-print-directory programs
+	@rm -rf $(DEMO) && mkdir -p $(DEMO)
+	$(BUILD)/bin/gstrace run --quiet -o $(DEMO)/trace.sqlite -- $(BUILD)/samples/train --death-spiral
+	$(BUILD)/bin/gsanalyze report --fail-on never $(DEMO)/trace.sqlite
+	$(BUILD)/bin/gsanalyze plot $(DEMO)/trace.sqlite -o $(DEMO)/dashboard.png

@@ -1,0 +1,20 @@
+# What the C API's tests link their loops with, its benchmark, and the CUDA sample's run on hardware.
+
+.PHONY: bench bench-api test-gpu test-gpu-sample
+
+TOY_ON_CUDA := $(call objects,$(if $(NVCC),tests/c_api/on_cuda.c))
+$(TOY_ON_CUDA): ALL_CPPFLAGS += $(CUDA_CPPFLAGS)
+
+unit-tests: $(call objects,tests/c_api/toy.c tests/c_api/on_host.c) $(TOY_ON_CUDA) $(BUILD)/bench/api
+
+$(BUILD)/bench/api: $(call objects,tests/bench/api.c) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $< $(WITH_LIBRARY)
+
+bench: bench-api
+bench-api: $(BUILD)/bench/api
+	$<
+
+test-gpu: test-gpu-sample
+test-gpu-sample: all
+	tests/c_api/sample-on-gpu $(BUILD)
