@@ -30,7 +30,7 @@ demo:
 	@$(call need_packages,$(BUILD_PACKAGES) $(PLOT_PACKAGES))
 	@echo "Building in $(BUILD)"
 	@$(MAKE) --silent --no-print-directory programs
-	@rm -rf $(DEMO) && mkdir -p $(DEMO)
+	@mkdir -p $(DEMO) && rm -f $(DEMO)/trace.sqlite* $(DEMO)/dashboard.png
 	$(BUILD)/bin/gstrace run --quiet -o $(DEMO)/trace.sqlite -- $(BUILD)/samples/train --death-spiral
 	$(BUILD)/bin/gsanalyze report --fail-on never $(DEMO)/trace.sqlite
 	$(BUILD)/bin/gsanalyze plot $(DEMO)/trace.sqlite -o $(DEMO)/dashboard.png

@@ -74,17 +74,24 @@ ELEMENT float error_at(const network *net, int i)
     return to_float(net->out[i]) - net->data.targets[i];
 }
 
-ELEMENT float mean_squared_error(const network *net)
+/* The pseudo-Huber loss is this, less 1: quadratic for a small error and linear for a large one. */
+ELEMENT float smooth_size(float error)
+{
+    return sqrtf(1 + error * error);
+}
+
+ELEMENT float mean_loss(const network *net)
 {
     float sum = 0;
     for (int i = 0; i < BATCH * OUTPUTS; i++)
-        sum += error_at(net, i) * error_at(net, i);
+        sum += smooth_size(error_at(net, i)) - 1;
     return sum / (BATCH * OUTPUTS);
 }
 
 ELEMENT half loss_grad(const network *net, float factor, int i)
 {
-    return to_half(factor * 2 * error_at(net, i) / (BATCH * OUTPUTS));
+    float error = error_at(net, i), slope = error / smooth_size(error);
+    return to_half(factor * slope / (BATCH * OUTPUTS));
 }
 
 /* `step` counts from 1. */

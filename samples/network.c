@@ -62,7 +62,7 @@ gstrace_tensor network_forward(const batch *data)
     apply(OUT, net.product, net.out);
     gstrace_mark_output("out", HALVES(net.out));
 
-    net.loss = mean_squared_error(&net);
+    net.loss = mean_loss(&net);
     return gstrace_host(&net.loss, GSTRACE_F32, 1);
 }
 

@@ -37,7 +37,7 @@ __global__ void multiply(const half *a, const half *b, half *product)
 
 __global__ void compute_loss(network *on)
 {
-    on->loss = mean_squared_error(on);
+    on->loss = mean_loss(on);
 }
 
 __global__ void start_backward(network *on, float factor)

@@ -14,7 +14,7 @@ extern "C" {
 /* Draws the weights and adds them to the optimizer. Exits, saying why, if the network cannot run here. */
 void network_start(gstrace_optimizer *optimizer);
 
-/* Gives the mean squared error, where it was computed. */
+/* Gives the mean loss, where it was computed. */
 gstrace_tensor network_forward(const batch *data);
 
 /* Adds the gradients of `factor` times that loss to the parameters'. */
