@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from cli.harness import count, finish, own_line, record_job, rows
+from cli.harness import count, finish, job, own_line, record_job, rows
 from support import GSTRACE, record, run
 
 
@@ -131,6 +131,12 @@ def test_the_last_line_names_the_trace_as_a_shell_word(name):
     assert words[-3:-1] == ["gsanalyze", "report"]
     assert not words[-1].startswith("-")
     assert count(Path(words[-1]).absolute(), "steps") == 3
+
+
+def test_without_gsanalyze_the_recording_goes_on(start, trace, tmp_path):
+    process = start(*job("train()"), program=[shutil.copy(GSTRACE, tmp_path)], options=["--stop-on", "death-spiral"])
+    assert finish(process)[1].count("gsanalyze cannot be started") == 1
+    assert count(trace, "steps") == 3
 
 
 def test_quiet(trace):
