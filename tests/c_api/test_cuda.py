@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from c_api.trainers import DRIVER, build_trainer, needs_cupti, needs_toolkit, notes, steps
-from support import BUILD, query
+from support import BUILD, query, record
 
 pytestmark = needs_toolkit
 
@@ -103,3 +103,18 @@ def test_scaler_that_cannot_reach_its_gradients_skips_and_says_why(tmp_path):
     trainer = build_trainer(tmp_path, body, place="cuda", sanitized=True)
     assert [row["skipped"] for row in steps(trainer.traced())] == [1]
     assert trainer.output == trainer.untraced()
+
+
+def test_a_failing_driver_call_never_changes_the_weights(tmp_path):
+    trainer = build_trainer(tmp_path, OWN_LOOP, place="cuda", own_scaler=True)
+    calls = counts_of(trainer.traced, tmp_path)["calls"]
+    healthy, noted = trainer.output, 0
+    for call in range(1, calls, calls // 40):
+        trace = tmp_path / f"fails-at-{call}.sqlite"
+        variables = {**trainer.variables, "CUDA_DOUBLE_FAIL_AT": str(call)}
+        result = record(trace, trainer.program, options=["--quiet"], env=variables)
+        if "The toy's own CUDA call failed" not in result.stderr:
+            assert (result.returncode, result.stdout, len(steps(trace))) == (0, healthy, 3), call
+            assert notes(trace), call
+            noted += 1
+    assert noted > 10

@@ -81,22 +81,6 @@ static void after_fork(void)
         pthread_mutex_unlock(&turn);
 }
 
-static void collect_from_device(void)
-{
-    if (gs_gate_enter()) {
-        gs_probe_wait();
-        gs_gate_leave();
-    }
-}
-
-void gs_gate_expect_device(void)
-{
-    static bool registered;
-    if (!registered)
-        atexit(collect_from_device); /* handlers run latest first */
-    registered = true;
-}
-
 static void end_tracing(void)
 {
     if (gs_gate_enter()) {

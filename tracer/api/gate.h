@@ -32,9 +32,6 @@ static inline bool gs_gate_enter(void)
 
 void gs_gate_leave(void);
 
-/* Inside: asks for the last results at exit, before the CUDA runtime that is now known to be up shuts down. */
-void gs_gate_expect_device(void);
-
 /* Inside: notes that the call at that place was not understood. */
 void gs_misuse(gs_place place, const char *what);
 

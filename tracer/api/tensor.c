@@ -6,6 +6,7 @@
 #include "tracer/runtime/session.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -92,6 +93,28 @@ static gs_ticket probe_host(const gs_span *span, const gs_request *request)
     return gs_probe(NULL, request);
 }
 
+static void note_unread(const char *why)
+{
+    gs_note("Some CUDA tensors were not read. %s", why);
+}
+
+static void collect_at_exit(void)
+{
+    if (!gs_gate_enter())
+        return;
+    gs_probe_wait();
+    if (gs_cuda_problem()) /* probes can also be lost after they were accepted */
+        note_unread(gs_cuda_problem());
+    gs_gate_leave();
+}
+
+/* Exit handlers run latest first, so one that is added once CUDA is up runs before CUDA shuts down. */
+static void expect_results(void)
+{
+    static bool expected;
+    expected = expected || atexit(collect_at_exit) == 0;
+}
+
 static gs_ticket probe_cuda(const gs_request *request)
 {
     if (gs_chosen_backend == GS_BACKEND_CPU) {
@@ -101,12 +124,11 @@ static gs_ticket probe_cuda(const gs_request *request)
     const gs_backend *backend = gs_cuda_backend();
     gs_ticket ticket = backend ? gs_probe(backend, request) : 0;
     if (ticket) {
-        gs_gate_expect_device();
+        expect_results();
         return ticket;
     }
     const char *problem = gs_cuda_problem();
-    gs_note("Some CUDA tensors were not read. %s",
-            problem ? problem : "They are fp64, or their stream was capturing a graph.");
+    note_unread(problem ? problem : "They are fp64, or their stream was capturing a graph.");
     return 0;
 }
 
