@@ -27,7 +27,8 @@ typedef enum {
     GS_CALL_ORIGIN,         /* inf or NaN reached the loss or the gradients; detail: a row of `origins` */
     GS_CALL_STATE,          /* a weight, buffer or optimizer state became non-finite; detail likewise */
     GS_CALL_CRASH,          /* an exception ended the process; detail: a row of `texts` */
-    GS_CALL_BLIND,          /* from here on, calls of the kind in `detail` may go unseen */
+    GS_CALL_BLIND, /* calls of the kind in `detail` may go unseen until one is seen; with this kind, any call for good
+                    */
     GS_CALL_KINDS
 } gs_call_kind;
 

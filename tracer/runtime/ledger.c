@@ -324,6 +324,8 @@ void gs_ledger_unscale(const void *payload)
     if (call.flags & (GS_FAILED | GS_PARTIAL))
         return;
     of->update.scaler = call.scaler;
+    if (isnan(of->update.scale))
+        of->update.scale = call.unscale.scale;
     if (!of->divided) {
         keep_as_scaled(of);
         divide(of, call.unscale.scale);

@@ -60,7 +60,7 @@ int gs_loop_open_optimizer(void)
     }
     gs_note("More than %d optimizers are alive at once; the later ones were not traced.", GS_MAX_OPTIMIZERS);
     gs_call blind = gs_call_of(GS_CALL_BLIND, 0, 0);
-    blind.detail = GS_CALL_STEP;
+    blind.detail = GS_CALL_BLIND;
     gs_loop_call(&blind, GS_NONE, 0, 0);
     return GS_NONE;
 }

@@ -1,0 +1,125 @@
+"""After a backward overflow: finds the node whose inf or NaN reaches a parameter, and whether any scale cures it."""
+
+import functools
+import re
+from collections.abc import Generator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+
+from gstrace import _loss, _native, _sites, _tensors
+
+_CASTS_AND_VIEWS = 4  # at most, between a weight's gradient and the weight
+_TORCH_OWN_NODE = re.compile(r"\w+Backward\d")
+
+
+class _Birth(NamedTuple):
+    module: int
+    op: str
+    site: int
+    cure: int
+
+
+_made: dict[int, tuple[int, str, int]] = {}  # by a node's sequence number: module, op and site
+_carried: dict[int, _Birth] = {}  # likewise: the birth of the bad gradient that is on its way there
+_arrived: list[_Birth] = []
+_last_number = -1
+
+
+def _newest_node() -> int:
+    return int(torch._C._autograd._get_sequence_nr()) - 1  # type: ignore[attr-defined]
+
+
+def note_op(module: int, op: str) -> None:
+    """Autograd makes an op's node just before the op runs."""
+    global _last_number
+    number = _newest_node()
+    if number != _last_number:
+        _made[number] = module, op, _sites.user_site()
+        _last_number = number
+
+
+def _cure(node: Any, gradients: tuple[Any, ...], bad: list[int]) -> int:
+    """Backward is linear in the gradient that it is given, so what is not finite for zeros is so at any scale."""
+    saved = [getattr(node, name) for name in dir(node) if name.startswith("_raw_saved_")]
+    saved = [raw for each in saved for raw in (each if isinstance(each, tuple) else [each])]
+    if not _TORCH_OWN_NODE.fullmatch(type(node).__name__) or not all(_loss.may_unpack(node, raw) for raw in saved):
+        return _native.CURE_UNTESTED
+    results = node(*(None if gradient is None else torch.zeros_like(gradient) for gradient in gradients))
+    results = results if isinstance(results, tuple) else (results,)
+    cured = all(results[index] is None or _tensors.is_finite(results[index]) for index in bad)
+    return _native.CURABLE if cured else _native.INCURABLE
+
+
+def _leads_to_parameter(node: Any) -> bool:
+    for _ in range(_CASTS_AND_VIEWS):
+        if node is None or hasattr(node, "variable"):
+            return node is not None
+        if node._sequence_nr() in _made or len(node.next_functions) != 1:
+            return False
+        node = node.next_functions[0][0]
+    return False
+
+
+def _follow(node: Any, results: tuple[Any, ...], gradients: tuple[Any, ...]) -> None:
+    bad = [index for index, result in enumerate(results) if result is not None and not _tensors.is_finite(result)]
+    if not bad:
+        return
+    number = node._sequence_nr()
+    if all(gradient is None or _tensors.is_finite(gradient) for gradient in gradients):
+        birth = _Birth(*_made[number], _cure(node, gradients, bad))
+    elif number in _carried:
+        birth = _carried[number]
+    else:
+        return
+    for index in bad:
+        target = node.next_functions[index][0]
+        if _leads_to_parameter(target):
+            _arrived.append(birth)
+        # Where two meet, a mask further on may stop just one of them; the milder one gets the blame.
+        elif target is not None and (birth.cure != _native.INCURABLE or target._sequence_nr() not in _carried):
+            _carried[target._sequence_nr()] = birth
+
+
+def _after_node(node: Any, results: tuple[Any, ...], gradients: tuple[Any, ...]) -> None:
+    try:
+        with _tensors.unobserved():
+            _follow(node, results, gradients)
+    except Exception as error:
+        if not _sites.note_failure("The search for a backward origin", error):
+            raise
+
+
+def _nodes_to_watch(roots: list[Any]) -> list[Any]:
+    oldest, found = min(_made), {}
+    pending = [root.grad_fn for root in roots]
+    while pending:
+        node = pending.pop()
+        if node is not None and (number := node._sequence_nr()) >= oldest and number not in found:
+            found[number] = node
+            pending += [source for source, _ in node.next_functions]
+    # A node that no op was seen to make, such as a view's after a change in place, goes with the op before it.
+    newest, maker = max(_made), _made[oldest]
+    for number in sorted(number for number in found if number <= newest):
+        maker = _made.setdefault(number, maker)
+    return [node for number, node in found.items() if number <= newest]
+
+
+@contextmanager
+def watching(roots: list[Any]) -> Generator[None]:
+    nodes = _nodes_to_watch(roots) if _made and _native.watching_backward() else []
+    handles = [node.register_hook(functools.partial(_after_node, node)) for node in nodes]
+    try:
+        yield
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+def report() -> None:
+    if _arrived:
+        _native.backward_birth(*max(_arrived, key=lambda birth: birth.cure))
+    _made.clear()
+    _carried.clear()
+    _arrived.clear()

@@ -1,0 +1,116 @@
+"""Gets the adapter in as torch is imported. Every Python of a job loads this, so it imports next to nothing."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+_SOCKET = "GSTRACE_SOCKET"
+_waiting: dict[str, Callable[[], None]] = {}
+_arranged = False
+
+
+class _Finder:
+    """Lets the other finders find a module that is waited for, and adds a step to its loading."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in _waiting:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and spec.loader and hasattr(spec.loader, "__dict__") and not isinstance(spec.loader, type):
+            _add_step(spec, name)
+        return spec
+
+
+def _add_step(spec: ModuleSpec, name: str) -> None:
+    loader = spec.loader
+    assert loader
+    load = loader.exec_module
+
+    def exec_module(module: ModuleType) -> None:
+        vars(loader).pop("exec_module", None)
+        load(module)
+        if name in _waiting and module.__name__ == name:
+            _waiting.pop(name)()
+
+    vars(loader)["exec_module"] = exec_module
+
+
+_finder = _Finder()
+
+
+def when_imported(name: str, action: Callable[[], None]) -> None:
+    """Run `action` right after the module has executed, or now if it has."""
+    if name in sys.modules:
+        action()
+        return
+    _waiting[name] = action
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+
+
+def _leave_sign(name: str, text: str = "") -> None:
+    """The collector explains a run without training from these files."""
+    try:
+        with open(os.path.join(os.path.dirname(os.environ[_SOCKET]), name), "w", errors="replace") as sign:
+            sign.write(text)
+    except (KeyError, OSError):
+        pass
+
+
+def _install(late: bool) -> None:
+    _leave_sign("torch")
+    try:
+        from gstrace import _install
+
+        _install.install(late)
+    except Exception as error:
+        _leave_sign("failure", f"{type(error).__name__}: {error}")
+
+
+def trace_when_torch_loads() -> None:
+    global _arranged
+    if not _arranged:
+        _arranged = True
+        late = "torch" in sys.modules
+        _leave_sign("python")
+        when_imported("torch", lambda: _install(late))
+
+
+def _program() -> str:
+    import shutil
+
+    package = os.path.dirname(os.path.realpath(__file__))
+    # In a wheel the programs are inside the package; in a build or an installed tree it is in lib/gstrace/python.
+    for folder in (os.path.join(package, "bin"), os.path.join(package, "..", "..", "..", "..", "bin"), None):
+        if found := shutil.which("gstrace", path=folder):
+            return os.path.normpath(found)
+    raise RuntimeError("the gstrace program was found neither beside this package nor on PATH")
+
+
+def start_collector(path: str) -> None:
+    import subprocess
+    import warnings
+
+    if os.path.exists(os.environ.get(_SOCKET, "")):
+        return
+    command = [_program(), "collect", "-o", path, "--pid", str(os.getpid())]
+    # A session of its own, so that interrupting a notebook's kernel does not end it.
+    collector = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True)
+    assert collector.stdout
+    with collector.stdout:
+        socket = os.fsdecode(collector.stdout.readline()).rstrip("\n")
+    if not socket:
+        collector.wait()
+        raise RuntimeError(f"gstrace cannot record into {path}; it has given the reason on stderr")
+    os.environ[_SOCKET] = socket
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ResourceWarning)  # it is meant to outlive this handle
+        del collector

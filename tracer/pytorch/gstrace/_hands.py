@@ -1,0 +1,94 @@
+"""Finds the line on which the script edits gradients, and whether it computes anything from them.
+
+The first few times that a line fetches `.grad`, ops are watched until the loop's next call. What they show is
+remembered for that line.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from gstrace import _distributed, _native, _registry, _sites, _watcher
+
+_WATCHES = 2  # for a new line, and again after an edit whose line was missed
+_MOST_REWATCHES = 32
+
+
+@dataclass
+class _Line:
+    site: int
+    watches: int = _WATCHES
+    edit_site: int = 0
+    reads: bool | None = None
+
+
+_lines: dict[int, _Line] = {}
+_window: list[_Line] = []
+_last_window: list[_Line] = []
+_storages: set[int] = set()  # of the gradients, while listening
+_collectives = -1
+_rough_edits = 0
+
+
+def _storage_of(value: Any) -> int:
+    is_dense = type(value) is torch.Tensor and value.layout == torch.strided
+    return int(value.untyped_storage()._cdata) if is_dense else 0
+
+
+def _is_gradient(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_gradient, value))
+    return _storage_of(value) in _storages
+
+
+def _hear(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if op.is_view or not _window:
+        return
+    in_place = op._schema.name.endswith("_")
+    if _is_gradient(args[:1] if in_place else kwargs.get("out")):
+        _window[-1].edit_site = _sites.user_site()
+    elif _is_gradient(args):
+        _window[-1].reads = True
+
+
+def _listen() -> bool:
+    if not _storages:
+        grad = torch._C.TensorBase.__dict__["grad"].__get__
+        gradients = [grad(p) for optimizer, _ in _registry.alive() for p in _registry.parameters_of(optimizer)]
+        _storages.update(filter(None, map(_storage_of, gradients)))
+        if _storages and not _watcher.listen(_hear):
+            _storages.clear()
+    return bool(_storages)
+
+
+def touched(assigning: int, may_watch: int, rough_edits: int) -> None:
+    global _collectives, _rough_edits
+    if _rough_edits != min(rough_edits, _MOST_REWATCHES):
+        _rough_edits = min(rough_edits, _MOST_REWATCHES)
+        for line in _last_window:
+            line.watches = _WATCHES
+    if not _window:
+        _collectives = _distributed.collectives()
+    site = _sites.user_site()
+    line = _lines.setdefault(site, _Line(site))
+    if assigning:
+        line.edit_site = site
+        line.reads = None if line.reads is None and line in _window else bool(line.reads)
+    elif line.watches > 0 and may_watch and _listen():
+        line.watches -= line not in _window
+        line.reads = bool(line.reads)
+    _window.append(line)
+
+
+def window_closed() -> tuple[int, int, bool]:
+    """Gives the site of any edit, its flags, and whether the gradients may have been read."""
+    _watcher.listen(None)
+    _storages.clear()
+    _last_window[:] = _window
+    _window.clear()
+    if not _last_window:
+        return 0, _native.ROUGH_SITE, True
+    exact = next((line.edit_site for line in reversed(_last_window) if line.edit_site), 0)
+    flags = (0 if exact else _native.ROUGH_SITE) | (_native.SYNCED if _collectives != _distributed.collectives() else 0)
+    return exact or _last_window[-1].site, flags, any(line.reads is not False for line in _last_window)

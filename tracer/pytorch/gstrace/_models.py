@@ -1,0 +1,241 @@
+"""Names modules and parameters as named_modules() of the outermost module does, less its wrappers.
+
+Only weak references and ids are kept, and nothing is stored on the user's objects.
+"""
+
+import functools
+import itertools
+import weakref
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import nn
+from torch.compiler import is_dynamo_compiling
+
+from gstrace import _distributed, _native, _patch, _sites
+
+StateRow = tuple[int, str, int, Any]
+Place = tuple[int, str, bool]  # a parameter's module, its name there, and whether it is tied
+
+_WRAPPED_CHILD = {
+    "DistributedDataParallel": "module",
+    "DataParallel": "module",
+    "FullyShardedDataParallel": "_fsdp_wrapped_module",
+    "OptimizedModule": "_orig_mod",
+    "ActivationWrapper": "_checkpoint_wrapped_module",
+}
+
+
+@dataclass
+class _Model:
+    root: "weakref.ref[nn.Module]"
+    has_run: bool
+    members: list[tuple["weakref.ref[nn.Module]", int]] = field(default_factory=list)
+    parameters: dict[int, Place] = field(default_factory=dict)
+
+
+_models: dict[str, _Model] = {}
+_ids: dict[int, tuple["weakref.ref[nn.Module]", int]] = {}
+_parents: dict[int, list["weakref.ref[nn.Module]"]] = {}
+_masters: dict[int, int] = {}  # the id of each one's working copy
+_prune_at = 4096
+
+
+def _prune() -> None:
+    global _prune_at
+    for key in [key for key, (reference, _) in _ids.items() if reference() is None]:
+        del _ids[key]
+    for key in [key for key, parents in _parents.items() if all(parent() is None for parent in parents)]:
+        del _parents[key]
+    _prune_at = max(_prune_at, 2 * (len(_ids) + len(_parents)))
+
+
+def _note_child(parent: nn.Module, name: str, child: nn.Module | None) -> None:
+    if not is_dynamo_compiling():
+        others = [other for other in _parents.get(id(child), ()) if other() not in (None, parent)]
+        _parents[id(child)] = [*others, weakref.ref(parent)]
+        if len(_ids) + len(_parents) > _prune_at:
+            _prune()
+
+
+def note_children(parent: nn.Module) -> None:
+    for name, child in vars(parent).get("_modules", {}).items():
+        _note_child(parent, name, child)
+
+
+@_patch.handler("copies of modules", _native.NONE, of_the_loop=False)
+def _set_state(args: _patch.Args, kwargs: _patch.Kwargs) -> _patch.Handling:
+    yield None
+    note_children(args[0])
+
+
+def _outermost(module: nn.Module, seen: frozenset[int] = frozenset()) -> nn.Module:
+    parents = [parent for reference in _parents.get(id(module), ()) if (parent := reference()) is not None]
+    holders = [p for p in parents if id(p) not in seen and any(child is module for child in p._modules.values())]
+    tops = [_outermost(holder, seen | {id(module)}) for holder in holders]
+    return max(tops, key=lambda top: len(list(top.modules()))) if len(tops) > 1 else tops[0] if tops else module
+
+
+def _wrapped(module: nn.Module) -> nn.Module | None:
+    names = (_WRAPPED_CHILD.get(cls.__name__) for cls in type(module).__mro__ if cls.__module__.startswith("torch."))
+    return module._modules.get(next(filter(None, names), ""))
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    inner = _wrapped(module)
+    return module if inner is None else _unwrapped(inner)
+
+
+def _walk(module: nn.Module, name: str, seen: set[int]) -> Iterator[tuple[str, nn.Module]]:
+    if id(module) in seen:
+        return
+    seen.add(id(module))
+    yield name, module
+    inner = _wrapped(module)
+    for key, child in module._modules.items():
+        if child is not None:
+            yield from _walk(child, name if child is inner else f"{name}.{key}" if name else key, seen)
+
+
+def _set_id(module: nn.Module, number: int) -> None:
+    forget = functools.partial(_native.set_module, id(module), _native.NONE)
+    _ids[id(module)] = weakref.ref(module, forget), number
+    _native.set_module(id(module), number)
+    if len(_ids) + len(_parents) > _prune_at:
+        _prune()
+
+
+def _alive() -> dict[str, _Model]:
+    for name in [name for name, model in _models.items() if model.root() is None]:
+        del _models[name]
+    return _models
+
+
+def _name_for(root: nn.Module) -> str:
+    base, taken = _sites.text(type(root).__name__.removeprefix("FSDP")), _alive()
+    names = itertools.chain([base], (f"{base}#{number}" for number in itertools.count(2)))
+    return next(name for name in names if name not in taken or taken[name].root() is root)
+
+
+def _register(top: nn.Module, has_run: bool) -> None:
+    root = _unwrapped(top)
+    title, model = _name_for(root), _Model(weakref.ref(root), has_run)
+    for name, module in _walk(top, "", set()):
+        real = _unwrapped(module)
+        own = {key: value for key, value in real._parameters.items() if value is not None}
+        is_library_leaf = not real._modules and _sites.is_library_class(type(real))
+        number = _native.name_module(
+            title, _sites.text(name), _sites.text(type(real).__name__), bool(own), is_library_leaf
+        )
+        _set_id(module, number)
+        if module is real:
+            model.members.append((weakref.ref(module), number))
+            for key, parameter in own.items():
+                first = model.parameters.get(id(parameter))
+                model.parameters[id(parameter)] = (*first[:2], True) if first else (number, _sites.text(key), False)
+    _models.pop(title, None)
+    _models[title] = model
+    if model.parameters or any(True for _ in root.buffers()):
+        _native.add_model(_state_of(model))
+
+
+def _borrows_from_a_running_model(top: nn.Module) -> bool:
+    """As a slice of a Sequential does."""
+    children = {id(child) for child in top._modules.values()}
+    running = (model for model in _alive().values() if model.has_run and model.root() is not _unwrapped(top))
+    inside = ({id(member()) for member, _ in model.members[1:]} for model in running)
+    return bool(children) and any(children <= members for members in inside)
+
+
+def name_module(module: nn.Module, caller: int) -> None:
+    """For a module that is called for the first time."""
+    top = _outermost(module)
+    is_throwaway = top is module and caller and next(module.parameters(), None) is None
+    if not is_throwaway and not _borrows_from_a_running_model(top):
+        _register(top, has_run=True)
+    known = _ids.get(id(module))
+    if not known or known[0]() is not module:
+        _set_id(module, 0)
+
+
+def _places() -> dict[int, Place]:
+    return {key: place for model in _alive().values() for key, place in model.parameters.items()}
+
+
+def _register_owners(wanted: set[int]) -> None:
+    """Of parameters whose model has not been seen to run: it is compiled, or has been given new parameters."""
+    parents = {
+        id(parent): parent for references in list(_parents.values()) for r in references if (parent := r()) is not None
+    }
+    roots = [root for model in _alive().values() if (root := model.root()) is not None]
+    tops = {id(top): top for top in (*roots, *(_outermost(p) for p in parents.values() if id(p) not in _parents))}
+    for top in tops.values():
+        owned = wanted.intersection(map(id, top.parameters()))
+        if owned:
+            wanted -= owned
+            _register(top, has_run=False)
+
+
+def describe_parameters(parameters: list[Any]) -> tuple[list[tuple[int, str, bool, float]], bool, bool, bool]:
+    keys = [_masters.get(id(parameter), id(parameter)) for parameter in parameters]
+    places = _places()
+    if unknown := set(keys) - places.keys():
+        _register_owners(unknown)
+        places = _places()
+    shares = [_distributed.share_of(parameter) for parameter in parameters]
+    sharded = any(share is not None for share in shares)
+    whole = _distributed.share_of_replica() if sharded else 1.0
+    rows = [
+        (*places.get(key, (0, f"parameter.{index}", False)), whole if share is None else share)
+        for index, (key, share) in enumerate(zip(keys, shares, strict=True))
+    ]
+    hooked = any(p._backward_hooks or p._post_accumulate_grad_hooks for p in parameters)
+    return rows, sharded, hooked, not any(parameter.requires_grad for parameter in parameters)
+
+
+def working_copies(masters: list[Any]) -> list[Any]:
+    """The 16-bit parameters of the model that these belong to, if they are in no model themselves."""
+    if not _places().keys().isdisjoint(map(id, masters)):
+        return []
+    size = sum(master.numel() for master in masters)
+    for model in _alive().values():
+        root = model.root()
+        copies = [parameter for parameter in root.parameters() if parameter.requires_grad] if root is not None else []
+        if sum(copy.numel() for copy in copies) == size and any(copy.element_size() == 2 for copy in copies):
+            if len(copies) == len(masters):
+                _masters.update(zip(map(id, masters), map(id, copies), strict=True))
+            return copies
+    return []
+
+
+def _state_of(model: _Model) -> list[StateRow]:
+    rows: list[StateRow] = []
+    for reference, number in model.members:
+        if (module := reference()) is not None:
+            for role, tensors in ((_native.ROLE_WEIGHT, module._parameters), (_native.ROLE_BUFFER, module._buffers)):
+                rows += [(number, name, role, tensor) for name, tensor in tensors.items() if tensor is not None]
+    return rows
+
+
+def list_state() -> list[StateRow]:
+    return [row for model in _alive().values() for row in _state_of(model)]
+
+
+def list_optimizer_state(parameters: list[Any], state: Mapping[Any, Any]) -> list[StateRow]:
+    places, rows = _places(), []
+    for index, parameter in enumerate(parameters):
+        number, name, _ = places.get(_masters.get(id(parameter), id(parameter)), (0, f"parameter.{index}", False))
+        if not number:
+            rows.append((0, name, _native.ROLE_WEIGHT, parameter))
+        own = state.get(parameter)
+        for key, value in own.items() if isinstance(own, dict) else ():
+            if isinstance(value, torch.Tensor) and key != "step":
+                rows.append((number, f"{name}.{key}", _native.ROLE_OPTIMIZER, value))
+    return rows
+
+
+def install() -> None:
+    nn.modules.module.register_module_module_registration_hook(_note_child)
+    _patch.patch(nn.Module, "__setstate__", _set_state)

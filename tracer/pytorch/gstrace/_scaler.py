@@ -1,0 +1,148 @@
+"""Handlers for GradScaler and its subclasses."""
+
+import math
+import weakref
+from collections.abc import Generator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from gstrace import _loss, _native, _optimizer, _patch, _sites
+from gstrace._patch import Args, Handling, Kwargs, argument, call, handler
+
+_ids: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
+_open: set[str] = set()
+
+
+@contextmanager
+def _inside(method: str) -> Generator[None]:
+    """An override and the super() call in it are one call."""
+    _open.add(method)
+    try:
+        yield
+    finally:
+        _open.discard(method)
+
+
+def _is_traced(scaler: Any, method: str) -> bool:
+    return method not in _open and bool(getattr(scaler, "_enabled", False))
+
+
+def _scale_of(scaler: Any) -> Any:
+    return scaler._init_scale if scaler._scale is None else scaler._scale
+
+
+def _record_policy(kind: int, scaler: Any) -> None:
+    policy = scaler._growth_factor, scaler._backoff_factor, scaler._growth_interval, math.nan, 1
+    _native.record(call(kind, _sites.user_site(), scaler=_ids[scaler]), _native.NONE, _scale_of(scaler), *policy)
+
+
+def _id_of(scaler: Any) -> int:
+    if scaler not in _ids:  # unpickled or copied, so it came with a state
+        _ids[scaler] = _native.new_scaler()
+        _record_policy(_native.CALL_SCALER_LOAD, scaler)
+    return _ids[scaler]
+
+
+@handler("the making of scalers", _native.NONE, of_the_loop=False)
+def _init(args: Args, kwargs: Kwargs) -> Handling:
+    _, error = yield None
+    _native.expect_training()
+    if not error and args[0]._enabled:
+        _ids[args[0]] = _native.new_scaler()
+        _record_policy(_native.CALL_SCALER_NEW, args[0])
+
+
+@handler("scaler.load_state_dict", _native.CALL_SCALER_LOAD, of_the_loop=False)
+def _load_state_dict(args: Args, kwargs: Kwargs) -> Handling:
+    _, error = yield None
+    if not error and args[0]._enabled:
+        _id_of(args[0])
+        _record_policy(_native.CALL_SCALER_LOAD, args[0])
+
+
+@handler("scaler.get_scale", _native.CALL_GET_SCALE, of_the_loop=False)
+def _get_scale(args: Args, kwargs: Kwargs) -> Handling:
+    if args[0]._enabled and _sites.direct_flag():
+        _native.record(call(_native.CALL_GET_SCALE, 0, scaler=_id_of(args[0])))
+    yield from ()
+
+
+@handler("scaler.scale", _native.CALL_SCALE, of_the_loop=False)
+def _scale(args: Args, kwargs: Kwargs) -> Handling:
+    scaler, given = args[0], argument(args, kwargs, 1, "outputs")
+    if not _is_traced(scaler, "scale"):
+        return
+    with _inside("scale"):
+        result, error = yield None
+    if error:
+        return
+    scaling = call(_native.CALL_SCALE, _sites.user_site(), _sites.direct_flag(), _id_of(scaler))
+    pairs = zip(given, result, strict=False) if isinstance(result, list | tuple) else [(given, result)]
+    for loss, scaled in pairs:
+        _loss.tag(scaled, _native.scale(scaling, scaler._scale, loss))
+
+
+@handler("scaler.unscale_", _native.CALL_UNSCALE)
+def _unscale(args: Args, kwargs: Kwargs) -> Handling:
+    scaler = args[0]
+    if not _is_traced(scaler, "unscale_"):
+        return
+    slot = _optimizer.slot_of(argument(args, kwargs, 1, "optimizer"))
+    with _inside("unscale_"):
+        _, error = yield _native.CHANGING
+    flags = _native.IN_SCALER if "step" in _open else 0
+    unscaling = call(_native.CALL_UNSCALE, _sites.user_site(), flags, _id_of(scaler), error)
+    _native.unscale(unscaling, slot, _scale_of(scaler))
+
+
+@handler("the scaler's check for inf", _native.NONE, of_the_loop=False)
+def _check_inf(args: Args, kwargs: Kwargs) -> Handling:
+    yield _native.IGNORED
+
+
+def _found_inf(scaler: Any, optimizer: Any) -> bool:
+    state = scaler._per_optimizer_states.get(id(optimizer), {})
+    return any(found.tolist() not in (0, [0]) for found in state.get("found_inf_per_device", {}).values())
+
+
+@handler("scaler.step", _native.CALL_SCALER_STEP)
+def _step(args: Args, kwargs: Kwargs) -> Handling:
+    scaler, optimizer = args[0], argument(args, kwargs, 1, "optimizer")
+    if not _is_traced(scaler, "step"):
+        return
+    slot, site, scaler_id = _optimizer.slot_of(optimizer), _sites.user_site(), _id_of(scaler)
+    closure = "closure" in kwargs or any(map(callable, args[2:]))
+    flags = _native.WITH_CLOSURE if closure else 0
+    _native.record(call(_native.CALL_SCALER_STEP, site, flags, scaler_id), slot)
+    with _inside("step"), _optimizer.guarded_by(scaler_id, site) as guard:
+        _, error = yield None
+    if error:
+        _native.record(call(_native.CALL_SCALER_STEP, site, flags, scaler_id, error), slot)
+    elif slot not in guard.stepped and slot != _native.NONE:
+        # The scaler has just waited for the device, so reading its flag costs no further wait.
+        _optimizer.record_unseen_step(optimizer, slot, guard, _found_inf(scaler, optimizer))
+
+
+@handler("scaler.update", _native.CALL_UPDATE)
+def _update(args: Args, kwargs: Kwargs) -> Handling:
+    scaler = args[0]
+    if not _is_traced(scaler, "update"):
+        return
+    scaler_id = _id_of(scaler)
+    _native.before_update(_scale_of(scaler))
+    with _inside("update"):
+        _, error = yield None
+    flags = 0 if argument(args, kwargs, 1, "new_scale") is None else _native.SET
+    _native.update(call(_native.CALL_UPDATE, _sites.user_site(), flags, scaler_id, error), _scale_of(scaler))
+    _loss.end_update()
+
+
+def install() -> None:
+    scaler = torch.amp.GradScaler  # type: ignore[attr-defined]
+    _patch.patch(scaler, "__init__", _init)
+    _patch.patch(scaler, "load_state_dict", _load_state_dict)
+    _patch.patch(scaler, "get_scale", _get_scale)
+    _patch.patch(scaler, "_check_inf_per_device", _check_inf)
+    _patch.patch_family(scaler, {"scale": _scale, "unscale_": _unscale, "step": _step, "update": _update})

@@ -1,0 +1,99 @@
+"""Finds the innermost line of the user's own code."""
+
+import linecache
+import os
+import signal
+import sys
+import traceback
+from types import FrameType
+
+from gstrace import _native
+
+_LIBRARY, _INSTALLED, _USER = range(3)
+_FRAMEWORKS = frozenset(
+    "gstrace torch transformers accelerate lightning pytorch_lightning lightning_fabric peft trl deepspeed".split()  # noqa: SIM905
+)
+_GENERATED = ("<frozen", "<eval_with_key", "<gstrace")
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_LONGEST_SOURCE = 400
+
+_owners: dict[str, int] = {}
+_ids: dict[tuple[str, int], int] = {}
+
+
+def text(value: object) -> str:
+    """Text that C can take, whatever it holds."""
+    return str(value).replace("\0", " ").encode(errors="replace").decode()
+
+
+def _owner_of(file: str, module: object) -> int:
+    if str(module).partition(".")[0] in _FRAMEWORKS or file.startswith(_GENERATED) or "torchinductor" in file:
+        return _LIBRARY
+    if "site-packages" in file or "dist-packages" in file:
+        return _INSTALLED
+    is_entry_point = os.path.dirname(file) == os.path.dirname(sys.executable)
+    return _LIBRARY if file.startswith(_STANDARD_LIBRARY) or is_entry_point else _USER
+
+
+def _owner(frame: FrameType) -> int:
+    file = frame.f_code.co_filename
+    owner = _owners.get(file)
+    if owner is None:
+        owner = _owners[file] = _owner_of(file, frame.f_globals.get("__name__"))
+    return owner
+
+
+def _name(file: str, line: int) -> int:
+    site = _ids.get((file, line))
+    if site is None:
+        source = text(linecache.getline(file, line).strip()[:_LONGEST_SOURCE])
+        path = file if file.startswith("<") else os.path.abspath(file)
+        site = _ids[file, line] = _native.name_site(os.fsencode(path), line, source or None)
+    return site
+
+
+def user_site() -> int:
+    """A trainer that is itself an installed package has no frame of the user's, and then counts as theirs."""
+    frame: FrameType | None = sys._getframe(1)
+    installed = None
+    while frame:
+        owner = _owner(frame)
+        if owner == _USER:
+            break
+        if owner == _INSTALLED and not installed:
+            installed = frame
+        frame = frame.f_back
+    frame = frame or installed
+    return _name(frame.f_code.co_filename, frame.f_lineno or 0) if frame else 0
+
+
+def direct_flag() -> int:
+    """For a handler: whether the user's code made the call itself."""
+    caller = sys._getframe(2).f_back
+    return _native.DIRECT if caller and _owner(caller) != _LIBRARY else 0
+
+
+def is_library_class(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] in _FRAMEWORKS
+
+
+def site_of_error(error: BaseException) -> int:
+    own = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if _owner(frame) == _USER]
+    return _name(own[-1][0].f_code.co_filename, own[-1][1]) if own else 0
+
+
+def name_error(error: BaseException) -> int:
+    first_line = str(error).strip().partition("\n")[0]
+    return _native.name_text(text(f"{type(error).__name__}: {first_line}".removesuffix(": ")))
+
+
+def note_failure(what: str, error: BaseException) -> bool:
+    """Leave a coverage note, unless the exception is an interrupt or came from a signal handler of the script's."""
+    handlers = (signal.getsignal(number) for number in signal.valid_signals())
+    codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
+    if not isinstance(error, Exception) or any(
+        frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__)
+    ):
+        return False
+    _native.note(text(f"{what} stopped after an error in the tracer ({type(error).__name__}: {error})."))
+    return True

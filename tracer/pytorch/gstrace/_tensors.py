@@ -1,0 +1,60 @@
+"""Gets at the values of tensors that C cannot read as they are."""
+
+import functools
+from collections.abc import Generator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from gstrace import _native, _sites
+
+
+@contextmanager
+def unobserved() -> Generator[None]:
+    """For our own torch ops, which must join no graph and be seen by no mode of the script's."""
+    with (
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableTorchDispatch(),
+        torch.inference_mode(False),
+        torch.no_grad(),
+    ):
+        yield
+
+
+def plain_tensor(tensor: Any) -> torch.Tensor | None:
+    """A dense tensor of torch's own type with the same values, or this rank's part of them."""
+    cls = type(tensor)
+    if cls.__name__ == "DTensor":
+        return plain_tensor(tensor._local_tensor)
+    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+        return None
+    if cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        _native.note(f"Tensors of type {_sites.text(cls.__name__)} could not be read.")
+        return None
+    with unobserved():
+        if not tensor.is_floating_point() or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+            return None
+        if tensor.is_sparse:
+            return tensor.detach().clone().coalesce().values()  # type: ignore[no-any-return]
+        if tensor.is_meta or tensor.is_nested or tensor.layout != torch.strided:
+            _native.note("Meta, nested and compressed tensors could not be read.")
+            return None
+        return torch.Tensor.as_subclass(torch.Tensor.detach(tensor), torch.Tensor)
+
+
+def is_finite(tensor: Any) -> bool:
+    """Waits for the device. Only for steps that are watched after an incident."""
+    plain = tensor if type(tensor) is torch.Tensor and not tensor.is_sparse else plain_tensor(tensor)
+    return plain is None or bool(torch.isfinite(plain).all())
+
+
+def hook_output_grad(tensor: Any, tensor_id: int) -> None:
+    with torch._C.DisableTorchFunction():
+        if (node := tensor.grad_fn) is not None:
+            node.register_prehook(functools.partial(_native.output_grad, tensor_id, tensor.output_nr))
+
+
+def must_not_probe() -> bool:
+    """Whether modules are being traced into a graph, or run in a mode whose tensors we had better not touch."""
+    return bool(torch._C._get_tracing_state() or torch.is_inference_mode_enabled() or torch.compiler.is_compiling())

@@ -1,0 +1,86 @@
+/* What all of the extension shares: the Python side's helpers, and the rule that nothing of ours ever raises. */
+#ifndef GS_BRIDGE_H
+#define GS_BRIDGE_H
+
+#define Py_LIMITED_API 0x030a0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdbool.h>
+
+/* Attributes of gstrace._install.Helpers, where each is described. */
+#define BRIDGE_HELPERS(X)                                                                                      \
+    X(tensor_type)                                                                                             \
+    X(parameter_type)                                                                                          \
+    X(module_type) X(float_types) X(strided) X(exchange_api) X(raw_stream) X(is_grad_enabled) X(graph_task_id) \
+        X(sequence_number) X(must_not_probe) X(function_mode_is_on) X(disable_function_modes) X(plain_tensor)  \
+            X(device) X(name_module) X(caller_site) X(hook_output_grad) X(watch_ops) X(describe_parameters)    \
+                X(list_state) X(touched) X(window_closed) X(collectives) X(failed)
+
+#define BRIDGE_NAMES(X)                                                                                              \
+    X(dtype)                                                                                                         \
+    X(layout)                                                                                                        \
+    X(is_cpu) X(is_cuda) X(get_device) X(shape) X(stride) X(data_ptr) X(storage_offset) X(untyped_storage) X(nbytes) \
+        X(_version) X(requires_grad) X(param_groups) X(params) X(send) X(f_lasti) X(__enter__) X(__exit__) X(submit) \
+            X(launch) X(seal) X(collect)
+
+#define BRIDGE_FIELD(name) PyObject *name;
+extern struct bridge_helpers {
+    BRIDGE_HELPERS(BRIDGE_FIELD)
+} helper;
+extern struct bridge_names {
+    BRIDGE_NAMES(BRIDGE_FIELD)
+} attribute;
+#undef BRIDGE_FIELD
+
+bool bridge_install(PyObject *helpers);
+
+/* A part that has failed stays off. */
+typedef struct {
+    const char *what; /* completes "... stopped" in the coverage note */
+    int blind_to;     /* the kind of call that goes unseen from then on, or GS_NONE */
+    bool off;
+} bridge_part;
+
+/* The current exception, with its traceback attached, which is then no longer set. */
+PyObject *bridge_take_exception(void);
+
+/* Takes the current exception. One of ours turns the part off. One that a signal handler raised in the middle of our
+ * code is the script's, and is kept for bridge_return. */
+void bridge_fail(bridge_part *part);
+
+/* Gives the result of a call of the script's, or raises the exception that was kept for it. */
+PyObject *bridge_return(PyObject *result);
+
+/* Whether a kept exception has now been raised. */
+bool bridge_raised(void);
+
+/* Calls a helper for a part. NULL if the part is off or has just failed; no exception is left. */
+PyObject *bridge_call(bridge_part *part, PyObject *callable, const char *format, ...);
+
+/* These take over the reference, and give the fallback for NULL after clearing the exception. */
+long long bridge_integer(PyObject *value, long long fallback);
+bool bridge_is_true(PyObject *value);
+
+static inline PyObject *bridge_method(PyObject *object, PyObject *name)
+{
+    return PyObject_CallMethodObjArgs(object, name, NULL);
+}
+
+/* While shielded, our own Python is not compiled by dynamo, and the script's torch function modes do not see it. */
+typedef struct {
+    PyObject *frame_callback, *function_guard;
+} bridge_shield;
+
+/* Looks at whether function modes are on, for the shields that follow. */
+void bridge_check_modes(void);
+bridge_shield bridge_raise_shield(void);
+void bridge_lower_shield(bridge_shield shield);
+
+/* torch's set_eval_frame once torch.compile is in use; else NULL. */
+extern PyObject *bridge_set_eval_frame;
+
+/* The thread whose training loop is traced. */
+extern unsigned long bridge_owner;
+
+#endif

@@ -1,0 +1,253 @@
+#include "tracer/pytorch/native/calls.h"
+
+#include "tracer/pytorch/native/optimizers.h"
+#include "tracer/pytorch/native/touches.h"
+#include "tracer/pytorch/native/values.h"
+#include "tracer/runtime/plan.h"
+#include "tracer/runtime/probe.h"
+
+/* An "O&" converter for the tuple (kind, site, flags, scaler, detail). */
+static int to_call(PyObject *tuple, void *address)
+{
+    gs_call *call = address;
+    int kind;
+    *call = gs_call_of(GS_CALL_FORWARD, 0, 0);
+    if (!PyArg_ParseTuple(tuple, "iiIii", &kind, &call->site, &call->flags, &call->scaler, &call->detail))
+        return 0;
+    call->kind = (gs_call_kind)kind;
+    return 1;
+}
+
+static int to_slot(PyObject *number, void *address)
+{
+    long slot = PyLong_AsLong(number);
+    *(int *)address = (int)slot;
+    if (slot < GS_NONE || slot >= GS_MAX_OPTIMIZERS)
+        PyErr_Format(PyExc_ValueError, "no such optimizer");
+    return !PyErr_Occurred();
+}
+
+static gs_ticket number(PyObject *value)
+{
+    return tensor_probe_object(value, GS_PASS_PEAK);
+}
+
+static PyObject *py_record(PyObject *self, PyObject *args)
+{
+    gs_call call;
+    int slot = GS_NONE;
+    PyObject *first = Py_None;
+    double *rest = call.operands;
+    if (!PyArg_ParseTuple(args, "O&|O&Oddddd", to_call, &call, to_slot, &slot, &first, rest + 1, rest + 2, rest + 3,
+                          rest + 4, rest + 5))
+        return NULL;
+    gs_loop_call(&call, slot, number(first), 0);
+    Py_RETURN_NONE;
+}
+
+static gs_ticket scale_before_update;
+
+static PyObject *py_before_update(PyObject *self, PyObject *scale)
+{
+    scale_before_update = number(scale);
+    gs_probe_launch();
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_update(PyObject *self, PyObject *args)
+{
+    gs_call call;
+    PyObject *scale;
+    if (!PyArg_ParseTuple(args, "O&O", to_call, &call, &scale))
+        return NULL;
+    gs_loop_call(&call, GS_NONE, scale_before_update, number(scale));
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_scale(PyObject *self, PyObject *args)
+{
+    gs_call call;
+    PyObject *scale, *loss;
+    if (!PyArg_ParseTuple(args, "O&OO", to_call, &call, &scale, &loss))
+        return NULL;
+    gs_ticket scale_ticket = number(scale);
+    return PyLong_FromUnsignedLongLong(gs_loop_scale(&call, scale_ticket, number(loss)));
+}
+
+static PyObject *py_before_backward(PyObject *self, PyObject *unused)
+{
+    optimizers_before_backward();
+    gs_loop_before_backward();
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_backward(PyObject *self, PyObject *args)
+{
+    gs_backward pass = {0};
+    unsigned long long inner, outer;
+    PyObject *root, *target;
+    if (!PyArg_ParseTuple(args, "O&iKKddOO", to_call, &pass.call, &pass.scalings, &inner, &outer, &pass.weight,
+                          &pass.multiplier, &root, &target))
+        return NULL;
+    pass.scaled[0] = inner;
+    pass.scaled[1] = outer;
+    pass.reached = optimizers_after_backward();
+    pass.root = values_of_root(root);
+    pass.target = number(target);
+    touches_new_pass();
+    gs_loop_backward(&pass);
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_watching_backward(PyObject *self, PyObject *unused)
+{
+    return PyBool_FromLong(gs_plan.watch_backward);
+}
+
+static PyObject *py_backward_birth(PyObject *self, PyObject *args)
+{
+    gs_origin origin = {.phase = GS_PHASE_BACKWARD};
+    const char *op;
+    int cure;
+    if (!PyArg_ParseTuple(args, "isii", &origin.module, &op, &origin.site, &cure))
+        return NULL;
+    origin.op = gs_name_op(op);
+    origin.cure = (gs_cure)cure;
+    gs_loop_backward_birth(&origin);
+    Py_RETURN_NONE;
+}
+
+static uint32_t reach_flags(int slot, int meant_for)
+{
+    return (touches.counts[slot] < optimizer_in(slot)->present ? GS_PARTIAL : 0) |
+           (meant_for != GS_NONE && slot != meant_for ? GS_OVERLAP : 0);
+}
+
+static void unscale(int slot, gs_call call, PyObject *scale, uint32_t flags)
+{
+    call.flags |= flags | (optimizer_in(slot)->has_fp16 ? GS_IN_FP16 : 0);
+    gs_loop_unscale(slot, &call, number(scale));
+}
+
+static PyObject *py_unscale(PyObject *self, PyObject *args)
+{
+    gs_call call;
+    int slot;
+    PyObject *scale;
+    if (!PyArg_ParseTuple(args, "O&O&O", to_call, &call, to_slot, &slot, &scale))
+        return NULL;
+    if (slot == GS_NONE)
+        Py_RETURN_NONE;
+    bool failed = call.flags & GS_FAILED;
+    if (!touches.any_tensor && failed)
+        gs_loop_settle(slot);
+    unscale(slot, call, scale, 0);
+    for (uint32_t others = failed ? 0 : touches.reached & ~(1u << slot); others; others &= others - 1)
+        unscale(__builtin_ctz(others), call, scale, GS_SAME_CALL | reach_flags(__builtin_ctz(others), slot));
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_clip(PyObject *self, PyObject *args)
+{
+    gs_call call;
+    PyObject *threshold, *total;
+    if (!PyArg_ParseTuple(args, "O&OO", to_call, &call, &threshold, &total))
+        return NULL;
+    if (!touches.reached) {
+        call.flags |= (touches.other_gradient ? 0 : GS_EMPTY) | (touches.any_tensor ? 0 : GS_NO_PARAMETERS);
+        gs_loop_clip(GS_NONE, &call, number(threshold), 0);
+    }
+    for (uint32_t reached = touches.reached; reached; reached &= reached - 1) {
+        int slot = __builtin_ctz(reached);
+        gs_call each = call;
+        each.flags |= reach_flags(slot, GS_NONE);
+        gs_ticket threshold_ticket = number(threshold);
+        gs_loop_clip(slot, &each, threshold_ticket, optimizer_in(slot)->sharded ? 0 : number(total));
+        call.flags |= GS_SAME_CALL;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_zero(PyObject *self, PyObject *args)
+{
+    gs_call call;
+    int meant_for;
+    if (!PyArg_ParseTuple(args, "O&O&", to_call, &call, to_slot, &meant_for))
+        return NULL;
+    uint32_t reached = touches.reached;
+    if (meant_for != GS_NONE && !optimizer_in(meant_for)->has_working) {
+        if (!(reached & (1u << meant_for)))
+            gs_loop_before_zero(meant_for);
+        optimizer_in(meant_for)->cleared = optimizer_in(meant_for)->present;
+        touches_report_zero(meant_for, call.site, call.flags);
+        reached &= ~(1u << meant_for);
+        call.flags |= GS_SAME_CALL | GS_OVERLAP;
+    }
+    for (; reached; reached &= reached - 1) {
+        touches_report_zero(__builtin_ctz(reached), call.site, call.flags);
+        call.flags |= GS_SAME_CALL;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_before_step(PyObject *self, PyObject *args)
+{
+    int slot, guard, site;
+    if (!PyArg_ParseTuple(args, "O&ii", to_slot, &slot, &guard, &site))
+        return NULL;
+    if (site)
+        gs_loop_edited(slot, site, GS_ROUGH_SITE, false);
+    gs_loop_before_step(slot, (gs_step_guard)guard);
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_step(PyObject *self, PyObject *args)
+{
+    gs_step step = {0};
+    int slot;
+    PyObject *found_inf, *learning_rate;
+    if (!PyArg_ParseTuple(args, "O&O&OO", to_call, &step.call, to_slot, &slot, &found_inf, &learning_rate))
+        return NULL;
+    optimizer_facts *optimizer = optimizer_in(slot);
+    step.call.flags |= (optimizer->has_fp16 ? GS_IN_FP16 : 0) | (optimizer->hooked ? GS_OPAQUE : 0) |
+                       (optimizer->frozen ? GS_FROZEN : 0);
+    step.found_inf = number(found_inf);
+    step.learning_rate = number(learning_rate);
+    step.sharded = optimizer->sharded;
+    gs_loop_step(slot, &step);
+    optimizer->at_masters = false;
+    if (optimizer->working_cleared) {
+        optimizer->working_cleared = false;
+        touches_report_zero(slot, 0, GS_BY_HAND | GS_ROUGH_SITE);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_touches(PyObject *self, PyObject *unused)
+{
+    return PyLong_FromUnsignedLongLong(touches_total);
+}
+
+static PyObject *py_new_scaler(PyObject *self, PyObject *unused)
+{
+    return PyLong_FromLong(gs_loop_new_scaler());
+}
+
+PyMethodDef calls_functions[] = {
+    {"record", py_record, METH_VARARGS, NULL},
+    {"before_update", py_before_update, METH_O, NULL},
+    {"update", py_update, METH_VARARGS, NULL},
+    {"scale", py_scale, METH_VARARGS, NULL},
+    {"before_backward", py_before_backward, METH_NOARGS, NULL},
+    {"backward", py_backward, METH_VARARGS, NULL},
+    {"watching_backward", py_watching_backward, METH_NOARGS, NULL},
+    {"backward_birth", py_backward_birth, METH_VARARGS, NULL},
+    {"unscale", py_unscale, METH_VARARGS, NULL},
+    {"clip", py_clip, METH_VARARGS, NULL},
+    {"zero", py_zero, METH_VARARGS, NULL},
+    {"before_step", py_before_step, METH_VARARGS, NULL},
+    {"step", py_step, METH_VARARGS, NULL},
+    {"touches", py_touches, METH_NOARGS, NULL},
+    {"new_scaler", py_new_scaler, METH_NOARGS, NULL},
+    {0},
+};

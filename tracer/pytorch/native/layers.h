@@ -1,0 +1,21 @@
+/* Stands in for Module.__call__: reports each module's inputs and outputs, and turns op-level watching on and off
+ * as the forward pass enters and leaves the places that the plan has armed. */
+#ifndef GS_LAYERS_H
+#define GS_LAYERS_H
+
+#include "tracer/pytorch/native/bridge.h"
+
+/* Gives the method to put in the place of `original`. */
+PyObject *layers_install(PyObject *original);
+
+/* Before a call of the training loop. `forward_follows` if code after it may compute the next loss. */
+void layers_pause(bool forward_follows);
+
+/* Probes wait until the process shows signs of training, so that a data loader's modules cost nothing. */
+void layers_enable(bool on);
+
+bool layers_running(void);
+
+extern PyMethodDef layers_functions[];
+
+#endif

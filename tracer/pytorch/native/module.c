@@ -1,0 +1,173 @@
+/* gstrace._native: start and end, names, and the constants that the Python side shares with the runtime. */
+#include "tracer/pytorch/native/calls.h"
+#include "tracer/pytorch/native/intercept.h"
+#include "tracer/pytorch/native/layers.h"
+#include "tracer/pytorch/native/optimizers.h"
+#include "tracer/pytorch/native/tensor.h"
+#include "tracer/pytorch/native/touches.h"
+#include "tracer/runtime/identity.h"
+#include "tracer/runtime/session.h"
+
+#include <pthread.h>
+
+/* Most children are data loaders. One that trains says so with its first call. */
+static void after_fork_in_child(void)
+{
+    layers_enable(false);
+}
+
+/* Gives the stand-ins for Module.__call__ and Tensor.grad, or None if there is no collector. */
+static PyObject *py_start(PyObject *self, PyObject *args)
+{
+    PyObject *helpers, *module_call, *grad;
+    const char *script, *front_end;
+    if (!PyArg_ParseTuple(args, "OssOO", &helpers, &script, &front_end, &module_call, &grad) ||
+        !bridge_install(helpers))
+        return NULL;
+    if (pthread_atfork(NULL, NULL, after_fork_in_child) != 0 ||
+        !gs_session_start(&optimizers_front_end, script, front_end))
+        Py_RETURN_NONE;
+    bridge_owner = PyThread_get_thread_ident();
+    tensor_install();
+    PyObject *call = layers_install(module_call);
+    return call ? Py_BuildValue("(NN)", call, touches_install(grad)) : NULL;
+}
+
+static PyObject *py_finish(PyObject *self, PyObject *unused)
+{
+    if (gs_tracing) {
+        layers_pause(false);
+        touches_close();
+        touches_mode = TOUCHES_IGNORED;
+        gs_session_end();
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_tracing(PyObject *self, PyObject *unused)
+{
+    return PyBool_FromLong(gs_tracing);
+}
+
+static PyObject *py_expect_training(PyObject *self, PyObject *unused)
+{
+    layers_enable(true);
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_use_compile(PyObject *self, PyObject *set_eval_frame)
+{
+    bridge_set_eval_frame = Py_NewRef(set_eval_frame);
+    layers_pause(false);
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_set_rank(PyObject *self, PyObject *args)
+{
+    int rank, world_size;
+    if (!PyArg_ParseTuple(args, "ii", &rank, &world_size))
+        return NULL;
+    gs_identity_set_rank(rank, world_size);
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_note(PyObject *self, PyObject *args)
+{
+    const char *text;
+    if (!PyArg_ParseTuple(args, "s", &text))
+        return NULL;
+    gs_note("%s", text);
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_name_text(PyObject *self, PyObject *args)
+{
+    const char *text;
+    return PyArg_ParseTuple(args, "s", &text) ? PyLong_FromLong(gs_name_text(text)) : NULL;
+}
+
+static PyObject *py_name_site(PyObject *self, PyObject *args)
+{
+    const char *file, *source;
+    int line;
+    return PyArg_ParseTuple(args, "yiz", &file, &line, &source) ? PyLong_FromLong(gs_name_site(file, line, source))
+                                                                : NULL;
+}
+
+static PyMethodDef functions[] = {
+    {"start", py_start, METH_VARARGS, NULL},         {"finish", py_finish, METH_NOARGS, NULL},
+    {"tracing", py_tracing, METH_NOARGS, NULL},      {"expect_training", py_expect_training, METH_NOARGS, NULL},
+    {"use_compile", py_use_compile, METH_O, NULL},   {"set_rank", py_set_rank, METH_VARARGS, NULL},
+    {"note", py_note, METH_VARARGS, NULL},           {"name_text", py_name_text, METH_VARARGS, NULL},
+    {"name_site", py_name_site, METH_VARARGS, NULL}, {0},
+};
+
+#define SHARED(name)     \
+    {                    \
+#name, GS_##name \
+    }
+static const struct {
+    const char *name;
+    long value;
+} constants[] = {
+    SHARED(NONE),
+    SHARED(CALL_SCALE),
+    SHARED(CALL_BACKWARD),
+    SHARED(CALL_UNSCALE),
+    SHARED(CALL_CLIP),
+    SHARED(CALL_ZERO),
+    SHARED(CALL_SCALER_STEP),
+    SHARED(CALL_CLOSURE),
+    SHARED(CALL_STEP),
+    SHARED(CALL_UPDATE),
+    SHARED(CALL_SCHEDULER),
+    SHARED(CALL_GET_SCALE),
+    SHARED(CALL_SCALER_NEW),
+    SHARED(CALL_SCALER_LOAD),
+    SHARED(CALL_OPTIMIZER_LOAD),
+    SHARED(CALL_CRASH),
+    SHARED(CALL_BLIND),
+    SHARED(FAILED),
+    SHARED(DIRECT),
+    SHARED(ROUGH_SITE),
+    SHARED(SYNCED),
+    SHARED(SAME_BATCH),
+    SHARED(MEAN),
+    SHARED(MIXED),
+    SHARED(BY_VALUE),
+    SHARED(IN_SCALER),
+    SHARED(WITH_CLOSURE),
+    SHARED(SKIPPED),
+    SHARED(OPAQUE),
+    SHARED(SET),
+    SHARED(ON_NONFINITE),
+    SHARED(ROLE_WEIGHT),
+    SHARED(ROLE_BUFFER),
+    SHARED(ROLE_OPTIMIZER),
+    SHARED(STEP_UNGUARDED),
+    SHARED(STEP_CHECKED),
+    SHARED(STEP_SKIPPED),
+    SHARED(CURE_UNTESTED),
+    SHARED(CURABLE),
+    SHARED(INCURABLE),
+    {"BY_HAND", TOUCHES_BY_HAND},
+    {"IGNORED", TOUCHES_IGNORED},
+    {"CHANGING", TOUCHES_CHANGING},
+    {"ZEROING", TOUCHES_ZEROING},
+};
+
+__attribute__((visibility("default"))) PyObject *PyInit__native(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gstrace._native", .m_size = -1,
+                                     .m_methods = functions};
+    PyMethodDef *const tables[] = {calls_functions, intercept_functions, layers_functions, optimizers_functions};
+    PyObject *module = PyModule_Create(&definition);
+    bool ok = module != NULL;
+    for (size_t i = 0; ok && i < sizeof tables / sizeof *tables; i++)
+        ok = PyModule_AddFunctions(module, tables[i]) == 0;
+    for (size_t i = 0; ok && i < sizeof constants / sizeof *constants; i++)
+        ok = PyModule_AddIntConstant(module, constants[i].name, constants[i].value) == 0;
+    if (!ok)
+        Py_CLEAR(module);
+    return module;
+}

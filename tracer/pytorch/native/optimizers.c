@@ -1,0 +1,348 @@
+#include "tracer/pytorch/native/optimizers.h"
+
+#include "tracer/pytorch/native/address_map.h"
+#include "tracer/pytorch/native/tensor.h"
+#include "tracer/pytorch/native/touches.h"
+#include "tracer/runtime/intern.h"
+#include "tracer/runtime/probe.h"
+#include "tracer/runtime/state.h"
+
+#include <stdio.h>
+
+typedef struct {
+    PyObject *object; /* borrowed: valid from a refresh until the script next has control */
+    PyObject *name;
+    int module;
+    bool tied;
+    double share;
+    int gradient_ids[GS_F64 + 1], weight_ids[GS_F64 + 1];
+} parameter;
+
+typedef GS_ARRAY(parameter) parameter_list;
+typedef GS_ARRAY(PyObject *) object_list;
+
+typedef struct {
+    PyObject *reference; /* weak; NULL for a free slot */
+    PyObject *working;   /* a list, or NULL */
+    parameter_list own, copies;
+    optimizer_facts facts;
+    uint64_t before_backward;
+} optimizer;
+
+static optimizer optimizers[GS_MAX_OPTIMIZERS];
+static int slots_used;
+static address_map positions; /* in `known`, plus 1 */
+static GS_ARRAY(parameter_facts) known;
+static bool names_are_stale;
+static bridge_part naming = {"Naming parameters", GS_NONE, false};
+static bridge_part scanning = {"Scanning weights, buffers and optimizer state", GS_NONE, false};
+static bridge_part counting = {"Counting collectives", GS_NONE, false};
+
+optimizer_facts *optimizer_in(int slot)
+{
+    return &optimizers[slot].facts;
+}
+
+parameter_facts *optimizers_find(const PyObject *address)
+{
+    uint64_t position = address_map_get(&positions, address);
+    return position ? &known.items[position - 1] : NULL;
+}
+
+static void index_list(const parameter_list *list, int slot, bool is_master)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        parameter_facts *facts = optimizers_find(list->items[i].object);
+        if (!facts && (facts = GS_PUSH(known))) {
+            *facts = (parameter_facts){0};
+            address_map_set(&positions, list->items[i].object, known.count);
+        }
+        if (facts) {
+            facts->owners |= 1u << slot;
+            facts->is_master |= is_master;
+        }
+    }
+}
+
+static void index_parameters(void)
+{
+    address_map_clear(&positions);
+    known.count = 0;
+    for (int slot = 0; slot < slots_used; slot++) {
+        index_list(&optimizers[slot].own, slot, optimizers[slot].working != NULL);
+        index_list(&optimizers[slot].copies, slot, false);
+    }
+}
+
+static void empty_list(parameter_list *list)
+{
+    while (list->count > 0)
+        Py_XDECREF(list->items[--list->count].name);
+}
+
+static void add_items(object_list *objects, PyObject *list)
+{
+    Py_ssize_t count = list && PyList_Check(list) ? PyList_Size(list) : 0;
+    for (Py_ssize_t i = 0; i < count && GS_RESERVE(*objects, objects->count + 1); i++) {
+        if (tensor_check(PyList_GetItem(list, i)))
+            objects->items[objects->count++] = PyList_GetItem(list, i);
+    }
+}
+
+/* The helper gives a (module, name, tied, share) for each tensor, and then (sharded, hooked, frozen). */
+static void describe(parameter_list *list, const object_list *objects, optimizer_facts *facts)
+{
+    empty_list(list);
+    PyObject *tensors = PyList_New(0), *rows = NULL;
+    for (size_t i = 0; tensors && i < objects->count; i++)
+        PyList_Append(tensors, objects->items[i]);
+    PyObject *answer = tensors ? bridge_call(&naming, helper.describe_parameters, "(N)", tensors) : NULL;
+    int sharded = 0, hooked = 0, frozen = 0;
+    if (answer && !PyArg_ParseTuple(answer, "O!ppp", &PyList_Type, &rows, &sharded, &hooked, &frozen))
+        rows = NULL;
+    for (size_t i = 0; i < objects->count && GS_RESERVE(*list, i + 1); i++) {
+        parameter *each = &list->items[list->count++];
+        *each = (parameter){.object = objects->items[i], .share = 1};
+        PyObject *row = rows ? PyList_GetItem(rows, (Py_ssize_t)i) : NULL;
+        int tied = 0;
+        if (row && PyArg_ParseTuple(row, "iUpd", &each->module, &each->name, &tied, &each->share))
+            each->tied = tied;
+        Py_XINCREF(each->name);
+    }
+    PyErr_Clear();
+    Py_XDECREF(answer);
+    facts->sharded = sharded;
+    facts->hooked = hooked;
+    facts->frozen = frozen;
+}
+
+static bool update_list(parameter_list *list, const object_list *objects, optimizer_facts *facts, bool force)
+{
+    bool same = !force && list->count == objects->count;
+    for (size_t i = 0; same && i < list->count; i++)
+        same = list->items[i].object == objects->items[i];
+    if (!same) {
+        describe(list, objects, facts);
+        facts->all_none = false;
+    }
+    return !same;
+}
+
+static bool refresh(int slot, bool force)
+{
+    static object_list objects;
+    optimizer *each = &optimizers[slot];
+    PyObject *alive = PyObject_CallNoArgs(each->reference);
+    PyObject *groups = alive && alive != Py_None ? PyObject_GetAttr(alive, attribute.param_groups) : NULL;
+    PyErr_Clear();
+    objects.count = 0;
+    for (Py_ssize_t i = 0; groups && PyList_Check(groups) && i < PyList_Size(groups); i++) {
+        PyObject *group = PyList_GetItem(groups, i);
+        add_items(&objects, PyDict_Check(group) ? PyDict_GetItem(group, attribute.params) : NULL);
+    }
+    bool changed = update_list(&each->own, &objects, &each->facts, force);
+    if (alive == Py_None) {
+        Py_CLEAR(each->reference);
+        Py_CLEAR(each->working);
+        gs_loop_close_optimizer(slot);
+    }
+    objects.count = 0;
+    add_items(&objects, each->working);
+    changed |= update_list(&each->copies, &objects, &each->facts, force && each->working);
+    Py_XDECREF(groups);
+    Py_XDECREF(alive);
+    return changed;
+}
+
+void optimizers_refresh(void)
+{
+    bool changed = false, force = names_are_stale;
+    names_are_stale = false;
+    for (int slot = 0; slot < slots_used; slot++)
+        changed |= optimizers[slot].reference && refresh(slot, force);
+    if (changed)
+        index_parameters();
+}
+
+static parameter_list *holders_of_gradients(optimizer *each)
+{
+    return each->working && !each->facts.at_masters ? &each->copies : &each->own;
+}
+
+static int name_of(parameter *each, gs_role role, gs_dtype dtype)
+{
+    int *id = role == GS_ROLE_GRADIENT ? &each->gradient_ids[dtype] : &each->weight_ids[dtype];
+    if (!*id && each->name) {
+        char name[256];
+        const char *text = PyUnicode_AsUTF8AndSize(each->name, NULL);
+        PyErr_Clear();
+        snprintf(name, sizeof name, role == GS_ROLE_GRADIENT ? "%.240s.grad" : "%.240s", text ? text : "");
+        *id = gs_name_tensor(each->module, name, role, dtype);
+        gs_tensor_named(*id)->tied = *id && each->tied;
+    }
+    return *id;
+}
+
+static void probe_gradients(int slot)
+{
+    optimizers_refresh();
+    optimizer *each = &optimizers[slot];
+    parameter_list *list = holders_of_gradients(each);
+    each->facts.present = 0;
+    each->facts.has_fp16 = false;
+    for (size_t i = 0; i < list->count; i++) {
+        PyObject *gradient = touches_peek(list->items[i].object);
+        tensor_view view;
+        gs_ticket ticket = 0;
+        int tensor = 0;
+        if (gradient && tensor_open(gradient, &view)) {
+            tensor = name_of(&list->items[i], GS_ROLE_GRADIENT, view.layout.dtype);
+            ticket = tensor_probe(&view, GS_PASS_FULL);
+            each->facts.has_fp16 |= view.layout.dtype == GS_F16 && list == &each->own;
+            tensor_close(&view);
+        }
+        each->facts.present += gradient != NULL;
+        gs_loop_gradient(tensor, ticket, gradient != NULL, list->items[i].share);
+        Py_XDECREF(gradient);
+    }
+}
+
+static void probe_weights(int slot)
+{
+    optimizers_refresh();
+    parameter_list *list = optimizers[slot].working ? &optimizers[slot].copies : &optimizers[slot].own;
+    for (size_t i = 0; i < list->count; i++) {
+        tensor_view view;
+        if (!tensor_open(list->items[i].object, &view))
+            continue;
+        gs_loop_weight(name_of(&list->items[i], GS_ROLE_WEIGHT, view.layout.dtype), tensor_probe(&view, GS_PASS_FULL));
+        tensor_close(&view);
+    }
+}
+
+/* Each row is (module, name, role, tensor). */
+static void probe_rows(PyObject *rows)
+{
+    for (Py_ssize_t i = 0; rows && i < PyList_Size(rows); i++) {
+        int module, role;
+        const char *name;
+        PyObject *tensor;
+        tensor_view view;
+        if (!PyArg_ParseTuple(PyList_GetItem(rows, i), "isiO", &module, &name, &role, &tensor)) {
+            PyErr_Clear();
+        } else if (tensor_open(tensor, &view)) {
+            int id = gs_name_tensor(module, name, (gs_role)role, view.layout.dtype);
+            gs_state_tensor(id, tensor_probe(&view, GS_PASS_PEAK));
+            tensor_close(&view);
+        }
+    }
+}
+
+static void probe_state(void)
+{
+    PyObject *rows = bridge_call(&scanning, helper.list_state, "()");
+    probe_rows(rows);
+    Py_XDECREF(rows);
+}
+
+static int64_t collectives(void)
+{
+    return bridge_integer(bridge_call(&counting, helper.collectives, "()"), -1);
+}
+
+const gs_front_end optimizers_front_end = {probe_gradients, probe_weights, probe_state, collectives};
+
+/* Changes whenever autograd writes a gradient. 0 if there is none. With `any`, the first one found is enough. */
+static uint64_t gradient_signature(const parameter_list *list, bool any)
+{
+    uint64_t signature = 0;
+    for (size_t i = 0; i < list->count && !(any && signature); i++) {
+        PyObject *gradient = touches_peek(list->items[i].object);
+        if (gradient)
+            signature =
+                gs_hash_mix(gs_hash_mix(signature, (uintptr_t)gradient), (uint64_t)tensor_version(gradient)) | 1;
+        Py_XDECREF(gradient);
+    }
+    return signature;
+}
+
+void optimizers_before_backward(void)
+{
+    optimizers_refresh();
+    for (int slot = 0; slot < slots_used; slot++) {
+        optimizer *each = &optimizers[slot];
+        if (each->facts.working_cleared) {
+            /* The masters are summing gradients that we cannot follow. */
+            gs_call call = gs_call_of(GS_CALL_EDIT, 0, 0);
+            call.detail = GS_EDIT_ASSIGNED;
+            gs_loop_call(&call, slot, 0, 0);
+        }
+        each->facts.at_masters = each->facts.working_cleared = false;
+        each->before_backward = each->facts.all_none ? 0 : gradient_signature(holders_of_gradients(each), false);
+    }
+}
+
+uint32_t optimizers_after_backward(void)
+{
+    uint32_t reached = 0, sharded = 0;
+    optimizers_refresh();
+    for (int slot = 0; slot < slots_used; slot++) {
+        optimizer *each = &optimizers[slot];
+        if (gradient_signature(holders_of_gradients(each), each->before_backward == 0) != each->before_backward)
+            reached |= 1u << slot;
+        sharded |= each->reference && each->facts.sharded ? 1u << slot : 0;
+    }
+    if (reached == 0) /* FSDP keeps the gradients to itself until it is told to reduce them */
+        reached = sharded;
+    for (int slot = 0; slot < slots_used; slot++) {
+        if (reached & (1u << slot)) {
+            optimizers[slot].facts.cleared = 0;
+            optimizers[slot].facts.all_none = false;
+        }
+    }
+    return reached;
+}
+
+static PyObject *py_open_optimizer(PyObject *self, PyObject *reference)
+{
+    optimizers_refresh();
+    int slot = gs_loop_open_optimizer();
+    if (slot != GS_NONE) {
+        optimizers[slot].reference = Py_NewRef(reference);
+        optimizers[slot].facts = (optimizer_facts){0};
+        slots_used = slot < slots_used ? slots_used : slot + 1;
+        optimizers_refresh();
+    }
+    return PyLong_FromLong(slot);
+}
+
+static PyObject *py_set_working_copies(PyObject *self, PyObject *args)
+{
+    unsigned char slot;
+    PyObject *copies;
+    if (!PyArg_ParseTuple(args, "bO!", &slot, &PyList_Type, &copies))
+        return NULL;
+    if (slot < slots_used && !optimizers[slot].working) {
+        optimizers[slot].working = Py_NewRef(copies);
+        optimizers[slot].facts.has_working = true;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_add_model(PyObject *self, PyObject *state)
+{
+    if (!PyList_Check(state))
+        return PyErr_Format(PyExc_TypeError, "a list of state is needed");
+    names_are_stale = true;
+    probe_rows(state);
+    gs_probe_launch();
+    gs_state_end_scan(GS_SCAN_BASELINE);
+    Py_RETURN_NONE;
+}
+
+PyMethodDef optimizers_functions[] = {
+    {"open_optimizer", py_open_optimizer, METH_O, NULL},
+    {"set_working_copies", py_set_working_copies, METH_VARARGS, NULL},
+    {"add_model", py_add_model, METH_O, NULL},
+    {0},
+};

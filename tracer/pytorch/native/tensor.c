@@ -1,0 +1,223 @@
+#include "tracer/pytorch/native/tensor.h"
+
+#include "tracer/cuda/cuda.h"
+#include "tracer/pytorch/native/torch_backend.h"
+#include "tracer/runtime/probe.h"
+#include "tracer/runtime/session.h"
+
+/* DLPack's DLTensor and exchange table, major version 1. Torch offers the table from 2.10 on; one call through it
+ * replaces six attribute reads. */
+typedef struct {
+    void *data;
+    int32_t device_type, device_id;
+    int32_t ndim;
+    uint8_t type_code, bits;
+    uint16_t lanes;
+    int64_t *shape, *strides;
+    uint64_t byte_offset;
+} dl_tensor;
+
+typedef struct {
+    uint32_t major, minor;
+    void *previous, *allocator, *managed_from_object, *managed_to_object;
+    int (*view_of_object)(void *object, dl_tensor *out);
+} dl_exchange;
+
+enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_FLOAT = 2, DL_BFLOAT = 4 };
+enum { SMALLEST_PAGE = 4096 };
+
+typedef enum { READ, NOT_FLOAT, NOT_PLAIN } reading;
+
+static int (*view_of_object)(void *object, dl_tensor *out);
+static bridge_part unwrapping = {"Reading sparse tensors and tensor subclasses", GS_NONE, false};
+
+void tensor_install(void)
+{
+    const char *name = "dlpack_exchange_api";
+    const dl_exchange *table =
+        PyCapsule_IsValid(helper.exchange_api, name) ? PyCapsule_GetPointer(helper.exchange_api, name) : NULL;
+    view_of_object = table && table->major == 1 ? table->view_of_object : NULL;
+}
+
+static reading read_through_dlpack(PyObject *tensor, tensor_view *view)
+{
+    dl_tensor found;
+    if (view_of_object(tensor, &found) != 0 || found.ndim > GS_MAX_DIMS || (found.ndim > 0 && !found.strides))
+        return NOT_PLAIN;
+    if (found.type_code == DL_BFLOAT)
+        view->layout.dtype = GS_BF16;
+    else if (found.type_code == DL_FLOAT && found.bits >= 16)
+        view->layout.dtype = found.bits == 16 ? GS_F16 : found.bits == 32 ? GS_F32 : GS_F64;
+    else
+        return NOT_FLOAT;
+    view->layout.data = found.data ? (char *)found.data + found.byte_offset : NULL;
+    view->layout.ndim = found.ndim;
+    for (int i = 0; i < found.ndim; i++) {
+        view->shape[i] = found.shape[i];
+        view->strides[i] = found.strides[i];
+    }
+    bool on_host = found.device_type == DL_CPU || found.device_type == DL_CUDA_HOST;
+    view->place = on_host ? ON_HOST : found.device_type == DL_CUDA ? ON_CUDA : ON_OTHER_DEVICE;
+    view->device = found.device_id;
+    return READ;
+}
+
+static int read_sizes(PyObject *tuple, int64_t *sizes)
+{
+    Py_ssize_t count = tuple ? PyTuple_Size(tuple) : -1;
+    for (Py_ssize_t i = 0; i < count && count <= GS_MAX_DIMS; i++)
+        sizes[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, i));
+    Py_XDECREF(tuple);
+    return count > GS_MAX_DIMS || PyErr_Occurred() ? -1 : (int)count;
+}
+
+static bool has_attribute_value(PyObject *tensor, PyObject *name, PyObject *expected)
+{
+    PyObject *value = PyObject_GetAttr(tensor, name);
+    Py_XDECREF(value);
+    return value == expected;
+}
+
+static reading read_through_attributes(PyObject *tensor, tensor_view *view)
+{
+    PyObject *dtype = PyObject_GetAttr(tensor, attribute.dtype);
+    Py_XDECREF(dtype);
+    int index = GS_F16;
+    while (index <= GS_F64 && PyTuple_GetItem(helper.float_types, index) != dtype)
+        index++;
+    if (index > GS_F64)
+        return NOT_FLOAT;
+    view->layout.dtype = (gs_dtype)index;
+    if (!has_attribute_value(tensor, attribute.layout, helper.strided))
+        return NOT_PLAIN;
+    view->layout.ndim = read_sizes(PyObject_GetAttr(tensor, attribute.shape), view->shape);
+    if (view->layout.ndim < 0 || read_sizes(bridge_method(tensor, attribute.stride), view->strides) < 0)
+        return NOT_PLAIN;
+    view->place = has_attribute_value(tensor, attribute.is_cpu, Py_True)    ? ON_HOST
+                  : has_attribute_value(tensor, attribute.is_cuda, Py_True) ? ON_CUDA
+                                                                            : ON_OTHER_DEVICE;
+    if (view->place == ON_CUDA)
+        view->device = (int)bridge_integer(bridge_method(tensor, attribute.get_device), 0);
+    PyObject *address = view->place == ON_OTHER_DEVICE ? NULL : bridge_method(tensor, attribute.data_ptr);
+    view->layout.data = address ? PyLong_AsVoidPtr(address) : NULL;
+    Py_XDECREF(address);
+    return PyErr_Occurred() ? NOT_PLAIN : READ;
+}
+
+static reading read_plain(PyObject *tensor, tensor_view *view)
+{
+    reading result = view_of_object ? read_through_dlpack(tensor, view) : read_through_attributes(tensor, view);
+    if (result != READ)
+        PyErr_Clear();
+    return result;
+}
+
+bool tensor_open(PyObject *object, tensor_view *view)
+{
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    bool exact = type == helper.tensor_type || type == helper.parameter_type;
+    reading result = exact ? read_plain(object, view) : tensor_check(object) ? NOT_PLAIN : NOT_FLOAT;
+    if (result == NOT_FLOAT)
+        return false;
+    view->plain = result == READ ? Py_NewRef(object) : bridge_call(&unwrapping, helper.plain_tensor, "(O)", object);
+    if (result == NOT_PLAIN && (!view->plain || view->plain == Py_None || read_plain(view->plain, view) != READ)) {
+        Py_XDECREF(view->plain);
+        return false;
+    }
+    view->layout.shape = view->shape;
+    view->layout.strides = view->strides;
+    view->count = 1;
+    for (int i = 0; i < view->layout.ndim; i++)
+        view->count *= view->shape[i];
+    return true;
+}
+
+void tensor_close(tensor_view *view)
+{
+    Py_DECREF(view->plain);
+}
+
+static long long storage_offset(const tensor_view *view)
+{
+    return bridge_integer(bridge_method(view->plain, attribute.storage_offset), -1);
+}
+
+/* A tensor keeps its shape, and the offset in its address, when its storage is freed or shrunk. */
+static bool storage_covers(const tensor_view *view)
+{
+    size_t size = gs_dtype_size(view->layout.dtype);
+    int64_t span = 1, offset = storage_offset(view);
+    for (int i = 0; i < view->layout.ndim; i++) {
+        if (view->strides[i] < 0)
+            return false;
+        span += (view->shape[i] - 1) * view->strides[i];
+    }
+    if (offset < 0 || (view->place != ON_OTHER_DEVICE && !view->layout.data))
+        return false;
+    /* Asking for the storage costs more than a small probe, and a read in an allocation's first page cannot fault. */
+    if (view->place == ON_HOST && offset == 0 &&
+        (uintptr_t)view->layout.data % SMALLEST_PAGE + (size_t)span * size <= SMALLEST_PAGE)
+        return true;
+    PyObject *storage = bridge_method(view->plain, attribute.untyped_storage);
+    long long bytes = bridge_integer(storage ? bridge_method(storage, attribute.nbytes) : NULL, 0);
+    Py_XDECREF(storage);
+    return (offset + span) * (int64_t)size <= bytes;
+}
+
+static gs_ticket probe_on_cuda(gs_request *request)
+{
+    static bool noted;
+    const gs_backend *backend = helper.raw_stream == Py_None ? NULL : gs_cuda_backend();
+    long long stream =
+        backend ? bridge_integer(PyObject_CallFunction(helper.raw_stream, "i", request->device), -1) : -1;
+    request->stream = (void *)(uintptr_t)stream; // NOLINT(performance-no-int-to-ptr)
+    gs_ticket ticket = stream == -1 ? 0 : gs_probe(backend, request);
+    if (!ticket && !noted && helper.raw_stream != Py_None && gs_cuda_problem()) {
+        gs_note("%s CUDA tensors were read with torch ops instead, which is slower.", gs_cuda_problem());
+        noted = true;
+    }
+    return ticket;
+}
+
+gs_ticket tensor_probe(const tensor_view *view, gs_pass pass)
+{
+    gs_request request = {.tensor = view->layout, .pass = pass, .device = view->device, .object = view->plain};
+    if (view->count == 0)
+        return gs_probe(NULL, &request);
+    if (!storage_covers(view))
+        return 0;
+    if (view->place == ON_HOST && gs_chosen_backend != GS_BACKEND_TORCH)
+        return gs_probe(NULL, &request);
+    if (gs_chosen_backend == GS_BACKEND_CPU) {
+        gs_note("Tensors on a device were not read, because the backend was set to cpu.");
+        return 0;
+    }
+    gs_ticket ticket = view->place == ON_CUDA && gs_chosen_backend != GS_BACKEND_TORCH ? probe_on_cuda(&request) : 0;
+    return ticket ? ticket : gs_probe(&torch_backend, &request);
+}
+
+gs_ticket tensor_probe_object(PyObject *object, gs_pass pass)
+{
+    if (PyFloat_Check(object) || PyLong_Check(object)) {
+        double number = PyFloat_AsDouble(object);
+        PyErr_Clear();
+        return gs_probe_number(number);
+    }
+    tensor_view view;
+    if (!tensor_open(object, &view))
+        return 0;
+    gs_ticket ticket = tensor_probe(&view, pass);
+    tensor_close(&view);
+    return ticket;
+}
+
+const void *tensor_storage(const tensor_view *view)
+{
+    long long offset = view->layout.data ? storage_offset(view) : -1;
+    return offset < 0 ? NULL : (const char *)view->layout.data - (size_t)offset * gs_dtype_size(view->layout.dtype);
+}
+
+long long tensor_version(PyObject *tensor)
+{
+    return bridge_integer(PyObject_GetAttr(tensor, attribute._version), -1);
+}

@@ -1,0 +1,42 @@
+/* Reads a torch tensor's layout without linking libtorch, and hands it to the backend that can probe it. */
+#ifndef GS_TENSOR_H
+#define GS_TENSOR_H
+
+#include "tracer/pytorch/native/bridge.h"
+#include "tracer/runtime/backend.h"
+
+typedef enum { ON_HOST, ON_CUDA, ON_OTHER_DEVICE } tensor_place;
+
+typedef struct {
+    PyObject *plain; /* a dense tensor of torch's own type that holds the values; owned */
+    gs_tensor layout;
+    int64_t shape[GS_MAX_DIMS], strides[GS_MAX_DIMS];
+    int64_t count;
+    tensor_place place;
+    int device;
+} tensor_view;
+
+void tensor_install(void);
+
+static inline bool tensor_check(PyObject *object)
+{
+    return PyObject_TypeCheck(object, (PyTypeObject *)helper.tensor_type);
+}
+
+/* False for anything but a floating-point tensor whose values can be had. */
+bool tensor_open(PyObject *object, tensor_view *view);
+void tensor_close(tensor_view *view);
+
+/* 0 if it cannot be read, as when its storage has been freed. */
+gs_ticket tensor_probe(const tensor_view *view, gs_pass pass);
+
+/* A tensor or a Python number; anything else gives 0. */
+gs_ticket tensor_probe_object(PyObject *object, gs_pass pass);
+
+/* Where its storage begins, or NULL. */
+const void *tensor_storage(const tensor_view *view);
+
+/* Rises with each change in place; -1 if the tensor keeps no count. */
+long long tensor_version(PyObject *tensor);
+
+#endif

@@ -1,0 +1,190 @@
+#include "tracer/pytorch/native/values.h"
+
+#include "tracer/pytorch/native/address_map.h"
+#include "tracer/runtime/session.h"
+
+#include <stdio.h>
+
+enum {
+    RECENT_VALUES = 16,
+    MOST_VALUES = 32, /* of one call's inputs, or outputs */
+    MOST_ITEMS = 64,  /* looked at in one container, which may be a list of a million numbers */
+    DEEPEST_NESTING = 5,
+    WORTH_SPARING = 4096, /* elements on the host; a smaller tensor is probed again sooner than recognised */
+    MOST_STORAGES = 1 << 16
+};
+
+typedef struct {
+    const PyObject *address;
+    gs_ticket ticket;
+    PyObject *reference; /* weak; with it, the same object at the same version need not be probed again */
+    long long version;
+} recent_value;
+
+static recent_value recents[RECENT_VALUES];
+static unsigned next_recent;
+static address_map storages;
+static bool linking_by_storage;
+static bridge_part hooking = {"Probing the gradients of outputs", GS_NONE, false};
+
+void values_link_by_storage(bool on)
+{
+    if (!on || storages.used > MOST_STORAGES)
+        address_map_clear(&storages);
+    linking_by_storage = on;
+}
+
+/* An address may have been reused. That can only link a bad value to another bad one, if it is probed again. */
+static recent_value *recent_at(const PyObject *address)
+{
+    for (unsigned age = 1; age <= RECENT_VALUES; age++) {
+        recent_value *recent = &recents[(next_recent - age) % RECENT_VALUES];
+        if (recent->address == address)
+            return recent;
+    }
+    return NULL;
+}
+
+static bool is_unchanged(const recent_value *recent, PyObject *tensor)
+{
+    PyObject *target = recent->reference ? PyObject_CallNoArgs(recent->reference) : NULL;
+    Py_XDECREF(target);
+    return target == tensor && tensor_version(tensor) == recent->version;
+}
+
+static void remember(PyObject *tensor, const tensor_view *view, gs_ticket ticket)
+{
+    recent_value *recent = &recents[next_recent++ % RECENT_VALUES];
+    Py_XDECREF(recent->reference);
+    *recent = (recent_value){.address = tensor, .ticket = ticket};
+    bool costly = view->count > WORTH_SPARING || view->place != ON_HOST || gs_chosen_backend == GS_BACKEND_TORCH;
+    /* Never a parameter: torch cannot swap one that has a weak reference. */
+    if (costly && (PyObject *)Py_TYPE(tensor) == helper.tensor_type && (recent->version = tensor_version(tensor)) >= 0)
+        recent->reference = PyWeakref_NewRef(tensor, NULL);
+    if (costly)
+        PyErr_Clear();
+}
+
+static int name_of(const value_search *search, gs_dtype dtype, PyObject *key)
+{
+    const char *base = search->role == GS_ROLE_INPUT ? "input" : "output";
+    const char *word = key && search->outermost && PyUnicode_Check(key) ? PyUnicode_AsUTF8AndSize(key, NULL) : NULL;
+    int *cached = !word && search->count < CACHED_POSITIONS ? &search->names->ids[search->count][dtype] : NULL;
+    if (cached && *cached)
+        return *cached;
+    PyErr_Clear();
+    char name[96];
+    if (search->count == 0 && (!word || search->role == GS_ROLE_OUTPUT))
+        snprintf(name, sizeof name, "%s", base);
+    else if (word)
+        snprintf(name, sizeof name, "%s.%.64s", base, word);
+    else
+        snprintf(name, sizeof name, "%s.%d", base, search->count);
+    int id = gs_name_tensor(search->module, name, search->role, dtype);
+    if (cached)
+        *cached = id;
+    return id;
+}
+
+static void hook_gradient(PyObject *tensor, const value_search *search, gs_dtype dtype)
+{
+    char name[32];
+    snprintf(name, sizeof name, search->count ? "output.%d.grad" : "output.grad", search->count);
+    int id = gs_name_tensor(search->module, name, GS_ROLE_OUTPUT_GRAD, dtype);
+    Py_XDECREF(bridge_call(&hooking, helper.hook_output_grad, "(Oi)", tensor, id));
+}
+
+static unsigned flags_of_input(PyObject *tensor, const tensor_view *view, const value_search *search)
+{
+    unsigned flags = PyObject_TypeCheck(tensor, (PyTypeObject *)helper.parameter_type) ? GS_VALUE_PARAMETER : 0;
+    /* Only a value outside any module can be part of the batch. */
+    if (search->outermost && bridge_is_true(PyObject_GetAttr(view->plain, attribute.requires_grad)))
+        flags |= GS_VALUE_COMPUTED;
+    return flags;
+}
+
+static void report_tensor(PyObject *tensor, value_search *search, PyObject *key)
+{
+    tensor_view view;
+    if (!tensor_open(tensor, &view))
+        return;
+    bool is_input = search->role == GS_ROLE_INPUT, is_op = !search->names;
+    const void *storage = linking_by_storage ? tensor_storage(&view) : NULL;
+    const recent_value *recent = is_op ? NULL : recent_at(tensor);
+    gs_value value = {.tensor = is_op ? 0 : name_of(search, view.layout.dtype, key),
+                      .flags = is_input ? flags_of_input(tensor, &view, search) : search->flags};
+    if (recent && is_unchanged(recent, tensor)) {
+        value.producer = recent->ticket;
+    } else {
+        if (is_input || !is_op)
+            value.producer = storage ? address_map_get(&storages, storage) : recent ? recent->ticket : 0;
+        value.ticket = tensor_probe(&view, GS_PASS_PEAK);
+        if (value.ticket && !is_op)
+            remember(tensor, &view, value.ticket);
+        if (value.ticket && storage && !is_input)
+            address_map_set(&storages, storage, value.ticket);
+    }
+    if (is_input) {
+        search->flags |= value.flags & GS_VALUE_COMPUTED;
+        gs_forward_input(&value);
+    } else {
+        gs_forward_output(&value);
+    }
+    if (search->hook_gradients)
+        hook_gradient(tensor, search, view.layout.dtype);
+    search->dtypes |= 1u << view.layout.dtype;
+    search->count++;
+    tensor_close(&view);
+}
+
+/* The attributes of a dataclass, a UserDict or the like, got without running any of its code. */
+static PyObject *attributes_of(PyObject *object)
+{
+    if (!(PyType_GetFlags(Py_TYPE(object)) & Py_TPFLAGS_HEAPTYPE) || PyCallable_Check(object))
+        return NULL;
+    PyObject *attributes = PyObject_GenericGetDict(object, NULL);
+    PyErr_Clear();
+    return attributes;
+}
+
+static void search_in(PyObject *object, value_search *search, int nesting, PyObject *key)
+{
+    if (!object || search->count >= MOST_VALUES || nesting > DEEPEST_NESTING)
+        return;
+    Py_INCREF(object);
+    if (tensor_check(object)) {
+        report_tensor(object, search, key);
+    } else if (PyTuple_Check(object)) {
+        for (Py_ssize_t i = 0; i < PyTuple_Size(object) && i < MOST_ITEMS; i++)
+            search_in(PyTuple_GetItem(object, i), search, nesting + 1, key);
+    } else if (PyList_Check(object)) {
+        for (Py_ssize_t i = 0; i < PyList_Size(object) && i < MOST_ITEMS; i++)
+            search_in(PyList_GetItem(object, i), search, nesting + 1, key);
+    } else if (PyDict_Check(object)) {
+        PyObject *name, *item;
+        for (Py_ssize_t i = 0; i < MOST_ITEMS && PyDict_Next(object, &i, &name, &item);)
+            search_in(item, search, nesting + 1, name);
+    } else if (search->outermost && search->names && (search->role == GS_ROLE_INPUT || nesting == 0)) {
+        PyObject *attributes = attributes_of(object);
+        search_in(attributes, search, nesting, key);
+        Py_XDECREF(attributes);
+    }
+    Py_DECREF(object);
+}
+
+void values_report(PyObject *container, value_search *search)
+{
+    search_in(container, search, 0, NULL);
+}
+
+gs_value values_of_root(PyObject *tensor)
+{
+    tensor_view view;
+    if (!tensor_open(tensor, &view))
+        return (gs_value){0};
+    gs_value value = {.ticket = tensor_probe(&view, GS_PASS_PEAK), .flags = GS_VALUE_COMPUTED};
+    if (linking_by_storage)
+        value.producer = address_map_get(&storages, tensor_storage(&view));
+    tensor_close(&view);
+    return value;
+}

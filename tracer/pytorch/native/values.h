@@ -1,0 +1,35 @@
+/* Finds the tensors among a module's or an op's arguments and results, probes each once, and links it to its maker. */
+#ifndef GS_VALUES_H
+#define GS_VALUES_H
+
+#include "tracer/pytorch/native/tensor.h"
+#include "tracer/runtime/forward.h"
+
+enum { CACHED_POSITIONS = 2 };
+
+/* A module's tensor ids, so that a name is not looked up on every call. */
+typedef struct {
+    int ids[CACHED_POSITIONS][GS_F64 + 1];
+} value_names;
+
+typedef struct {
+    gs_role role;       /* input or output */
+    int module;         /* 0 for an op, whose values have no names */
+    value_names *names; /* with a module */
+    bool outermost;     /* also look into objects, and name values by their keys */
+    bool hook_gradients;
+    unsigned flags; /* given to outputs; gathered from inputs */
+    /* Filled in. */
+    int count;
+    unsigned dtypes; /* a bit for each gs_dtype seen */
+} value_search;
+
+void values_report(PyObject *container, value_search *search);
+
+/* While ops are watched, values are also linked by their storage, which views share. */
+void values_link_by_storage(bool on);
+
+/* For the loss: probes it afresh. */
+gs_value values_of_root(PyObject *tensor);
+
+#endif
