@@ -1,0 +1,8 @@
+# The gsanalyze program.
+ANALYZER_OBJECTS := $(call objects,$(wildcard analyzer/*/*.c))
+
+programs: $(BUILD)/bin/gsanalyze
+
+$(BUILD)/bin/gsanalyze: $(call objects,analyzer/main.c) $(ANALYZER_OBJECTS) $(SHARED_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(SQLITE_LIBS) $(CJSON_LIBS) -lm -ldl -pthread

@@ -1,0 +1,74 @@
+#include "analyzer/commands/commands.h"
+#include "analyzer/output/output.h"
+
+#include <string.h>
+
+static const char help[] = "Usage: gsanalyze explain [FINDING] [--format text|markdown]\n"
+                           "Says what a finding means, why it matters and how to fix it. Without one, lists them all.\n"
+                           "\n"
+                           "Example:\n"
+                           "  gsanalyze explain clip-before-unscale\n";
+
+static const char *const group_names[] = {"Order of operations", "Accumulation", "Set-up", "Scale dynamics",
+                                          "Where inf or NaN is born"};
+
+static bool opens_a_group(size_t index)
+{
+    return index == 0 || rules[index]->group != rules[index - 1]->group;
+}
+
+static void list_findings(void)
+{
+    for (size_t i = 0; i < rule_count; i++) {
+        if (opens_a_group(i))
+            printf("%s%s\n", i ? "\n" : "", group_names[rules[i]->group]);
+        print_wrapped(stdout, rules[i]->summary,
+                      printf("  %-30s %-8s ", rules[i]->id, severity_names[rules[i]->severity]));
+    }
+}
+
+static void explain_in_text(const rule *asked)
+{
+    printf("%s (%s)\n", asked->id, severity_names[asked->severity]);
+    printf("  %-9s %s.\n", "What", asked->summary);
+    print_wrapped(stdout, asked->harm, printf("  %-9s ", "Why"));
+    print_wrapped(stdout, asked->fix, printf("  %-9s ", "Do"));
+    print_wrapped(stdout, asked->quiet_on, printf("  %-9s ", "Quiet on"));
+}
+
+static void explain_in_markdown(const rule *asked)
+{
+    printf("\n### `%s` (%s)\n\n%s. %s\n\n- **Do:** %s\n- **Quiet on:** %s\n", asked->id,
+           severity_names[asked->severity], asked->summary, asked->harm, asked->fix, asked->quiet_on);
+}
+
+static void write_manual_page(void)
+{
+    puts("# Findings\n\nThis page is the output of `gsanalyze explain --format markdown`; `make docs` writes it.");
+    for (size_t i = 0; i < rule_count; i++) {
+        if (opens_a_group(i))
+            printf("\n## %s\n", group_names[rules[i]->group]);
+        explain_in_markdown(rules[i]);
+    }
+}
+
+int command_explain(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0}};
+    static const char *const formats[] = {"text", "markdown"};
+    int markdown = 0;
+    for (int option; (option = next_option(argc, argv, ":h", options, help)) != OPTIONS_END;) {
+        if (option != 'f' || !parse_choice("format", optarg, formats, COUNT_OF(formats), &markdown))
+            return EXIT_UNUSABLE;
+    }
+    if (optind == argc)
+        (markdown ? write_manual_page : list_findings)();
+    for (int i = optind; i < argc; i++) {
+        const rule *asked = rule_named(argv[i], true);
+        if (!asked)
+            return EXIT_UNUSABLE;
+        (markdown ? explain_in_markdown : explain_in_text)(asked);
+    }
+    return EXIT_CLEAN;
+}

@@ -1,0 +1,44 @@
+#include "analyzer/commands/commands.h"
+#include "tracer/support/suggest.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int next_option(int argc, char **argv, const char *short_options, const struct option *options, const char *help)
+{
+    int option = getopt_long(argc, argv, short_options, options, NULL);
+    if (option == 'h') {
+        fputs(help, stdout);
+        exit(EXIT_CLEAN);
+    }
+    if (option != '?' && option != ':')
+        return option;
+    suggest_option("gsanalyze", option, argv, options);
+    return OPTIONS_BAD;
+}
+
+bool parse_count(const char *option, const char *value, int64_t least, int64_t most, int64_t *count)
+{
+    char *end;
+    errno = 0;
+    *count = strtoll(value, &end, 10);
+    if (errno || end == value || *end || *count < least || *count > most)
+        return complain("%s needs a whole number from %lld up, not '%s'", option, (long long)least, value);
+    return true;
+}
+
+bool parse_choice(const char *what, const char *value, const char *const *choices, size_t count, int *chosen)
+{
+    suggestion search = {.typed = value};
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(choices[i], value) == 0) {
+            *chosen = (int)i;
+            return true;
+        }
+        suggest_offer(&search, choices[i]);
+    }
+    suggest_complain("gsanalyze", what, &search);
+    return false;
+}

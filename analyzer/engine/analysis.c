@@ -1,0 +1,302 @@
+#include "analyzer/engine/analysis.h"
+
+#include "analyzer/engine/tally.h"
+#include "analyzer/util/progress.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const size_t slots_in_scope[] = {
+    [PER_PROCESS] = 1, [PER_OPTIMIZER] = LOOP_OPTIMIZERS, [PER_SCALER] = MODELLED_SCALERS};
+
+analysis *analysis_new(attempt *of)
+{
+    analysis *made = allocate(1, sizeof *made);
+    made->attempt = of;
+    for (size_t i = 0; i < rule_count; i++) {
+        for (int kind = 0; kind < GS_CALL_KINDS; kind++) {
+            if (rules[i]->calls & (1u << kind))
+                *LIST_PUSH(made->callees[kind]) = i;
+        }
+        if (rules[i]->on_tick)
+            *LIST_PUSH(made->tick_rules) = i;
+        if (rules[i]->on_layer_rows)
+            *LIST_PUSH(made->layer_rules) = i;
+        if (rules[i]->on_round)
+            *LIST_PUSH(made->round_rules) = i;
+    }
+    return made;
+}
+
+static void free_observer(observer *unused)
+{
+    for (size_t i = 0; i < rule_count; i++) {
+        if (rules[i]->free_state)
+            rules[i]->free_state(unused->rule_states[i]);
+        free(unused->rule_states[i]);
+    }
+    growth_free(&unused->growth);
+    free(unused->rule_states);
+    free(unused->tallies.items);
+    free(unused);
+}
+
+void analysis_free(analysis *unused)
+{
+    if (!unused)
+        return;
+    for (size_t i = 0; i < unused->observers.count; i++)
+        free_observer(unused->observers.items[i]);
+    for (int kind = 0; kind < GS_CALL_KINDS; kind++)
+        free(unused->callees[kind].items);
+    findings_free(&unused->findings);
+    void *lists[] = {unused->observers.items,   unused->ignored.items,     unused->tick_rules.items,
+                     unused->layer_rules.items, unused->round_rules.items, unused};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        free(lists[i]);
+}
+
+static void add_new_observers(analysis *to)
+{
+    while (to->observers.count < to->attempt->processes.count) {
+        observer *added = allocate(1, sizeof *added);
+        added->process = to->attempt->processes.items[to->observers.count];
+        added->rule_states = allocate(rule_count, sizeof *added->rule_states);
+        for (size_t i = 0; i < rule_count; i++)
+            added->rule_states[i] = allocate(slots_in_scope[rules[i]->scope], rules[i]->state_size);
+        *LIST_PUSH(to->observers) = added;
+    }
+}
+
+static observer *observer_of(const context *now)
+{
+    return now->analysis->observers.items[now->process->index];
+}
+
+static void reset_states(observer *of, state_scope scope, int slot)
+{
+    for (size_t i = 0; i < rule_count; i++) {
+        if (rules[i]->scope == scope)
+            memset(of->rule_states[i] + (size_t)slot * rules[i]->state_size, 0, rules[i]->state_size);
+    }
+}
+
+static gradients *gradients_named(observer *of, int id)
+{
+    bool is_new;
+    gradients *found = loop_gradients(&of->loop, id, &is_new);
+    if (is_new)
+        reset_states(of, PER_OPTIMIZER, found->slot);
+    return found;
+}
+
+static scaler *scaler_in(observer *of, int id)
+{
+    bool is_new = false;
+    scaler *found = id == GS_NONE ? NULL : scalers_find(&of->scalers, id, &is_new);
+    if (is_new)
+        reset_states(of, PER_SCALER, found->slot);
+    return found;
+}
+
+const scaler *scaler_named(context *now, int id)
+{
+    return scaler_in(observer_of(now), id);
+}
+
+/* False if the rule's state belongs to an optimizer or a scaler, and there is none here. */
+static bool turn_to(context *now, observer *of, size_t index)
+{
+    const rule *next = now->rule = rules[index];
+    int slot = 0;
+    if (next->scope == PER_OPTIMIZER)
+        slot = now->gradients ? now->gradients->slot : -1;
+    else if (next->scope == PER_SCALER)
+        slot = now->scaler ? now->scaler->slot : -1;
+    now->state = slot < 0 ? NULL : of->rule_states[index] + (size_t)slot * next->state_size;
+    return slot >= 0;
+}
+
+static void show_call(context *now, observer *of, const gs_call *call)
+{
+    gradients *held = gradients_named(of, call->optimizer);
+    scaler *scale = scaler_in(of, call->scaler);
+    now->gradients = held;
+    now->scaler = scale;
+    bool blind = of->loop.blind && loop_is_blind(&of->loop);
+    const analysis *all = now->analysis;
+    for (size_t i = 0; i < all->callees[call->kind].count; i++) {
+        if (turn_to(now, of, all->callees[call->kind].items[i]) && !(blind && now->rule->group <= GROUP_SET_UP))
+            now->rule->on_call(now, call);
+    }
+    loop_apply(&of->loop, held, call);
+    if (scale)
+        scaler_apply(scale, call);
+    order_add(&of->order, call);
+    tally_call(of, call);
+}
+
+static void show_tick(context *now, observer *of, scaler *scale, const tick *turn)
+{
+    now->scaler = scale;
+    now->step = turn->step;
+    scaler_begin_tick(scale, turn);
+    for (size_t i = 0; i < now->analysis->tick_rules.count; i++) {
+        if (turn_to(now, of, now->analysis->tick_rules.items[i]))
+            now->rule->on_tick(now, turn);
+    }
+    tally_tick(of, scale, turn);
+    scaler_end_tick(scale, turn);
+}
+
+static void show_update(context *now, observer *of, int cause_rank)
+{
+    const record *update = now->record;
+    scaler *scale = scaler_in(of, scaler_id_of(update));
+    now->gradients = gradients_named(of, update->optimizer);
+    tally_update(of, update);
+
+    /* The scaler's own scale, even if the loss carried it twice or not at all. */
+    bool knows_own = update->scaler != GS_NONE && update->call_count > 0 && !isnan(scale->scale);
+    tick own = {update->step, knows_own ? scale->scale : update->scale, update->skipped, now->cause, cause_rank},
+         whole[2];
+    int count = scaler_gather(scale, now->gradients->slot, &own, whole);
+    for (int i = 0; i < count; i++)
+        show_tick(now, of, scale, &whole[i]);
+    now->step = update->step;
+}
+
+static void write_orders(analysis *in, observer *of)
+{
+    for (size_t i = 0; i < in->findings.count; i++) {
+        finding *each = in->findings.items[i];
+        if (each->wants_order && each->process == of->process) {
+            each->order.count = 0;
+            order_describe(&of->order, of->process, each->rule->updates_in_order, &each->culprit, &each->order);
+            each->wants_order = false;
+        }
+    }
+    in->orders_wanted = false;
+}
+
+static void forget(observer *of)
+{
+    loop_forget(&of->loop);
+    for (int slot = 0; slot < of->scalers.count; slot++) {
+        scaler_forget(&of->scalers.scalers[slot]);
+        reset_states(of, PER_SCALER, slot);
+    }
+    for (int slot = 0; slot < of->loop.optimizer_count; slot++)
+        reset_states(of, PER_OPTIMIZER, slot);
+}
+
+static context context_for(analysis *in, observer *of, const record *next)
+{
+    return (context){.analysis = in,
+                     .attempt = in->attempt,
+                     .process = of->process,
+                     .record = next,
+                     .step = next ? next->step : 0,
+                     .loop = &of->loop,
+                     .growth = &of->growth};
+}
+
+static void show_record(analysis *in, const record *next, const record *cause)
+{
+    observer *of = in->observers.items[next->process->index];
+    context now = context_for(in, of, next);
+    now.cause = cause ? cause->origin : NULL;
+    if (next->after_gap)
+        forget(of);
+    for (size_t i = 0; i < next->call_count; i++) {
+        now.step = next->step - (i < next->trailing_calls && next->step > 0);
+        show_call(&now, of, &next->calls[i]);
+    }
+    now.step = next->step;
+    if (next->optimizer != GS_NONE)
+        show_update(&now, of, cause ? cause->process->rank : next->process->rank);
+    if (next->layer_row_count > 0) {
+        of->saw_layer_rows = true;
+        growth_add(&of->growth, next);
+        for (size_t i = 0; i < in->layer_rules.count; i++) {
+            if (turn_to(&now, of, in->layer_rules.items[i]))
+                now.rule->on_layer_rows(&now);
+        }
+    }
+    if (in->orders_wanted)
+        write_orders(in, of);
+}
+
+/* An all-reduce gives every rank an overflow in backward; the earliest phase is where it began. */
+static int vagueness(const origin *born)
+{
+    return 4 * (int)born->phase + (born->curable == 0 ? 0 : born->op ? 1 : 2);
+}
+
+void analysis_feed(analysis *into, const round_of_records *next)
+{
+    add_new_observers(into);
+    const record *cause = NULL;
+    for (size_t i = 0; i < next->count; i++) {
+        const record *each = next->records[i];
+        if (each->origin && (!cause || vagueness(each->origin) < vagueness(cause->origin)))
+            cause = each;
+    }
+    if (next->count > 1) {
+        observer *lowest = into->observers.items[next->records[0]->process->index];
+        context now = context_for(into, lowest, next->records[0]);
+        for (size_t i = 0; i < into->round_rules.count; i++) {
+            if (turn_to(&now, lowest, into->round_rules.items[i]))
+                now.rule->on_round(&now, next);
+        }
+    }
+    for (size_t i = 0; i < next->count; i++)
+        show_record(into, next->records[i], cause);
+}
+
+void analysis_finish(analysis *ended)
+{
+    add_new_observers(ended);
+    for (size_t i = 0; i < ended->observers.count; i++) {
+        observer *of = ended->observers.items[i];
+        context now = context_for(ended, of, NULL);
+        for (int slot = 0; slot < of->scalers.count; slot++) {
+            scaler *scale = &of->scalers.scalers[slot];
+            if (scale->gathered)
+                show_tick(&now, of, scale, &scale->pending);
+            scale->gathered = 0;
+        }
+    }
+    analysis_resolve(ended);
+}
+
+bool analysis_run(analysis *whole)
+{
+    round_of_records next;
+    progress shown = {.what = "Reading step"};
+    int status;
+    while ((status = attempt_next(whole->attempt, READ_ALL, &next)) > 0) {
+        analysis_feed(whole, &next);
+        progress_show(&shown, next.records[0]->step);
+    }
+    progress_end(&shown);
+    if (status < 0)
+        return false;
+    analysis_finish(whole);
+    if (analysis_saw_training(whole))
+        return true;
+    text why = {0};
+    analysis_explain_no_training(whole, &why);
+    complain("%s", text_of(&why));
+    text_free(&why);
+    return false;
+}
+
+void analysis_resolve(analysis *of)
+{
+    findings_resolve(&of->findings);
+    for (size_t i = 0; i < of->findings.count; i++) {
+        for (size_t j = 0; j < of->ignored.count; j++)
+            of->findings.items[i]->shown &= of->findings.items[i]->rule != of->ignored.items[j];
+    }
+}

@@ -1,0 +1,76 @@
+/* One pass over an attempt's records that feeds the models and every rule, in memory that does not grow with the
+ * number of steps. `report` makes the pass at once, and `watch` as the trace grows. */
+#ifndef ANALYZER_ANALYSIS_H
+#define ANALYZER_ANALYSIS_H
+
+#include "analyzer/engine/rule.h"
+#include "analyzer/model/order.h"
+
+enum { TALLIED_OPTIMIZERS = 64, LISTED_OVERFLOWS = 6 };
+
+/* One optimizer's updates on one rank. */
+typedef struct {
+    int optimizer, scaler;
+    int64_t steps, skipped, last_step;
+    double first_scale, last_scale; /* the last is the one that the next update would carry */
+    uint64_t recent_skips;          /* a bit for each of the last 64 updates */
+} tally;
+
+/* Overflows that backing off cured. */
+typedef struct {
+    int64_t count;
+    int64_t steps[LISTED_OVERFLOWS];
+} overflow_list;
+
+/* All that is kept about one process. */
+typedef struct {
+    process *process;
+    loop loop;
+    scaler_set scalers;
+    growth growth;
+    call_order order;
+    unsigned char **rule_states; /* by rule */
+    LIST(tally) tallies;
+    overflow_list start_up, routine;
+    bool settled; /* the scale has grown, or start-up is long past */
+    bool saw_training, saw_scaler, saw_layer_rows;
+    const char *crash;
+    const site *crash_site;
+} observer;
+
+typedef struct analysis {
+    attempt *attempt;
+    LIST(observer *) observers; /* by the index of their process */
+    finding_list findings;
+    LIST(const rule *) ignored;
+    bool orders_wanted;
+    LIST(size_t) callees[GS_CALL_KINDS], tick_rules, layer_rules, round_rules; /* indices of rules */
+} analysis;
+
+analysis *analysis_new(attempt *of);
+void analysis_free(analysis *unused);
+
+void analysis_feed(analysis *into, const round_of_records *next);
+
+/* At the end of the trace. */
+void analysis_finish(analysis *ended);
+
+/* Feeds it all that the attempt holds, and finishes. False if the trace is damaged or holds no training. */
+bool analysis_run(analysis *whole);
+
+/* Brings `findings` up to date: their causes, order, and `shown`. */
+void analysis_resolve(analysis *of);
+
+/* The process of the lowest rank, or NULL; and its first optimizer, or NULL. */
+const observer *analysis_lead(const analysis *of);
+const tally *analysis_summary(const analysis *of);
+
+/* With GS_NONE, the process's first optimizer. May be NULL. */
+const tally *analysis_tally(const analysis *of, const process *owner, int optimizer);
+
+bool analysis_saw_training(const analysis *of);
+
+/* "no training was seen ...", and why that may be. */
+void analysis_explain_no_training(const analysis *of, text *out);
+
+#endif

@@ -1,0 +1,110 @@
+/* What a trace does not show, in words. */
+#include "analyzer/engine/verdict.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Takes over the sentence. Ranks mostly say the same. */
+static void add_once(sentences *to, text *sentence)
+{
+    bool is_new = sentence->count > 0;
+    for (size_t i = 0; is_new && i < to->count; i++)
+        is_new = strcmp(text_of(&to->items[i]), text_of(sentence)) != 0;
+    if (is_new)
+        *LIST_PUSH(*to) = *sentence;
+    else
+        text_free(sentence);
+    *sentence = (text){0};
+}
+
+static void describe_ending(const observer *of, text *out)
+{
+    const launch *by = &of->process->launch;
+    if (of->crash) {
+        text_add(out, "The run ended with %s", of->crash);
+        if (of->crash_site)
+            text_add(out, " (%s:%d)", base_name(of->crash_site->file), of->crash_site->line);
+    } else if (by->stopped_by) {
+        text_add(out, "gstrace signalled the job on %s, as --stop-on asked", by->stopped_by);
+    } else if (by->signal) {
+        text_add(out, "The run was ended by signal %d (%s)", by->signal, strsignal(by->signal));
+    } else if (!by->ended) {
+        text_add(out, "The run's end is not in the trace: it is still going, or gstrace was killed or could not write");
+    } else if (by->exit_code > 0) {
+        text_add(out, "The run ended with exit status %d", by->exit_code);
+    } else if (!of->process->clean_exit && of->process->backend) {
+        text_add(out, "The trainer ended without running its exit handlers, as through _exit");
+    }
+    if (out->count > 0)
+        text_add(out, "%s.", by->ended && !of->process->clean_exit ? "; the step in flight was lost" : "");
+}
+
+static void describe_blindness(const observer *of, text *out)
+{
+    for (int kind = 0; kind < GS_CALL_KINDS; kind++) {
+        if ((of->loop.blind & (1u << kind)) && kind != GS_CALL_BLIND && kind != GS_CALL_GET_SCALE)
+            text_add(out, "%s%s", out->count ? ", " : "Calls that were compiled or could not be traced went unseen: ",
+                     call_name((gs_call_kind)kind, 0));
+    }
+    if (out->count > 0)
+        text_add(out, ".%s", loop_is_blind(&of->loop) ? " " : "");
+    if (loop_is_blind(&of->loop))
+        text_add(out, "The order of the loop's calls was not judged.");
+}
+
+static void describe_losses(const attempt *of, text *out)
+{
+    int64_t records = 0, rows = 0;
+    for (size_t i = 0; i < of->processes.count; i++) {
+        const process *each = of->processes.items[i];
+        records += each->dropped_records > each->missing_records ? each->dropped_records : each->missing_records;
+        rows += each->dropped_layer_rows;
+    }
+    if (records + rows > 0)
+        text_add(out,
+                 "%s and %s were dropped, because the trace could not be written fast enough. Nothing was judged "
+                 "across a gap.",
+                 spell_count(records, "step").s, spell_count(rows, "layer row").s);
+}
+
+sentences verdict_coverage(const analysis *of)
+{
+    sentences all = {0};
+    text next = {0};
+    const attempt *run = of->attempt;
+    for (size_t i = 0; i < of->observers.count; i++) {
+        const observer *each = of->observers.items[i];
+        describe_ending(each, &next);
+        add_once(&all, &next);
+        describe_blindness(each, &next);
+        add_once(&all, &next);
+        for (size_t j = 0; j < each->process->notes.count; j++) {
+            text_add(&next, "%s", each->process->notes.items[j]);
+            add_once(&all, &next);
+        }
+    }
+    describe_losses(run, &next);
+    add_once(&all, &next);
+    if (run->processes.count < (size_t)run->world_size)
+        text_add(&next,
+                 "Only %zu of %d ranks are here; give the traces of all nodes to one command. A sharded model's "
+                 "norms cover only their own rank.",
+                 run->processes.count, run->world_size);
+    add_once(&all, &next);
+    if (run->files_without_it > 0)
+        text_add(&next, "This run has no part in %s.", spell_count(run->files_without_it, "given trace").s);
+    add_once(&all, &next);
+    const observer *lead = analysis_lead(of);
+    if (lead && lead->tallies.count == 0 && !lead->crash)
+        text_add(&next, "No optimizer step was seen, so updates were not judged. Weights that are updated by hand "
+                        "cannot be followed.");
+    add_once(&all, &next);
+    return all;
+}
+
+void sentences_free(sentences *unused)
+{
+    for (size_t i = 0; i < unused->count; i++)
+        text_free(&unused->items[i]);
+    free(unused->items);
+}

@@ -1,0 +1,206 @@
+#include "analyzer/engine/analysis.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+static text *add_row(description *out, const char *label, row_kind kind, const char *format, va_list arguments)
+{
+    char *body = NULL;
+    description_row *row = LIST_PUSH(out->rows);
+    *row = (description_row){label, kind, {0}};
+    if (vasprintf(&body, format, arguments) >= 0) {
+        text_add(&row->body, "%s", body);
+        free(body);
+    }
+    return &row->body;
+}
+
+text *say(description *out, const char *label, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    text *body = add_row(out, label, ROW_PROSE, format, arguments);
+    va_end(arguments);
+    return body;
+}
+
+text *say_literally(description *out, const char *label, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    text *body = add_row(out, label, ROW_LITERAL, format, arguments);
+    va_end(arguments);
+    return body;
+}
+
+void say_figure(description *out, const char *name, double value, const char *remark)
+{
+    if (!isnan(value))
+        say_literally(out, "", "%-18s %10s%s%s", name, spell_number(value).s, *remark ? "    " : "", remark);
+}
+
+void say_growth(description *out, const point *story, int count, int64_t overflow_step)
+{
+    text *steps = say_literally(out, "Growth", "%-8s", "step");
+    for (int i = 0; i < count; i++)
+        text_add(steps, " %8.0f", story[i].step);
+    if (overflow_step >= 0)
+        text_add(steps, " %8lld", (long long)overflow_step);
+    text *peaks = say_literally(out, "", "%-8s", "max|out|");
+    for (int i = 0; i < count; i++)
+        text_add(peaks, " %8s", spell_number(story[i].value).s);
+    text_add(peaks, "%s    (fp16 ends at 65,504)", overflow_step >= 0 ? "      inf" : "");
+}
+
+void say_how_often(description *out, const finding *found)
+{
+    const tally *of = analysis_tally(out->analysis, found->process, found->optimizer);
+    if (found->count == 1)
+        text_add(&out->headline, "at step %lld", (long long)found->first_step);
+    else if (of && found->count == of->steps)
+        text_add(&out->headline, "on all %s", spell_count(found->count, "update").s);
+    else if (of && found->count == of->steps - of->skipped && found->rule->group <= GROUP_SET_UP)
+        text_add(&out->headline, "on all %s", spell_count(found->count, "applied update").s);
+    else if (of && found->count < of->steps)
+        text_add(&out->headline, "on %s of %s, from step %lld to %lld", spell_number((double)found->count).s,
+                 spell_count(of->steps, "update").s, (long long)found->first_step, (long long)found->last_step);
+    else
+        text_add(&out->headline, "on %s, from step %lld", spell_count(found->count, "update").s,
+                 (long long)found->first_step);
+}
+
+word spell_line(const finding *found, int site_id)
+{
+    const site *at = process_site(found->process, site_id), *own = found->place.site;
+    word result = {"an unknown line"};
+    if (at && (!own || same_string(at->file, own->file)))
+        snprintf(result.s, sizeof result.s, "line %d", at->line);
+    else if (at && snprintf(result.s, sizeof result.s, "%s:%d", base_name(at->file), at->line) >= (int)sizeof result.s)
+        snprintf(result.s, sizeof result.s, "line %d of another file", at->line);
+    return result;
+}
+
+void add_layer(text *to, const layer *named, const tensor *value)
+{
+    if (!*named->name) {
+        text_add(to, "%s", named->model ? named->model : "the model");
+        return;
+    }
+    text_add(to, "%s", named->name);
+    if (named->type && value)
+        text_add(to, " (%s, %s)", named->type, value->dtype);
+    else if (named->type || value)
+        text_add(to, " (%s)", named->type ? named->type : value->dtype);
+}
+
+void add_birthplace(text *to, const origin *born)
+{
+    if (born->phase == PHASE_INPUT) {
+        const tensor *input = born->tensor;
+        text_add(to, "%s", input ? input->name : "the targets, or another tensor of the batch");
+        if (input && input->layer) {
+            text_add(to, " of ");
+            add_layer(to, input->layer, NULL);
+        }
+    } else {
+        const char *part = born->phase == PHASE_STATE && born->tensor ? born->tensor->name : born->op;
+        if (part)
+            text_add(to, "%s%s ", part, born->phase == PHASE_STATE && born->layer ? " of" : born->layer ? " in" : ",");
+        if (born->layer)
+            add_layer(to, born->layer, born->tensor && born->tensor->role != ROLE_GRADIENT ? born->tensor : NULL);
+        else
+            text_add(to, "%s", part ? "outside any module" : "the loss, or other code outside any module");
+    }
+    if (born->site)
+        text_add(to, ", %s:%d", base_name(born->site->file), born->site->line);
+}
+
+bool is_in_c(const finding *found)
+{
+    return same_string(found->process->front_end, "c");
+}
+
+const finding *reported_cause(const finding *symptom)
+{
+    const finding *root = symptom->cause;
+    while (root && root->cause)
+        root = root->cause;
+    bool is_a_mistake = root && root->rule->group != GROUP_ORIGIN;
+    return is_a_mistake ? root : symptom->cause;
+}
+
+static void say_place(description *out, const finding *found)
+{
+    const site *at = found->place.site;
+    if (found->origin) {
+        add_birthplace(say_literally(out, "Where", "%s", ""), found->origin);
+        if (at && at->source)
+            say_literally(out, "", "%s", at->source);
+    } else if (at) {
+        say_literally(out, "Where", "%s:%d  %s", base_name(at->file), at->line, at->source ? at->source : "");
+    } else if (found->place.layer) {
+        add_layer(say_literally(out, "Where", "%s", ""), found->place.layer, NULL);
+    }
+}
+
+static void say_ranks(description *out, const finding *found)
+{
+    enum { LISTED_RANKS = 8 };
+    int world_size = out->analysis->attempt->world_size;
+    if (world_size < 2)
+        return;
+    text *ranks = say(out, found->ranks.count > 1 ? "Ranks" : "Rank", "%s", "");
+    if (found->ranks.count == (size_t)world_size) {
+        text_add(ranks, "all %d", world_size);
+        return;
+    }
+    for (size_t i = 0; i < found->ranks.count && i < LISTED_RANKS; i++)
+        text_add(ranks, "%s%d", i ? ", " : "", found->ranks.items[i]);
+    if (found->ranks.count > LISTED_RANKS)
+        text_add(ranks, " and %zu more", found->ranks.count - LISTED_RANKS);
+}
+
+void describe(const analysis *of, const finding *found, description *out)
+{
+    *out = (description){.analysis = of};
+    say_place(out, found);
+    say_ranks(out, found);
+    if (found->order.count)
+        say(out, "Order", "%s", text_of(&found->order));
+    if (found->error)
+        say(out, "Raised", "%s", found->error);
+    found->rule->describe(found, out);
+    if (out->headline.count == 0)
+        say_how_often(out, found);
+    if (out->fix.count == 0)
+        text_add(&out->fix, "%s", found->rule->fix);
+}
+
+void description_message(const finding *found, const description *described, text *out)
+{
+    text_add(out, "%s: %s.", found->rule->summary, text_of(&described->headline));
+    for (size_t i = 0; i < described->rows.count; i++) {
+        const description_row *row = &described->rows.items[i];
+        if (row->kind != ROW_PROSE || row->body.count == 0)
+            continue;
+        const char *stop = row->body.items[row->body.count - 1] == '.' ? "" : ".";
+        text_add(out, " %s%s%s%s", row->label, *row->label ? ": " : "", text_of(&row->body), stop);
+    }
+}
+
+void description_fix(const description *described, text *out)
+{
+    text_add(out, "%s", text_of(&described->fix));
+    for (const char *const *line = described->fix_code; line && *line; line++)
+        text_add(out, "\n    %s", *line);
+}
+
+void description_free(description *unused)
+{
+    for (size_t i = 0; i < unused->rows.count; i++)
+        text_free(&unused->rows.items[i].body);
+    free(unused->rows.items);
+    text_free(&unused->headline);
+    text_free(&unused->fix);
+}

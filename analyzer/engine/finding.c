@@ -1,0 +1,166 @@
+#include "analyzer/engine/rule.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_PLACES = 16, LONGEST_CHAIN = 8 };
+
+const char *const severity_names[4] = {"note", "warning", "error", "never"};
+
+static bool is_at(const finding *found, const place *where)
+{
+    const place *own = &found->place;
+    if (!same_layer(own->layer, where->layer))
+        return false;
+    return own->rough || where->rough || (same_site(own->site, where->site) && same_string(own->op, where->op));
+}
+
+finding *findings_at(finding_list *all, const rule *of, const place *where)
+{
+    finding *last = NULL;
+    int places = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        finding *each = all->items[i];
+        if (each->rule != of)
+            continue;
+        if (!where)
+            return each;
+        if (is_at(each, where)) {
+            if (each->place.rough && !where->rough)
+                each->place = *where;
+            return each;
+        }
+        last = each;
+        places++;
+    }
+    if (places == MOST_PLACES)
+        return last;
+    finding *made = allocate(1, sizeof *made);
+    *made = (finding){.rule = of,
+                      .place = where ? *where : (place){0},
+                      .optimizer = GS_NONE,
+                      .evidence = allocate(1, of->evidence_size)};
+    return *LIST_PUSH(*all) = made;
+}
+
+void finding_add_rank(finding *found, int rank)
+{
+    size_t low = 0, high = found->ranks.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (found->ranks.items[middle] == rank)
+            return;
+        if (found->ranks.items[middle] < rank)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    LIST_RESERVE(found->ranks, found->ranks.count + 1);
+    memmove(found->ranks.items + low + 1, found->ranks.items + low, (found->ranks.count++ - low) * sizeof(int));
+    found->ranks.items[low] = rank;
+}
+
+void finding_count(finding *found, process *owner, int64_t step)
+{
+    if (found->withdrawn) {
+        found->withdrawn = found->tentative = false;
+        found->count = 0;
+        found->error = NULL;
+        memset(found->evidence, 0, found->rule->evidence_size);
+    }
+    if (found->count == 0) {
+        found->first_step = step;
+        found->process = owner;
+    }
+    /* Other ranks and optimizers repeat a step. A new optimizer counts from 0 again. */
+    if (found->count == 0 || step > found->last_step || (step < found->last_step && owner == found->process)) {
+        found->count++;
+        found->last_step = step;
+    }
+    finding_add_rank(found, owner->rank);
+}
+
+static bool stands_for(const finding *found, const origin *born)
+{
+    const origin *own = found->origin;
+    if (!own || found->withdrawn)
+        return false;
+    return own == born || own->replaces == born ||
+           (own->phase == born->phase && (born->phase == PHASE_STATE || same_layer(own->layer, born->layer)));
+}
+
+static const finding *direct_cause(const finding_list *all, const finding *symptom)
+{
+    for (size_t i = 0; symptom->cause_origin && i < all->count; i++) {
+        if (all->items[i] != symptom && stands_for(all->items[i], symptom->cause_origin))
+            return all->items[i];
+    }
+    for (const char *const *id = symptom->rule->explained_by; id && *id; id++) {
+        for (size_t i = 0; i < all->count; i++) {
+            const finding *each = all->items[i];
+            if (!each->withdrawn && each->first_step <= symptom->first_step + 1 && strcmp(each->rule->id, *id) == 0)
+                return each;
+        }
+    }
+    return NULL;
+}
+
+static int depth_of(const finding *found)
+{
+    int depth = 0;
+    for (; found->cause && depth < LONGEST_CHAIN; found = found->cause)
+        depth++;
+    return depth;
+}
+
+/* A spiral is the verdict that a reader came for, and names its own cause, so it leads. */
+static int by_importance(const void *a, const void *b)
+{
+    const finding *first = *(finding *const *)a, *second = *(finding *const *)b;
+    int order[] = {
+        (int)second->rule->severity - (int)first->rule->severity,
+        (first->rule->group > GROUP_SET_UP) - (second->rule->group > GROUP_SET_UP),
+        (int)first->rule->group / GROUP_ORIGIN - (int)second->rule->group / GROUP_ORIGIN,
+        depth_of(first) - depth_of(second),
+        (first->first_step > second->first_step) - (first->first_step < second->first_step),
+        strcmp(first->rule->id, second->rule->id),
+        first->place.layer && second->place.layer ? strcmp(first->place.layer->name, second->place.layer->name) : 0};
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        if (order[i])
+            return order[i];
+    }
+    return 0;
+}
+
+static bool leads_to(const finding *from, const finding *target)
+{
+    while (from && from != target)
+        from = from->cause;
+    return from;
+}
+
+void findings_resolve(finding_list *all)
+{
+    for (size_t i = 0; i < all->count; i++)
+        all->items[i]->cause = NULL;
+    for (size_t i = 0; i < all->count; i++) {
+        finding *each = all->items[i];
+        const finding *cause = each->withdrawn ? NULL : direct_cause(all, each);
+        each->cause = leads_to(cause, each) ? NULL : cause;
+        each->shown = !each->withdrawn &&
+                      !(each->cause && each->rule->is_redundant && each->rule->is_redundant(each, each->cause));
+    }
+    if (all->count > 1)
+        qsort(all->items, all->count, sizeof *all->items, by_importance);
+}
+
+void findings_free(finding_list *all)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        free(all->items[i]->ranks.items);
+        free(all->items[i]->evidence);
+        text_free(&all->items[i]->order);
+        free(all->items[i]);
+    }
+    free(all->items);
+}

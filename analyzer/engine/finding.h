@@ -1,0 +1,57 @@
+/* A finding: one rule at one place, however many steps and ranks show it. */
+#ifndef ANALYZER_FINDING_H
+#define ANALYZER_FINDING_H
+
+#include "analyzer/trace/trace.h"
+#include "analyzer/util/text.h"
+
+typedef enum { SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_ERROR, SEVERITY_NEVER } severity;
+
+extern const char *const severity_names[4];
+
+typedef struct {
+    const site *site;
+    const layer *layer;
+    const char *op;
+    bool rough; /* gives way to an exact place of the same rule in the same layer */
+} place;
+
+typedef struct finding {
+    const struct rule *rule;
+    place place;
+    int64_t count, first_step, last_step; /* `count` is of steps */
+    LIST(int) ranks;                      /* lowest first */
+    process *process;                     /* in which it was first seen */
+    int optimizer;
+
+    /* A tentative finding is reported if the trace ends with it, and is never sent as a live alert. */
+    bool tentative, withdrawn;
+    bool alerted;
+
+    const origin *origin;       /* that it stands for */
+    const origin *cause_origin; /* whose finding explains it */
+    const char *error;          /* the exception that it led to */
+    gs_call culprit;
+    bool wants_order;
+    text order;
+    void *evidence; /* the rule's own, zeroed at first */
+
+    /* Set by analysis_resolve. */
+    const struct finding *cause;
+    bool shown;
+} finding;
+
+typedef LIST(finding *) finding_list;
+
+/* Finds or makes it. Beyond a limit of places for one rule, the last one takes all the rest. */
+finding *findings_at(finding_list *all, const struct rule *of, const place *where);
+
+void finding_count(finding *found, process *owner, int64_t step);
+void finding_add_rank(finding *found, int rank);
+
+/* Settles causes and what is shown, and sorts causes before their consequences. May be called again and again. */
+void findings_resolve(finding_list *all);
+
+void findings_free(finding_list *all);
+
+#endif

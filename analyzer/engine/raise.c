@@ -1,0 +1,66 @@
+/* How a rule raises a finding, and takes one back. */
+#include "analyzer/engine/analysis.h"
+
+finding *raise_at(context *now, const place *where)
+{
+    finding *found = findings_at(&now->analysis->findings, now->rule, where);
+    finding_count(found, now->process, now->step);
+    if (found->optimizer == GS_NONE && now->gradients)
+        found->optimizer = now->gradients->id;
+    return found;
+}
+
+finding *raise_on(context *now, const gs_call *culprit)
+{
+    place where = {.site = process_site(now->process, culprit->site)};
+    where.rough = !where.site || (culprit->flags & GS_ROUGH_SITE);
+    finding *found = raise_at(now, &where);
+    bool is_sharper = found->process == now->process && culprit->site != found->culprit.site && !where.rough &&
+                      found->place.site == where.site;
+    if ((found->order.count == 0 && !found->wants_order && found->process == now->process) || is_sharper) {
+        found->culprit = *culprit;
+        found->wants_order = now->rule->updates_in_order > 0;
+        now->analysis->orders_wanted |= found->wants_order;
+    }
+    return found;
+}
+
+static place place_of(const origin *born)
+{
+    return (place){born->site, born->layer, born->op, .rough = !born->op};
+}
+
+/* The finding that the coarser origin had is the same fault, now seen more exactly. */
+static void take_over(finding_list *all, const rule *heir, const origin *exact)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        finding *each = all->items[i];
+        if (each->origin != exact->replaces || each->withdrawn)
+            continue;
+        if (each->rule == heir)
+            each->place = place_of(exact);
+        else
+            each->withdrawn = true;
+    }
+}
+
+finding *raise_at_origin(context *now, const origin *born)
+{
+    place where = place_of(born);
+    if (born->phase == PHASE_INPUT)
+        where = (place){.rough = true};
+    if (born->replaces)
+        take_over(&now->analysis->findings, now->rule, born);
+    finding *found = raise_at(now, &where);
+    if (!found->origin || (born->op && !found->origin->op))
+        found->origin = born;
+    return found;
+}
+
+void withdraw_tentative(context *now)
+{
+    for (size_t i = 0; i < now->analysis->findings.count; i++) {
+        finding *each = now->analysis->findings.items[i];
+        each->withdrawn |= each->rule == now->rule && each->tentative && each->process == now->process;
+    }
+}

@@ -1,0 +1,99 @@
+#include "analyzer/engine/tally.h"
+
+/* Overflows this early, before the scale has ever grown, are the scaler's search for its level. */
+enum { START_UP_TICKS = 100 };
+
+void tally_call(observer *of, const gs_call *call)
+{
+    const uint32_t training =
+        CALL(SCALE) | CALL(BACKWARD) | CALL(UNSCALE) | CALL(SCALER_STEP) | CALL(STEP) | CALL(ORIGIN);
+    of->saw_training |= (training >> call->kind) & 1;
+    of->saw_scaler |= call->scaler != GS_NONE;
+    if (call->kind == GS_CALL_CRASH) {
+        of->crash = process_text(of->process, call->detail);
+        of->crash_site = process_site(of->process, call->site);
+    }
+    for (size_t i = 0; call->kind == GS_CALL_UPDATE && i < of->tallies.count; i++) {
+        if (of->tallies.items[i].scaler == call->scaler && isfinite(call->update.after))
+            of->tallies.items[i].last_scale = call->update.after;
+    }
+}
+
+void tally_update(observer *of, const record *update)
+{
+    size_t i = 0;
+    while (i < of->tallies.count && of->tallies.items[i].optimizer != update->optimizer)
+        i++;
+    of->saw_training = true;
+    if (i == TALLIED_OPTIMIZERS)
+        return;
+    if (i == of->tallies.count)
+        *LIST_PUSH(of->tallies) = (tally){.optimizer = update->optimizer, .first_scale = NAN, .last_scale = NAN};
+    tally *counts = &of->tallies.items[i];
+    counts->scaler = update->scaler;
+    counts->steps++;
+    counts->skipped += update->skipped;
+    counts->recent_skips = counts->recent_skips << 1 | update->skipped;
+    counts->last_step = update->step;
+    counts->first_scale = isnan(counts->first_scale) ? update->scale : counts->first_scale;
+    counts->last_scale = isnan(update->scale) ? counts->last_scale : update->scale;
+}
+
+void tally_tick(observer *of, const scaler *scale, const tick *turn)
+{
+    bool cured = !turn->skipped && scale->streak.length > 0 && !scale->streak.incurable &&
+                 (scale->opening || !scale->streak.is_spiral);
+    overflow_list *list = of->settled ? &of->routine : &of->start_up;
+    for (int64_t i = 0; cured && i < scale->streak.length; i++, list->count++) {
+        if (list->count < LISTED_OVERFLOWS)
+            list->steps[list->count] = scale->streak.first_step + i;
+    }
+    of->settled |= !turn->skipped && (turn->scale > scale->last.scale || scale->ticks >= START_UP_TICKS);
+}
+
+const observer *analysis_lead(const analysis *of)
+{
+    const observer *lead = NULL;
+    for (size_t i = 0; i < of->observers.count; i++) {
+        if (!lead || of->observers.items[i]->process->rank < lead->process->rank)
+            lead = of->observers.items[i];
+    }
+    return lead;
+}
+
+const tally *analysis_tally(const analysis *of, const process *owner, int optimizer)
+{
+    const observer *seen = of->observers.items[owner->index];
+    const tally *found = NULL;
+    for (size_t i = 0; i < seen->tallies.count; i++) {
+        const tally *each = &seen->tallies.items[i];
+        if (optimizer == GS_NONE ? !found || each->optimizer < found->optimizer : each->optimizer == optimizer)
+            found = each;
+    }
+    return found;
+}
+
+const tally *analysis_summary(const analysis *of)
+{
+    const observer *lead = analysis_lead(of);
+    return lead ? analysis_tally(of, lead->process, GS_NONE) : NULL;
+}
+
+bool analysis_saw_training(const analysis *of)
+{
+    for (size_t i = 0; i < of->observers.count; i++) {
+        if (of->observers.items[i]->saw_training)
+            return true;
+    }
+    return false;
+}
+
+void analysis_explain_no_training(const analysis *of, text *out)
+{
+    const launch *first = &of->attempt->launch;
+    text_add(out, "no training was seen in run %d: no scaler, backward or optimizer call.", of->attempt->number);
+    if (first->note)
+        text_add(out, " %s", first->note);
+    else if (!first->ended)
+        text_add(out, " It may not have got that far yet.");
+}

@@ -1,0 +1,128 @@
+#include "analyzer/engine/verdict.h"
+
+static const char *script_name(const analysis *of)
+{
+    const observer *lead = analysis_lead(of);
+    const char *script = lead ? lead->process->script : NULL, *program = of->attempt->launch.program;
+    return base_name(script && *script && *script != '-' ? script : program ? program : "the run");
+}
+
+static bool is_scaled(const tally *counts)
+{
+    return !isnan(counts->last_scale) &&
+           (counts->scaler != GS_NONE || counts->last_scale != 1 || counts->first_scale != 1);
+}
+
+static void add_scope(const analysis *of, text *out)
+{
+    const observer *lead = analysis_lead(of);
+    if (lead->tallies.count > 1)
+        text_add(out, " (first of %zu optimizers)", lead->tallies.count);
+    if (of->attempt->processes.count > 1)
+        text_add(out, " on %zu ranks", of->attempt->processes.count);
+}
+
+void verdict_heading(const analysis *of, text *out)
+{
+    const tally *counts = analysis_summary(of);
+    text_add(out, "%s: ", script_name(of));
+    if (!counts) {
+        text_add(out, "no update was made");
+        return;
+    }
+    text_add(out, "%s", spell_count(counts->steps, "update").s);
+    add_scope(of, out);
+    text_add(out, ", %s applied, %s skipped", spell_number((double)(counts->steps - counts->skipped)).s,
+             spell_number((double)counts->skipped).s);
+    if (is_scaled(counts))
+        text_add(out, "; scale %s -> %s", spell_scale(counts->first_scale).s, spell_scale(counts->last_scale).s);
+}
+
+severity verdict_worst(const analysis *of)
+{
+    for (size_t i = 0; i < of->findings.count; i++) {
+        if (of->findings.items[i]->shown)
+            return of->findings.items[i]->rule->severity;
+    }
+    return SEVERITY_NEVER;
+}
+
+void verdict_totals(const analysis *of, text *out)
+{
+    const char *separator = "";
+    for (int level = SEVERITY_ERROR; level >= SEVERITY_NOTE; level--) {
+        int64_t count = 0;
+        for (size_t i = 0; i < of->findings.count; i++)
+            count += of->findings.items[i]->shown && (int)of->findings.items[i]->rule->severity == level;
+        if (count > 0) {
+            text_add(out, "%s%s", separator, spell_count(count, severity_names[level]).s);
+            separator = ", ";
+        }
+    }
+}
+
+static void add_all_is_well(const analysis *of, const tally *counts, text *out)
+{
+    const observer *lead = analysis_lead(of);
+    text_add(out, "OK: %s of %s applied", spell_number((double)(counts->steps - counts->skipped)).s,
+             spell_count(counts->steps, "update").s);
+    add_scope(of, out);
+    if (lead->start_up.count > 0)
+        text_add(out, "; %s", spell_count(lead->start_up.count, "start-up overflow").s);
+    if (lead->routine.count > 0)
+        text_add(out, "; %s", spell_count(lead->routine.count, "routine overflow").s);
+    if (is_scaled(counts))
+        text_add(out, "; scale %s %s", counts->recent_skips & 1 ? "is at" : "settled at",
+                 spell_scale(counts->last_scale).s);
+    text_add(out, ".");
+}
+
+void verdict_line(const analysis *of, text *out)
+{
+    const tally *counts = analysis_summary(of);
+    bool found_nothing = verdict_worst(of) == SEVERITY_NEVER, hid_something = false;
+    for (size_t i = 0; i < of->findings.count; i++)
+        hid_something |= !of->findings.items[i]->withdrawn;
+    if (found_nothing && !hid_something && counts && counts->steps > counts->skipped) {
+        add_all_is_well(of, counts, out);
+        return;
+    }
+    verdict_heading(of, out);
+    text_add(out, "; %s", !found_nothing ? "" : hid_something ? "no findings but those ignored" : "no findings");
+    verdict_totals(of, out);
+}
+
+static void add_steps(const overflow_list *list, text *out)
+{
+    int64_t listed = list->count < LISTED_OVERFLOWS ? list->count : LISTED_OVERFLOWS;
+    text_add(out, " (step%s ", list->count > 1 ? "s" : "");
+    for (int64_t i = 0; i < listed; i++)
+        text_add(out, "%s%lld", i == 0 ? "" : i + 1 == list->count ? " and " : ", ", (long long)list->steps[i]);
+    text_add(out, "%s)", listed < list->count ? " and so on" : "");
+}
+
+void verdict_routine(const analysis *of, text *out)
+{
+    const observer *lead = analysis_lead(of);
+    bool collapsed = false, skips_are_the_fault = false;
+    for (size_t i = 0; i < of->findings.count; i++) {
+        const finding *each = of->findings.items[i];
+        collapsed |= each->shown && each->rule->severity == SEVERITY_ERROR && each->rule->group >= GROUP_DYNAMICS;
+        skips_are_the_fault |= each->shown && each->rule->on_tick && each->rule->severity == SEVERITY_WARNING;
+    }
+    int64_t routine = lead->routine.count;
+    if (lead->start_up.count + routine == 0 || skips_are_the_fault)
+        return;
+    text_add(out, "%s: ", collapsed ? "Not the cause" : "Normal");
+    if (lead->start_up.count > 0) {
+        text_add(out, "%s", spell_count(lead->start_up.count, "start-up overflow").s);
+        add_steps(&lead->start_up, out);
+        text_add(out, " while the scale settled%s", routine ? ", and " : "");
+    }
+    if (routine > 0) {
+        text_add(out, "%s", spell_count(routine, "routine overflow").s);
+        add_steps(&lead->routine, out);
+        text_add(out, ", %scured by backing off", routine > 1 ? "each " : "");
+    }
+    text_add(out, ".");
+}

@@ -1,0 +1,61 @@
+/* gsanalyze: finds the command and runs it. */
+#include "analyzer/commands/commands.h"
+#include "tracer/support/suggest.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name, *purpose;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"report", "name each fault, its place and its fix", command_report},
+    {"explain", "say what a finding means", command_explain},
+    {"watch", "follow a run while it is alive", command_watch},
+};
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: gsanalyze COMMAND [options]\n"
+          "Diagnoses mixed-precision training from a trace that `gstrace run` has recorded.\n\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].purpose);
+    fputs("\nEach command takes --help. `gsanalyze --version` gives the version.\n\n"
+          "Example:\n  gsanalyze report db.sqlite\n",
+          out);
+}
+
+static int run(int argc, char **argv)
+{
+    bool wants_help = argc > 1 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
+    if (argc < 2 || wants_help) {
+        print_help(wants_help ? stdout : stderr);
+        return wants_help ? EXIT_CLEAN : EXIT_UNUSABLE;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("gsanalyze " GS_VERSION);
+        return EXIT_CLEAN;
+    }
+    suggestion search = {.typed = argv[1]};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+        suggest_offer(&search, commands[i].name);
+    }
+    suggest_offer(&search, "--help");
+    suggest_offer(&search, "--version");
+    suggest_complain("gsanalyze", "command", &search);
+    return EXIT_UNUSABLE;
+}
+
+int main(int argc, char **argv)
+{
+    int status = run(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        complain("cannot write the output: %s", strerror(errno));
+        return EXIT_UNUSABLE;
+    }
+    return status;
+}

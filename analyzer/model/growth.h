@@ -1,0 +1,33 @@
+/* How each large fp16 activation's peak has moved over the run, in fixed memory per tensor. */
+#ifndef ANALYZER_GROWTH_H
+#define ANALYZER_GROWTH_H
+
+#include "analyzer/trace/trace.h"
+#include "analyzer/util/series.h"
+
+#define FP16_MAX 65504.0
+
+enum { RECENT_PEAKS = 16 };
+
+typedef struct {
+    const tensor *tensor;
+    series whole;
+    point recent[RECENT_PEAKS]; /* oldest first */
+    int recent_count;
+} peak_history;
+
+typedef struct {
+    LIST(peak_history *) by_tensor;
+} growth;
+
+void growth_add(growth *model, const record *update);
+void growth_free(growth *model);
+
+/* NULL if that output has never been large. */
+const peak_history *growth_of_tensor(const growth *model, const tensor *output);
+const peak_history *growth_of_layer(const growth *model, const layer *owner);
+
+/* Up to `most` points that tell the story, oldest first: the last peak, and earlier ones well below it. */
+int growth_story(const peak_history *history, point *story, int most);
+
+#endif

@@ -1,0 +1,338 @@
+#include "analyzer/model/loop.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Ratios are measured on gradients that may have been rounded to fp16, and stored as floats. */
+static const double RATIO_TOLERANCE = 1e-3;
+static const double ROUND_TOLERANCE = 2e-5;
+static const double MOST_MICROBATCHES = 1024;
+
+/* Averaging over ranks, masking or added noise changes a norm by less than this; a scale changes it by more. */
+static const double SAME_SIZE = 16;
+
+bool nearly(double a, double b)
+{
+    return fabs(a - b) <= RATIO_TOLERANCE * fabs(b);
+}
+
+bool is_round(double value, int digits)
+{
+    if (!(value > 0) || isinf(value))
+        return false;
+    double mantissa = value / pow(10, floor(log10(value)) + 1 - digits);
+    return fabs(mantissa - round(mantissa)) <= ROUND_TOLERANCE * mantissa;
+}
+
+bool call_uses_gradients(const gs_call *call)
+{
+    return call->kind == GS_CALL_STEP || call->kind == GS_CALL_CLOSURE ||
+           ((call->kind == GS_CALL_UNSCALE || call->kind == GS_CALL_SCALER_STEP) && (call->flags & GS_FAILED));
+}
+
+static bool is_whole(double value, double most)
+{
+    return value > 0.5 && value <= most && fabs(value - round(value)) <= ROUND_TOLERANCE * value;
+}
+
+static edit_meaning meaning_of_uniform(const gradients *of, const gs_call *edit)
+{
+    double ratio = edit->edit.ratio, scale = of->held.scale;
+    if (of->held.passes > 1 && nearly(ratio * of->held.passes, 1))
+        return EDIT_REWEIGHTS;
+    /* A clip leaves a round norm; a division leaves whatever the true norm is. */
+    bool by_scale = nearly(ratio * scale, 1) && (edit->detail == GS_EDIT_SOME || !is_round(edit->edit.after, 1));
+    if (scale != 1 && of->held.carrying != CARRIES_NO_SCALE && (by_scale || is_whole(1 / (ratio * scale), 64)))
+        return EDIT_DIVIDES_BY_SCALE;
+    if (ratio > 1 || is_round(ratio, 2) || is_whole(1 / ratio, MOST_MICROBATCHES))
+        return EDIT_REWEIGHTS;
+    return EDIT_CLIPS;
+}
+
+edit_meaning loop_edit_meaning(const gradients *of, const gs_call *edit)
+{
+    double ratio = edit->edit.ratio;
+    switch (edit->detail) {
+    case GS_EDIT_UNIFORM:
+    case GS_EDIT_SOME:
+        return meaning_of_uniform(of, edit);
+    case GS_EDIT_CLAMPED:
+    case GS_EDIT_NORMALISED:
+        return EDIT_CLIPS;
+    case GS_EDIT_OTHER:
+        return ratio > 1 / SAME_SIZE && ratio < SAME_SIZE && of->held.scale > SAME_SIZE * SAME_SIZE ? EDIT_KEEPS_SIZE
+                                                                                                    : EDIT_UNKNOWN;
+    default:
+        return EDIT_UNKNOWN;
+    }
+}
+
+const pass *loop_pass(const loop *model, uint64_t number)
+{
+    return number > 0 && number + LOOP_PASSES > model->pass_count ? &model->passes[number % LOOP_PASSES] : NULL;
+}
+
+const pass *loop_next_pass(const loop *model, const gradients *of, uint64_t *number)
+{
+    if (*number == 0) {
+        uint64_t oldest = model->pass_count > LOOP_PASSES ? model->pass_count - LOOP_PASSES + 1 : 1;
+        *number = of->held.first_pass > oldest ? of->held.first_pass : oldest;
+    }
+    while (of->held.passes > 0 && *number <= of->held.last_pass) {
+        const pass *each = &model->passes[(*number)++ % LOOP_PASSES];
+        if (each->holders & (1u << of->slot))
+            return each;
+    }
+    return NULL;
+}
+
+static pass *next_pass(loop *model, const gradients *of, uint64_t *number)
+{
+    return (pass *)loop_next_pass(model, of, number);
+}
+
+static void release_passes(loop *model, gradients *of, bool used)
+{
+    uint64_t number = 0;
+    for (pass *each; (each = next_pass(model, of, &number));) {
+        each->holders &= ~(1u << of->slot);
+        each->used_by |= used ? 1u << of->slot : 0;
+    }
+    of->held.passes = 0;
+}
+
+static void clear(loop *model, gradients *of)
+{
+    release_passes(model, of, false);
+    memset(&of->held, 0, sizeof of->held);
+    of->held.hand_factor = 1;
+    of->held.scale = NAN;
+}
+
+static void use(loop *model, gradients *of)
+{
+    of->held.leftovers = of->held.passes + (of->held.leftovers > 0);
+    of->held.mixing.kind = GS_CALL_FORWARD;
+    release_passes(model, of, true);
+}
+
+static void inspect(loop *model, gradients *of)
+{
+    uint64_t number = 0;
+    for (pass *each; of && (each = next_pass(model, of, &number));)
+        each->inspected = true;
+    if (!of && model->pass_count > 0)
+        model->passes[model->pass_count % LOOP_PASSES].inspected = true;
+}
+
+gradients *loop_gradients(loop *model, int optimizer, bool *is_new)
+{
+    *is_new = false;
+    if (optimizer == GS_NONE)
+        return NULL;
+    gradients *found = NULL, *oldest = &model->optimizers[0];
+    for (int slot = 0; slot < model->optimizer_count && !found; slot++) {
+        gradients *each = &model->optimizers[slot];
+        found = each->id == optimizer ? each : NULL;
+        oldest = each->last_use < oldest->last_use ? each : oldest;
+    }
+    if (!found) {
+        found = model->optimizer_count < LOOP_OPTIMIZERS ? &model->optimizers[model->optimizer_count++] : oldest;
+        release_passes(model, found, true);
+        *found = (gradients){
+            .id = optimizer, .slot = (int)(found - model->optimizers), .scaler = GS_NONE, .awaiting = GS_CALL_UPDATE};
+        clear(model, found);
+        found->held.unsure = model->after_gap;
+        *is_new = true;
+    }
+    found->last_use = ++model->clock;
+    return found;
+}
+
+static pass *begin_pass(loop *model, const gs_call *call)
+{
+    /* Where no module is seen to run, only a retained graph says that two passes share a batch. */
+    if (!model->seen_forward && !(call->flags & GS_SAME_BATCH))
+        model->batches++;
+    pass *begun = &model->passes[++model->pass_count % LOOP_PASSES];
+    *begun = (pass){*call, model->batches, .scale_sites = {model->scale_sites[0], model->scale_sites[1]}};
+    model->scale_sites[0] = model->scale_sites[1] = 0;
+    model->forward_pending = false;
+    return begun;
+}
+
+static void add_pass(loop *model, gradients *of, const gs_call *call)
+{
+    bool repeated = (call->flags & GS_SAME_CALL) && model->pass_count > 0;
+    pass *added = repeated ? &model->passes[model->pass_count % LOOP_PASSES] : begin_pass(model, call);
+    if (!of)
+        return;
+    added->reached |= 1u << of->slot;
+    added->holders |= 1u << of->slot;
+    double scale = call->backward.scale;
+    bool scaled = call->scaler != GS_NONE || (call->flags & GS_BY_HAND);
+    bool onto_divided = of->held.carrying == CARRIES_DIVIDED && of->held.passes > 0;
+    if (of->held.passes++ == 0)
+        of->held.first_pass = model->pass_count;
+    of->held.last_pass = model->pass_count;
+    of->held.stepped = false;
+    of->held.unsure |= (call->flags & GS_FAILED) != 0;
+    if (onto_divided && !scaled && !isnan(scale))
+        return; /* a term that needs no unscaling, added after the unscale */
+    if (onto_divided && scaled && scale != 1)
+        of->held.mixing = of->held.division;
+    if (scaled || isnan(scale) || of->held.passes == 1) {
+        of->held.carrying = isnan(scale) ? CARRIES_UNKNOWN : scaled ? CARRIES_SCALE : CARRIES_NO_SCALE;
+        of->held.scale = scale;
+    }
+}
+
+static void divide(gradients *of, const gs_call *call)
+{
+    if (of->held.carrying == CARRIES_SCALE || call->kind == GS_CALL_UNSCALE)
+        of->held.carrying = CARRIES_DIVIDED;
+    of->held.division = *call;
+}
+
+static void edit(loop *model, gradients *of, const gs_call *call)
+{
+    of->held.stepped = false;
+    if (of->held.passes == 0 || call->detail == GS_EDIT_ASSIGNED) {
+        release_passes(model, of, true);
+        clear(model, of);
+        of->held.unsure = true;
+        return;
+    }
+    inspect(model, of);
+    edit_meaning meaning = loop_edit_meaning(of, call);
+    bool all = call->detail == GS_EDIT_UNIFORM;
+    if (meaning == EDIT_DIVIDES_BY_SCALE && all) {
+        of->held.hand_factor *= call->edit.ratio * of->held.scale;
+        divide(of, call);
+    } else if (meaning == EDIT_REWEIGHTS && nearly(call->edit.ratio, of->held.scale)) {
+        of->held.carrying = of->held.carrying == CARRIES_DIVIDED ? CARRIES_SCALE : CARRIES_UNKNOWN;
+    } else if (meaning == EDIT_REWEIGHTS) {
+        of->held.hand_factor *= call->edit.ratio;
+    } else if (meaning == EDIT_DIVIDES_BY_SCALE || meaning == EDIT_UNKNOWN) {
+        of->held.hand_factor = NAN;
+        of->held.carrying = of->held.carrying == CARRIES_SCALE ? CARRIES_UNKNOWN : of->held.carrying;
+    } else {
+        of->held.hand_factor = NAN;
+    }
+}
+
+static void unscale(loop *model, gradients *of, const gs_call *call)
+{
+    inspect(model, of);
+    if (call->flags & GS_PARTIAL) {
+        of->held.shared_part_divided = true;
+        of->held.division = *call;
+        return;
+    }
+    divide(of, call);
+    if (!(call->flags & GS_OVERLAP) && call->scaler != GS_NONE) {
+        of->scaler = call->scaler;
+        of->awaiting = GS_CALL_UNSCALE;
+    }
+}
+
+static void zero(loop *model, gradients *of, const gs_call *call)
+{
+    if (!(call->flags & GS_PARTIAL))
+        clear(model, of);
+    else if (call->flags & GS_OVERLAP)
+        of->held.unsure = true;
+    else
+        of->held.partly_cleared = of->held.leftovers > 0;
+}
+
+static void step(loop *model, gradients *of, const gs_call *call)
+{
+    use(model, of);
+    of->held.stepped = true;
+    of->steps++;
+    of->last_step = *call;
+    if (call->flags & GS_IN_SCALER) {
+        of->scaler = call->scaler;
+        of->awaiting = GS_CALL_STEP;
+    }
+}
+
+static void update(loop *model, const gs_call *call)
+{
+    for (int slot = 0; slot < model->optimizer_count; slot++) {
+        gradients *each = &model->optimizers[slot];
+        if (each->scaler != call->scaler)
+            continue;
+        /* The scaler has been told of an overflow, so the script has finished with these gradients. */
+        if (each->awaiting == GS_CALL_UNSCALE && (each->held.division.flags & GS_NONFINITE))
+            use(model, each);
+        each->awaiting = GS_CALL_UPDATE;
+    }
+}
+
+static void apply_to_gradients(loop *model, gradients *of, const gs_call *call)
+{
+    if (call->kind == GS_CALL_UNSCALE)
+        unscale(model, of, call);
+    else if (call->kind == GS_CALL_CLIP)
+        inspect(model, of);
+    else if (call->kind == GS_CALL_EDIT)
+        edit(model, of, call);
+    else if (call->kind == GS_CALL_ZERO)
+        zero(model, of, call);
+    else if (call->kind == GS_CALL_CLOSURE)
+        use(model, of);
+    else if (call->kind == GS_CALL_STEP)
+        step(model, of, call);
+}
+
+void loop_apply(loop *model, gradients *of, const gs_call *call)
+{
+    if (model->blind && call->kind != GS_CALL_BLIND && (model->blind & (1u << call->kind))) {
+        if (loop_is_blind(model))
+            loop_forget(model);
+        model->blind &= ~(1u << call->kind);
+    }
+    if (call->kind == GS_CALL_BACKWARD) {
+        add_pass(model, of, call);
+    } else if (call->flags & GS_FAILED) {
+        return;
+    } else if (call->kind == GS_CALL_FORWARD) {
+        model->batches += !(call->flags & GS_SAME_BATCH);
+        model->forward_pending = model->seen_forward = true;
+        model->seen_fp16 |= (call->flags & GS_IN_FP16) != 0;
+        model->seen_bf16 |= (call->flags & GS_IN_BF16) != 0;
+    } else if (call->kind == GS_CALL_SCALE && (call->flags & GS_DIRECT)) {
+        model->scale_sites[1] = model->scale_sites[0];
+        model->scale_sites[0] = call->site;
+    } else if (call->kind == GS_CALL_READ) {
+        inspect(model, of);
+    } else if (call->kind == GS_CALL_UPDATE) {
+        update(model, call);
+    } else if (call->kind == GS_CALL_BLIND) {
+        model->blind |= 1u << (call->detail < GS_CALL_KINDS ? call->detail : GS_CALL_BLIND);
+    } else if (of) {
+        apply_to_gradients(model, of, call);
+    }
+}
+
+void loop_forget(loop *model)
+{
+    for (int slot = 0; slot < model->optimizer_count; slot++) {
+        gradients *each = &model->optimizers[slot];
+        release_passes(model, each, true);
+        clear(model, each);
+        each->held.unsure = true;
+        each->awaiting = GS_CALL_UPDATE;
+    }
+    model->after_gap = true;
+}
+
+bool loop_is_blind(const loop *model)
+{
+    const uint32_t needed = 1u << GS_CALL_BACKWARD | 1u << GS_CALL_UNSCALE | 1u << GS_CALL_ZERO | 1u << GS_CALL_STEP |
+                            1u << GS_CALL_SCALER_STEP | 1u << GS_CALL_UPDATE | 1u << GS_CALL_CLOSURE |
+                            1u << GS_CALL_BLIND;
+    return model->blind & needed;
+}

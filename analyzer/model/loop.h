@@ -1,0 +1,105 @@
+/* The model of one process's training loop: what each optimizer's gradients hold right now.
+ *
+ * Rules are shown each call just before the model takes it in. Where the evidence runs out (a dropped record, an
+ * edit that fits no pattern, a call that was compiled away) the model says "unsure", and the rules say nothing. */
+#ifndef ANALYZER_LOOP_H
+#define ANALYZER_LOOP_H
+
+#include "analyzer/trace/trace.h"
+
+enum {
+    LOOP_OPTIMIZERS = 32, /* the most recently used are modelled */
+    LOOP_PASSES = 256     /* of a longer group, only the last ones are looked at one by one */
+};
+
+typedef struct {
+    gs_call call;
+    uint64_t batch;   /* equal for passes over the same forward pass, or the same input */
+    uint32_t reached; /* sets of optimizers, by slot */
+    uint32_t holders; /* still have it in their gradients, unused */
+    uint32_t used_by;
+    bool inspected;     /* the script read its gradients, or had them unscaled or clipped */
+    int scale_sites[2]; /* the last two scale() calls before it that the user made directly, latest first */
+} pass;
+
+typedef enum {
+    CARRIES_UNKNOWN,
+    CARRIES_NO_SCALE, /* never scaled */
+    CARRIES_SCALE,
+    CARRIES_DIVIDED /* scaled and unscaled */
+} carrying;
+
+typedef struct {
+    int id, slot;
+    uint64_t last_use;
+    int64_t steps;
+    gs_call last_step;
+    int scaler;            /* that last unscaled or stepped it, or GS_NONE */
+    gs_call_kind awaiting; /* UNSCALE or STEP, once a scaler has done that and not been updated; else UPDATE */
+
+    /* Since the gradients were last cleared. */
+    struct {
+        bool unsure;
+        int passes;          /* not yet used */
+        int leftovers;       /* used already, and still there */
+        bool partly_cleared; /* of those */
+        bool stepped;        /* and nothing has happened to them since */
+        uint64_t first_pass, last_pass;
+        carrying carrying;
+        double scale;     /* that the last pass carried */
+        gs_call division; /* an unscale, or an edit that divided by the scale */
+        bool shared_part_divided;
+        gs_call mixing;     /* the division after which a scaled pass was added; of kind FORWARD if there is none */
+        double hand_factor; /* uniform edits that were neither a division by the scale nor a clip */
+    } held;
+} gradients;
+
+typedef struct {
+    gradients optimizers[LOOP_OPTIMIZERS];
+    int optimizer_count;
+    uint64_t clock;
+    pass passes[LOOP_PASSES]; /* a ring; passes are numbered from 1 */
+    uint64_t pass_count, batches;
+    bool forward_pending; /* a forward pass has had no backward yet */
+    bool seen_forward, seen_fp16, seen_bf16;
+    int scale_sites[2];
+    uint32_t blind; /* kinds of call that may be going unseen */
+    bool after_gap;
+} loop;
+
+/* NULL for GS_NONE. `is_new` says that the slot has just been given to this optimizer. */
+gradients *loop_gradients(loop *model, int optimizer, bool *is_new);
+
+void loop_apply(loop *model, gradients *of, const gs_call *call);
+
+/* After records were lost. */
+void loop_forget(loop *model);
+
+/* Whether calls that the rules depend on may be going unseen. */
+bool loop_is_blind(const loop *model);
+
+/* Steps through the unused passes in the gradients, oldest first. Start with `*number` at 0; NULL is the end. */
+const pass *loop_next_pass(const loop *model, const gradients *of, uint64_t *number);
+
+/* NULL if it has left the ring. */
+const pass *loop_pass(const loop *model, uint64_t number);
+
+typedef enum {
+    EDIT_DIVIDES_BY_SCALE, /* and maybe by a whole number too */
+    EDIT_REWEIGHTS,        /* by a round factor */
+    EDIT_CLIPS,            /* shrinks them to a bound */
+    EDIT_KEEPS_SIZE,       /* as an all-reduce or a mask does */
+    EDIT_UNKNOWN
+} edit_meaning;
+
+edit_meaning loop_edit_meaning(const gradients *of, const gs_call *edit);
+
+/* Whether the call is the moment at which the gradients' contents count: a step, or a failed attempt at one. */
+bool call_uses_gradients(const gs_call *call);
+
+/* Whether a person would type this number: at most `digits` significant digits. */
+bool is_round(double value, int digits);
+
+bool nearly(double a, double b);
+
+#endif

@@ -1,0 +1,116 @@
+#include "analyzer/model/scaler.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Ten halvings are a thousandfold: no routine overflow needs more, once the opening search is over. */
+enum { SPIRAL_SKIPS = 10 };
+
+scaler *scalers_find(scaler_set *set, int id, bool *is_new)
+{
+    scaler *found = NULL, *oldest = &set->scalers[0];
+    for (int slot = 0; slot < set->count && !found; slot++) {
+        scaler *each = &set->scalers[slot];
+        found = each->id == id ? each : NULL;
+        oldest = each->last_use < oldest->last_use ? each : oldest;
+    }
+    *is_new = !found;
+    if (!found) {
+        found = set->count < MODELLED_SCALERS ? &set->scalers[set->count++] : oldest;
+        *found = (scaler){.id = id,
+                          .slot = (int)(found - set->scalers),
+                          .policy = gs_call_of(GS_CALL_FORWARD, 0, 0),
+                          .scale = NAN,
+                          .last.scale = NAN,
+                          .opening = true};
+    }
+    found->last_use = ++set->clock;
+    return found;
+}
+
+int scaler_id_of(const record *update)
+{
+    return update->scaler != GS_NONE ? update->scaler : -2 - update->optimizer % (1 << 30);
+}
+
+void scaler_apply(scaler *model, const gs_call *call)
+{
+    if (call->flags & GS_FAILED)
+        return;
+    if (call->kind == GS_CALL_SCALER_NEW || call->kind == GS_CALL_SCALER_LOAD) {
+        model->policy = *call;
+        model->scale = call->policy.scale;
+        model->change_site = call->site;
+    } else if (call->kind == GS_CALL_UPDATE) {
+        model->change_site = call->update.after != call->update.before ? call->site : model->change_site;
+        model->scale = call->update.after;
+    } else if (call->kind == GS_CALL_UNSCALE) {
+        model->scale = call->unscale.scale;
+    } else if (call->kind == GS_CALL_SCALE) {
+        model->has_scaled = true;
+    }
+}
+
+int scaler_gather(scaler *model, int optimizer_slot, const tick *update, tick complete[2])
+{
+    uint32_t bit = 1u << optimizer_slot;
+    int count = 0;
+    if (model->gathered && ((model->gathered & bit) || model->pending.scale != update->scale)) {
+        complete[count++] = model->pending;
+        model->optimizers = model->gathered;
+        model->gathered = 0;
+    }
+    if (!model->gathered || (update->skipped && !model->pending.skipped))
+        model->pending = *update;
+    model->gathered |= bit;
+    /* The first turn shows who shares the scaler; a later newcomer gets one tick to itself. */
+    if (model->optimizers && (model->gathered & model->optimizers) == model->optimizers) {
+        complete[count++] = model->pending;
+        model->optimizers = model->gathered;
+        model->gathered = 0;
+    } else if (!(model->optimizers & bit) && model->optimizers) {
+        model->optimizers |= bit;
+    }
+    return count;
+}
+
+bool is_incurable(const origin *born)
+{
+    return born && (born->phase != PHASE_BACKWARD || born->curable == 0);
+}
+
+void scaler_begin_tick(scaler *model, const tick *now)
+{
+    if (!now->skipped)
+        return;
+    if (model->streak.length++ == 0) {
+        model->streak.first_step = now->step;
+        model->streak.first_scale = now->scale;
+    }
+    bool unchanged = model->streak.length > 1 && now->scale == model->last.scale;
+    model->streak.unchanged = unchanged ? model->streak.unchanged + 1 : 1;
+    model->streak.incurable |= is_incurable(now->origin);
+
+    double backoff = model->policy.policy.backoff > 0 ? model->policy.policy.backoff : 0.5;
+    bool falls_below_one = now->scale < model->streak.first_scale && now->scale * backoff < 1;
+    model->streak.is_spiral |=
+        (model->streak.length >= SPIRAL_SKIPS && falls_below_one) || model->streak.unchanged >= SPIRAL_SKIPS;
+}
+
+void scaler_end_tick(scaler *model, const tick *now)
+{
+    model->ticks++;
+    model->last = *now;
+    if (!now->skipped) {
+        model->opening = false;
+        memset(&model->streak, 0, sizeof model->streak);
+    }
+}
+
+void scaler_forget(scaler *model)
+{
+    memset(&model->streak, 0, sizeof model->streak);
+    model->gathered = 0;
+    model->scale = NAN;
+    model->has_scaled = true;
+}

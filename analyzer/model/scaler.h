@@ -1,0 +1,69 @@
+/* The model of each loss scale: its updates as one series of ticks, however many optimizers share it. */
+#ifndef ANALYZER_SCALER_H
+#define ANALYZER_SCALER_H
+
+#include "analyzer/trace/trace.h"
+
+enum { MODELLED_SCALERS = 8 };
+
+/* One turn of a scaler. It is skipped if any of its optimizers was. */
+typedef struct {
+    int64_t step;
+    double scale;
+    bool skipped;
+    const origin *origin; /* the best that any rank has for it */
+    int origin_rank;
+} tick;
+
+typedef struct {
+    int id; /* of the scaler; for a scale made by hand, or none, -2 less the optimizer's */
+    int slot;
+    uint64_t last_use;
+    gs_call policy;  /* the call that made or restored it; of kind FORWARD if it was not seen */
+    double scale;    /* right now */
+    int change_site; /* the last update() that changed it */
+    bool has_scaled;
+
+    int64_t ticks;
+    tick last;
+    bool opening; /* no update has been applied yet */
+
+    /* The skips in a row up to the last tick. A rule that is shown an applied tick still sees the streak it ends. */
+    struct {
+        int64_t length, first_step;
+        double first_scale;
+        int64_t unchanged; /* the last ones that had the same scale */
+        bool is_spiral, incurable;
+    } streak;
+
+    /* The tick being gathered from several optimizers. */
+    uint32_t optimizers, gathered;
+    tick pending;
+} scaler;
+
+typedef struct {
+    scaler scalers[MODELLED_SCALERS];
+    int count;
+    uint64_t clock;
+} scaler_set;
+
+scaler *scalers_find(scaler_set *set, int id, bool *is_new);
+
+/* The id under which an update's scale is modelled. */
+int scaler_id_of(const record *update);
+
+void scaler_apply(scaler *model, const gs_call *call);
+
+/* Adds one optimizer's update, and writes the ticks that are thereby complete: none, one or two. */
+int scaler_gather(scaler *model, int optimizer_slot, const tick *update, tick complete[2]);
+
+/* Around the rules' look at a tick. */
+void scaler_begin_tick(scaler *model, const tick *now);
+void scaler_end_tick(scaler *model, const tick *now);
+
+void scaler_forget(scaler *model);
+
+/* Whether no scale can cure an overflow of this origin. */
+bool is_incurable(const origin *born);
+
+#endif

@@ -1,0 +1,60 @@
+#include "analyzer/rules/causes.h"
+
+void ballot_add(ballot *to, const origin *born)
+{
+    int slot = 0;
+    for (int i = 0; born && i < CANDIDATE_ORIGINS; i++) {
+        const origin *known = to->origins[i];
+        if (known && (known == born || known == born->replaces)) {
+            slot = i;
+            break;
+        }
+        slot = to->votes[i] < to->votes[slot] ? i : slot;
+    }
+    if (born) {
+        to->origins[slot] = born;
+        to->votes[slot]++;
+    }
+}
+
+const origin *ballot_winner(const ballot *of)
+{
+    enum { INCURABLE_WEIGHT = 3 };
+    const origin *winner = NULL;
+    int64_t most = 0;
+    for (int i = 0; i < CANDIDATE_ORIGINS; i++) {
+        int64_t votes = of->votes[i] * (is_incurable(of->origins[i]) ? INCURABLE_WEIGHT : 1);
+        if (votes > most) {
+            most = votes;
+            winner = of->origins[i];
+        }
+    }
+    return winner;
+}
+
+void say_cause(description *out, const finding *found)
+{
+    const finding *cause = found->cause;
+    const origin *born = cause ? cause->origin : found->cause_origin;
+    if (!cause && !(born && born->layer))
+        return;
+    text *row = say(out, "Cause", "%s", cause ? cause->rule->id : "Large gradients, which first overflow");
+    if (born) {
+        text_add(row, " %s ", born->op && born->phase != PHASE_INPUT ? "at" : "in");
+        add_birthplace(row, born);
+    } else if (cause->place.site) {
+        text_add(row, " at %s:%d", base_name(cause->place.site->file), cause->place.site->line);
+    }
+    if (cause)
+        text_add(row, ", first at step %lld", (long long)cause->first_step);
+    if (cause && reported_cause(found) != cause)
+        text_add(row, ", which follows from %s", reported_cause(found)->rule->id);
+}
+
+bool borrow_fix(description *out, const finding *found)
+{
+    const finding *cause = reported_cause(found);
+    if (cause)
+        text_add(&out->fix, "Fix the %s that is reported here.", cause->rule->id);
+    return cause;
+}

@@ -1,0 +1,154 @@
+#include "analyzer/rules/causes.h"
+
+/* From Megatron's 2^32, a healthy search for the scale can take twenty skips. */
+enum { OPENING_SKIPS_TO_ALERT = 30 };
+
+/* PyTorch's 1/scale is inf from here down, and is applied after the test for inf. */
+static const double FATAL_SCALE = 0x1p-128;
+
+typedef struct {
+    ballot blame; /* for the streak in progress */
+    finding *open;
+    int64_t last_applied;
+} state;
+
+typedef struct {
+    int64_t spirals, first_step, length, last_applied;
+    double first_scale, lowest_scale;
+    bool opening, at_floor, over;
+} evidence;
+
+static void end_streak(context *now, state *own)
+{
+    if (own->open && own->open->tentative)
+        own->open->withdrawn = true;
+    else if (own->open)
+        ((evidence *)own->open->evidence)->over = true;
+    *own = (state){.last_applied = now->step};
+}
+
+static finding *begin_spiral(context *now, const state *own)
+{
+    const scaler *scale = now->scaler;
+    finding *found = raise_at(now, NULL);
+    evidence *seen = found->evidence;
+    if (found->process != now->process)
+        return found;
+    found->count += scale->streak.length - 1;
+    if (seen->spirals == 0)
+        found->first_step = scale->streak.first_step;
+    *seen = (evidence){.spirals = seen->spirals + 1,
+                       .first_step = scale->streak.first_step,
+                       .last_applied = seen->spirals ? seen->last_applied : own->last_applied,
+                       .first_scale = seen->spirals ? seen->first_scale : scale->streak.first_scale,
+                       .lowest_scale = seen->spirals ? seen->lowest_scale : INFINITY,
+                       .opening = seen->spirals ? seen->opening : scale->opening};
+    return found;
+}
+
+static void on_tick(context *now, const tick *turn)
+{
+    state *own = now->state;
+    const scaler *scale = now->scaler;
+    if (!turn->skipped) {
+        if (scale->streak.length > 0)
+            end_streak(now, own);
+        own->last_applied = now->step;
+        return;
+    }
+    ballot_add(&own->blame, turn->origin);
+    if (!scale->streak.is_spiral)
+        return;
+    finding *found = own->open = own->open ? raise_at(now, NULL) : begin_spiral(now, own);
+    evidence *seen = found->evidence;
+    if (found->process != now->process)
+        return;
+    found->tentative = seen->spirals == 1 && scale->opening && !scale->streak.incurable &&
+                       scale->streak.length < OPENING_SKIPS_TO_ALERT;
+    if (seen->spirals == 1)
+        found->cause_origin = ballot_winner(&own->blame);
+    seen->length = scale->streak.length;
+    seen->lowest_scale = fmin(seen->lowest_scale, turn->scale);
+    seen->at_floor = scale->streak.unchanged > 2 && turn->scale > 0;
+}
+
+static void say_headline(const evidence *seen, description *out)
+{
+    word skips = spell_number((double)seen->length);
+    if (seen->over)
+        text_add(&out->headline, "%s updates in a row were skipped from step %lld", skips.s,
+                 (long long)seen->first_step);
+    else if (seen->opening && seen->spirals == 1)
+        text_add(&out->headline, "no update was ever applied (%s skipped in a row)", skips.s);
+    else
+        text_add(&out->headline, "no update applied since step %lld (%s skipped in a row)",
+                 (long long)seen->first_step - 1, skips.s);
+    if (seen->spirals > 1)
+        text_add(&out->headline, "; %lld such streaks", (long long)seen->spirals);
+}
+
+static const char *why_backing_off_fails(const finding *found)
+{
+    static const char *const by_phase[] = {
+        [PHASE_INPUT] = "The inf or NaN comes in with the data. Halving the scale cannot cure that, and a minimum "
+                        "scale will not either: it would only keep the scale usable for the next good batch.",
+        [PHASE_FORWARD] = "The loss scale acts only on backward. Halving it cannot cure a forward overflow, and a "
+                          "minimum scale will not either.",
+        [PHASE_STATE] = "The model itself holds inf or NaN, so every batch fails. No scale cures that, and a minimum "
+                        "scale will not help.",
+        [PHASE_BACKWARD] = "That gradient is not finite at any scale. Halving the scale cannot cure it, and a minimum "
+                           "scale will not either."};
+    if (found->cause && found->cause->origin)
+        return by_phase[found->cause->origin->phase];
+    if (found->cause)
+        return "The mistake in the loop puts inf into the gradients whatever the scale is, so a minimum scale will "
+               "not help.";
+    if (((const evidence *)found->evidence)->at_floor)
+        return "The scale is fixed or at its floor, so it cannot back off. A lower one may cure the overflows; a "
+               "minimum scale is what prevents that.";
+    return "Overflows that outlast ten halvings are not the scale's doing, so a minimum scale is unlikely to help.";
+}
+
+static void describe_spiral(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    say_headline(seen, out);
+    say_cause(out, found);
+    text *scale = say(out, "Scale", "From %s at step %lld, the onset, ", spell_scale(seen->first_scale).s,
+                      (long long)found->first_step);
+    text_add(scale, seen->lowest_scale < seen->first_scale ? "down to %s." : "it stayed at %s.",
+             spell_scale(seen->lowest_scale).s);
+    if (seen->over)
+        text_add(scale, " Updates then went on.");
+    say(out, "Why", "%s", why_backing_off_fails(found));
+    if (!seen->at_floor && !is_in_c(found))
+        say(out, "Danger",
+            "From a scale of 2.9e-39 down, 1/scale is inf in fp32, and a good batch passes PyTorch's "
+            "test and then destroys the weights.%s",
+            seen->lowest_scale <= FATAL_SCALE ? " This run got there." : "");
+
+    if (!borrow_fix(out, found))
+        text_add(&out->fix, "%s", seen->at_floor ? "Lower the floor, or let the scale be dynamic." : found->rule->fix);
+    int64_t good = seen->last_applied;
+    if (found->cause && found->cause->first_step <= good)
+        good = found->cause->first_step - 1;
+    if (!seen->opening && good >= 0)
+        text_add(&out->fix, " Resume from step %lld, the last good one, or from before.", (long long)good);
+}
+
+const rule death_spiral = {
+    .id = "death-spiral",
+    .severity = SEVERITY_ERROR,
+    .group = GROUP_DYNAMICS,
+    .summary = "Backing off does not cure the overflows, and updates have stopped",
+    .harm = "The run goes on using its hardware while the weights stand still, and nothing raises. It counts as a "
+            "spiral after ten skips in a row that take the scale below 1, or that come at a floor or a fixed scale.",
+    .quiet_on = "The opening search for the scale, when an update follows it; a scale that is low but stable.",
+    .fix = "Find where the inf or NaN is born, by tracing the run at the default level, and fix that.",
+    .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},
+    .scope = PER_SCALER,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .on_tick = on_tick,
+    .describe = describe_spiral,
+};

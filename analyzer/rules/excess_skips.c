@@ -1,0 +1,94 @@
+#include "analyzer/rules/causes.h"
+
+enum {
+    WINDOW = 256, /* ticks; long enough for 20 skips at the share below, short enough to find a bad stretch */
+    LEAST_SKIPS = 20,
+    LEAST_BURSTS = 4
+};
+
+static const double LEAST_SHARE = 0.15;
+
+enum { APPLIED, SKIPPED, FIRST_SKIPPED };
+
+typedef struct {
+    unsigned char window[WINDOW];
+    int64_t ticks;
+    int skips, bursts;
+    ballot blame;
+} state;
+
+typedef struct {
+    double worst_share;
+    gs_call policy;
+} evidence;
+
+static void push(state *own, unsigned char outcome)
+{
+    unsigned char *slot = &own->window[own->ticks++ % WINDOW];
+    own->skips += (outcome != APPLIED) - (*slot != APPLIED);
+    own->bursts += (outcome == FIRST_SKIPPED) - (*slot == FIRST_SKIPPED);
+    *slot = outcome;
+}
+
+/* A streak is counted when it ends, since until then it may become a spiral. */
+static void on_tick(context *now, const tick *turn)
+{
+    state *own = now->state;
+    const scaler *scale = now->scaler;
+    if (turn->skipped)
+        return;
+    int64_t skips = scale->opening || scale->streak.is_spiral ? 0 : scale->streak.length;
+    for (int64_t i = 0; i < skips; i++)
+        push(own, i ? SKIPPED : FIRST_SKIPPED);
+    push(own, APPLIED);
+    if (skips == 0)
+        return;
+    ballot_add(&own->blame, scale->last.origin);
+    int64_t span = own->ticks < WINDOW ? own->ticks : WINDOW;
+    double share = own->skips / (double)span;
+    if (own->skips < LEAST_SKIPS || own->bursts < LEAST_BURSTS || share < LEAST_SHARE)
+        return;
+
+    now->step = scale->last.step;
+    finding *found = raise_at(now, NULL);
+    now->step = turn->step;
+    evidence *seen = found->evidence;
+    if (found->process != now->process)
+        return;
+    found->count += (seen->worst_share > 0 ? skips : own->skips) - 1;
+    if (seen->worst_share == 0)
+        found->first_step = turn->step < span ? 0 : turn->step - span + 1;
+    *seen = (evidence){fmax(seen->worst_share, share), scale->policy};
+    const origin *blamed = ballot_winner(&own->blame);
+    found->cause_origin = is_incurable(blamed) ? blamed : NULL;
+}
+
+static void describe_skips(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    text_add(&out->headline, "%s skipped from step %lld to %lld, up to %.0f%% of a stretch",
+             spell_count(found->count, "update").s, (long long)found->first_step, (long long)found->last_step,
+             100 * seen->worst_share);
+    say_cause(out, found);
+    if (!borrow_fix(out, found) && seen->policy.policy.interval > 0)
+        say(out, "Scaler", "It grows by %s after every %s (%s), and so keeps running back into the overflow.",
+            spell_number(seen->policy.policy.growth).s,
+            spell_count(llround(seen->policy.policy.interval), "clean step").s, spell_line(found, seen->policy.site).s);
+}
+
+const rule excess_skips = {
+    .id = "excess-skips",
+    .severity = SEVERITY_WARNING,
+    .group = GROUP_DYNAMICS,
+    .summary = "Backing off works, but many updates are lost",
+    .harm = "A skipped update wastes its batch, and the batches that overflow are never learnt from. It takes 20 skips "
+            "that make up 15% of a stretch of up to 256 updates, outside any spiral.",
+    .quiet_on = "The opening search for the scale; the usual one skip per growth interval.",
+    .fix = "Lengthen the growth interval (PyTorch's default is 2000), and keep the growth factor at 2.",
+    .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, "scaler-reset", NULL},
+    .scope = PER_SCALER,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .on_tick = on_tick,
+    .describe = describe_skips,
+};

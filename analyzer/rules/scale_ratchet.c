@@ -1,0 +1,142 @@
+#include "analyzer/rules/causes.h"
+
+#include <string.h>
+
+enum {
+    LEAST_BURSTS = 6,
+    LEAST_NET_HALVINGS = 6,
+    LEAST_NEW_LOWS = 4, /* so that one long burst amid a saw-tooth is no ratchet */
+    WINDOW_BURSTS = 64
+};
+
+/* Of all the halvings in a window, the share that was not won back. A healthy scale that follows slowly growing
+ * gradients wins back nearly all; one bad batch per growth interval, at random, loses 0.4. */
+static const double LEAST_SHARE_LOST = 0.25;
+
+typedef struct {
+    int64_t step;
+    double before, after; /* log2 of the scale */
+    const origin *origin;
+} burst;
+
+typedef struct {
+    burst bursts[WINDOW_BURSTS];
+    int count;
+} state;
+
+typedef struct {
+    int64_t first_step, last_step;
+    int bursts;
+    double from, to, growth_interval;
+} evidence;
+
+/* The earliest burst from which the scale has ratcheted down to now, or -1. */
+static int start_of_ratchet(const state *own)
+{
+    double now = own->bursts[own->count - 1].after, halvings = 0;
+    int start = -1;
+    for (int first = own->count - 1; first >= 0; first--) {
+        double net = own->bursts[first].before - now, lowest = own->bursts[first].before;
+        halvings += own->bursts[first].before - own->bursts[first].after;
+        if (own->count - first < LEAST_BURSTS || net < LEAST_NET_HALVINGS || net < LEAST_SHARE_LOST * halvings)
+            continue;
+        int new_lows = 0;
+        for (int i = first; i < own->count; i++) {
+            new_lows += own->bursts[i].after < lowest;
+            lowest = fmin(lowest, own->bursts[i].after);
+        }
+        if (new_lows >= LEAST_NEW_LOWS && (start < 0 || own->bursts[first].before > own->bursts[start].before))
+            start = first;
+    }
+    return start;
+}
+
+static void raise_ratchet(context *now, state *own, int start)
+{
+    const burst *first = &own->bursts[start], *last = &own->bursts[own->count - 1];
+    now->step = last->step;
+    finding *found = raise_at(now, NULL);
+    evidence *seen = found->evidence;
+    if (found->process != now->process)
+        return;
+    if (seen->bursts == 0) {
+        found->count = own->count - start;
+        found->first_step = first->step;
+    }
+    if (seen->bursts > 0 && last->after >= seen->to)
+        return;
+    *seen = (evidence){first->step,   last->step,  own->count - start,
+                       first->before, last->after, now->scaler->policy.policy.interval};
+    ballot blame = {0};
+    for (const burst *each = first; each <= last; each++)
+        ballot_add(&blame, each->origin);
+    found->cause_origin = ballot_winner(&blame);
+    found->place.layer = found->cause_origin && !is_incurable(found->cause_origin) ? found->cause_origin->layer : NULL;
+}
+
+static void on_tick(context *now, const tick *turn)
+{
+    state *own = now->state;
+    const scaler *scale = now->scaler;
+    if (turn->skipped || scale->streak.length == 0 || scale->opening)
+        return;
+    if (scale->streak.is_spiral || !(turn->scale > 0) || !(scale->streak.first_scale > 0)) {
+        own->count = 0;
+        return;
+    }
+    if (own->count == WINDOW_BURSTS)
+        memmove(own->bursts, own->bursts + 1, (size_t)--own->count * sizeof(burst));
+    own->bursts[own->count++] =
+        (burst){scale->streak.first_step, log2(scale->streak.first_scale), log2(turn->scale), scale->last.origin};
+    int start = start_of_ratchet(own);
+    if (start >= 0)
+        raise_ratchet(now, own, start);
+    now->step = turn->step;
+}
+
+static void describe_ratchet(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    double steps = (double)(seen->last_step - seen->first_step), gap = steps / (seen->bursts - 1);
+    text_add(&out->headline, "the scale fell from %s to %s in %s, from step %lld to %lld",
+             spell_scale(exp2(seen->from)).s, spell_scale(exp2(seen->to)).s, spell_count(seen->bursts, "burst").s,
+             (long long)seen->first_step, (long long)seen->last_step);
+    say_cause(out, found);
+    text *rate = say(out, "Rate", "One bad batch in about %s", spell_count(llround(gap), "step").s);
+    if (seen->growth_interval > 0)
+        text_add(rate, ", against a growth interval of %s",
+                 spell_count(llround(seen->growth_interval), "clean step").s);
+    text_add(rate, ". Each one backs the scale off and restarts the count towards growing it.");
+
+    double per_halving = steps * seen->bursts / (seen->bursts - 1) / (seen->from - seen->to);
+    double crossing = fmax((double)seen->first_step, (double)seen->last_step + seen->to * per_halving);
+    if (seen->to > 0)
+        say(out, "Outlook", "At this rate the scale will pass 1 at about step %s.", spell_number(round(crossing)).s);
+    else if (seen->from > 0)
+        say(out, "Outlook", "The scale passed 1 at about step %s; small gradients now underflow.",
+            spell_number(round(crossing)).s);
+
+    if (borrow_fix(out, found))
+        text_add(&out->fix,
+                 " Until then a minimum scale does help: the bad batches are skipped at any scale, and the "
+                 "good ones keep their precision. So does a growth interval well under %s.",
+                 spell_number(round(gap)).s);
+}
+
+const rule scale_ratchet = {
+    .id = "scale-ratchet",
+    .severity = SEVERITY_WARNING,
+    .group = GROUP_DYNAMICS,
+    .summary = "Sporadic overflows pull the scale down faster than it regrows",
+    .harm = "Updates go on, so the run looks well, while more and more of each gradient underflows. It counts as a "
+            "ratchet after six bursts of skips and six halvings that were not won back.",
+    .quiet_on = "A saw-tooth, where each overflow undoes the growth before it; the opening search for the scale.",
+    .fix = "Tame the batches with the huge gradients: normalise or clamp their targets, or average the loss. A minimum "
+           "scale keeps the other batches precise, at the price of skipping these.",
+    .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},
+    .scope = PER_SCALER,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .on_tick = on_tick,
+    .describe = describe_ratchet,
+};

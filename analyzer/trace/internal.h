@@ -1,0 +1,94 @@
+/* What the files of the trace reader share. */
+#ifndef ANALYZER_TRACE_INTERNAL_H
+#define ANALYZER_TRACE_INTERNAL_H
+
+#include "analyzer/trace/trace.h"
+
+#include <sqlite3.h>
+
+typedef enum { SITES, MODULES, TENSORS, ORIGINS, TEXTS, PATTERNS, DEFINITION_TABLES } definition_table;
+
+typedef struct {
+    const char *path;
+    sqlite3 *db;
+    sqlite3_stmt *lookups[DEFINITION_TABLES];
+    bool failed;
+} trace_file;
+
+bool file_open(trace_file *file, const char *path);
+void file_close(trace_file *file);
+
+/* These report the first failure on a file, and set `failed`. */
+sqlite3_stmt *file_prepare(trace_file *file, const char *sql);
+bool file_step(trace_file *file, sqlite3_stmt *statement); /* true with a row */
+bool file_damaged(trace_file *file, const char *detail);   /* gives false */
+
+char *column_string(sqlite3_stmt *row, int column);
+double column_real(sqlite3_stmt *row, int column);
+
+/* `absent` for NULL, and for a number outside 0 to `most`. */
+int64_t column_count(sqlite3_stmt *row, int column, int64_t most, int64_t absent);
+
+typedef struct {
+    trace_file *file;
+    int64_t run;
+} run_part;
+
+typedef struct {
+    char *job;
+    int64_t restart, world_size;
+    double started;
+    LIST(run_part) parts;
+    LIST(int) ranks;
+} attempt_entry;
+
+struct job {
+    trace_file *files;
+    size_t file_count;
+    LIST(attempt_entry) attempts;
+    char *last_host;
+};
+
+const attempt_entry *job_find(const job *opened, int number);
+
+typedef struct {
+    int id;
+    LIST(gs_call) calls;
+    size_t operand_count, trailing;
+} pattern;
+
+enum { CACHED_PATTERNS = 64 };
+
+typedef struct {
+    sqlite3_stmt *statement;
+    bool open, has_row;
+} cursor;
+
+struct process_reader {
+    trace_file *file;
+    int64_t id;
+    LIST(void *) definitions[PATTERNS];
+    int tensors_met;
+    pattern patterns[CACHED_PATTERNS];
+
+    cursor records, layer_rows;
+    bool has_record; /* `next` is read and not yet handed out */
+    bool has_local_norms;
+    record next;
+    int64_t collective, ordinal; /* where `next` stands among the ranks' records */
+    LIST(layer_row) rows;
+};
+
+struct attempt_reader {
+    job *job;
+    LIST(record *) round;
+};
+
+const tensor *process_tensor(process *owner, int id);
+pattern *process_pattern(process *owner, int id); /* NULL if it is not defined */
+void process_free_definitions(process *owner);
+
+/* Reads the process's next record into reader->next, if there is one. */
+void process_read_record(process *owner);
+
+#endif

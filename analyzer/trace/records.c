@@ -1,0 +1,156 @@
+/* Decodes one process's records, with their calls and layer rows. */
+#include "analyzer/trace/internal.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+/* Far beyond any real run, and small enough that sums and differences of them cannot overflow. */
+static const int64_t LARGEST_COUNT = INT64_MAX >> 16;
+
+enum {
+    SEQ,
+    STEP,
+    OPTIMIZER,
+    SCALER,
+    SCALE,
+    SKIPPED,
+    MICROBATCHES,
+    LOSS,
+    NORM_PRE_UNSCALE,
+    NORM_POST_UNSCALE,
+    NORM_APPLIED,
+    INF_COUNT,
+    NAN_COUNT,
+    GRAD_PEAK,
+    LEARNING_RATE,
+    CLIP_THRESHOLD,
+    ORIGIN,
+    SHARD,
+    COLLECTIVE,
+    ELAPSED_MS,
+    PATTERN,
+    OPERANDS
+};
+
+static const char select_records[] =
+    "SELECT seq, step, optimizer, scaler, scale, skipped, microbatches, loss, norm_pre_unscale, norm_post_unscale, "
+    "norm_applied, inf_count, nan_count, grad_peak, learning_rate, clip_threshold, origin, shard, collective, "
+    "elapsed_ms, pattern, operands FROM records WHERE process = ? AND seq >= ? ORDER BY seq";
+
+static const char select_layer_rows[] = "SELECT seq, tensor, peak, inf_count, nan_count, norm_pre_unscale, "
+                                        "norm_post_unscale FROM layer_rows WHERE process = ? AND seq >= ? ORDER BY seq";
+
+static void advance(struct process_reader *reader, cursor *rows, const char *sql, int64_t first_seq)
+{
+    if (!rows->open) {
+        if (!rows->statement)
+            rows->statement = file_prepare(reader->file, sql);
+        sqlite3_bind_int64(rows->statement, 1, reader->id);
+        sqlite3_bind_int64(rows->statement, 2, first_seq);
+        rows->open = rows->has_row = true;
+    }
+    rows->has_row = rows->has_row && file_step(reader->file, rows->statement);
+}
+
+static void read_layer_rows(process *owner, record *into)
+{
+    struct process_reader *reader = owner->reader;
+    cursor *rows = &reader->layer_rows;
+    reader->rows.count = 0;
+    if (!rows->open)
+        advance(reader, rows, select_layer_rows, into->seq);
+    for (int64_t seq, last_id = 0; rows->has_row && (seq = sqlite3_column_int64(rows->statement, 0)) <= into->seq;
+         advance(reader, rows, select_layer_rows, 0)) {
+        sqlite3_stmt *row = rows->statement;
+        int64_t id = column_count(row, 1, INT_MAX, 0);
+        const tensor *named = seq == into->seq && id > last_id ? process_tensor(owner, (int)id) : NULL;
+        if (!named)
+            continue;
+        last_id = id;
+        *LIST_PUSH(reader->rows) = (layer_row){named,
+                                               column_real(row, 2),
+                                               column_real(row, 5),
+                                               column_real(row, 6),
+                                               column_count(row, 3, LARGEST_COUNT, -1),
+                                               column_count(row, 4, LARGEST_COUNT, -1)};
+    }
+    into->layer_rows = reader->rows.items;
+    into->layer_row_count = reader->rows.count;
+}
+
+static void read_calls(process *owner, record *into, sqlite3_stmt *row)
+{
+    int id = (int)column_count(row, PATTERN, INT_MAX, 0);
+    into->call_count = into->trailing_calls = 0;
+    if (id == 0)
+        return;
+    pattern *calls = process_pattern(owner, id);
+    const unsigned char *operands = sqlite3_column_blob(row, OPERANDS);
+    if (!calls || (size_t)sqlite3_column_bytes(row, OPERANDS) != calls->operand_count * sizeof(float)) {
+        file_damaged(owner->reader->file, "a step's calls do not add up");
+        return;
+    }
+    for (size_t i = 0; i < calls->calls.count; i++) {
+        gs_call *call = &calls->calls.items[i];
+        for (int j = 0; j < gs_call_layouts[call->kind].operands; j++, operands += sizeof(float)) {
+            float operand;
+            memcpy(&operand, operands, sizeof operand);
+            call->operands[j] = operand;
+        }
+    }
+    into->calls = calls->calls.items;
+    into->call_count = calls->calls.count;
+    into->trailing_calls = calls->trailing;
+}
+
+static void read_update(process *owner, record *into, sqlite3_stmt *row)
+{
+    int64_t shard = column_count(row, SHARD, 2, 0);
+    into->optimizer = (int)column_count(row, OPTIMIZER, INT_MAX, GS_NONE);
+    into->scaler = (int)column_count(row, SCALER, INT_MAX, GS_NONE);
+    into->scale = column_real(row, SCALE);
+    into->skipped = sqlite3_column_int(row, SKIPPED);
+    into->sharded = shard > 0;
+    into->microbatches = (int)column_count(row, MICROBATCHES, INT_MAX, -1);
+    into->loss = column_real(row, LOSS);
+    into->norm_pre_unscale = column_real(row, NORM_PRE_UNSCALE);
+    into->norm_post_unscale = column_real(row, NORM_POST_UNSCALE);
+    into->norm_applied = column_real(row, NORM_APPLIED);
+    into->inf_count = column_count(row, INF_COUNT, LARGEST_COUNT, -1);
+    into->nan_count = column_count(row, NAN_COUNT, LARGEST_COUNT, -1);
+    into->grad_peak = column_real(row, GRAD_PEAK);
+    into->learning_rate = column_real(row, LEARNING_RATE);
+    into->clip_threshold = column_real(row, CLIP_THRESHOLD);
+    into->origin = process_origin(owner, (int)column_count(row, ORIGIN, INT_MAX, 0));
+    into->elapsed_ms = column_count(row, ELAPSED_MS, LARGEST_COUNT, -1);
+    owner->reader->has_local_norms = shard == 1;
+}
+
+void process_read_record(process *owner)
+{
+    struct process_reader *reader = owner->reader;
+    record *next = &reader->next;
+    advance(reader, &reader->records, select_records, next->seq + 1);
+    if (!reader->records.has_row)
+        return;
+    sqlite3_stmt *row = reader->records.statement;
+    int64_t seq = column_count(row, SEQ, LARGEST_COUNT, -1);
+    next->step = column_count(row, STEP, LARGEST_COUNT, -1);
+    if (seq <= next->seq || next->step < 0) {
+        file_damaged(reader->file, "its steps are out of order");
+        return;
+    }
+    next->after_gap = seq > next->seq + 1;
+    owner->missing_records += seq - next->seq - 1;
+    next->seq = seq;
+    read_update(owner, next, row);
+    read_calls(owner, next, row);
+    read_layer_rows(owner, next);
+
+    int64_t collective = column_count(row, COLLECTIVE, INT64_MAX, reader->collective);
+    if (next->optimizer != GS_NONE)
+        reader->ordinal = collective == reader->collective ? reader->ordinal + 1 : 0;
+    reader->collective = collective;
+    reader->has_record = true;
+}

@@ -1,0 +1,153 @@
+/* Reads traces: the files of one job, one attempt of it, and that attempt's records in order.
+ *
+ * This folder holds all of the analyzer's SQL for reading. A trace is untrusted and is opened read-only. A function
+ * that fails has said why on stderr. An unknown number is NaN, an unknown count -1, and an unknown name NULL.
+ * Names live until their attempt is closed, and are valid UTF-8. */
+#ifndef ANALYZER_TRACE_H
+#define ANALYZER_TRACE_H
+
+#include "analyzer/util/base.h"
+#include "schemas/calls.h"
+
+typedef struct {
+    char *file, *source;
+    int line;
+} site;
+
+typedef struct {
+    char *model, *name, *type;
+} layer;
+
+typedef enum {
+    ROLE_INPUT,
+    ROLE_OUTPUT,
+    ROLE_OUTPUT_GRAD,
+    ROLE_GRADIENT,
+    ROLE_WEIGHT,
+    ROLE_BUFFER,
+    ROLE_OPTIMIZER
+} tensor_role;
+
+typedef struct {
+    const layer *layer;
+    char *name, *dtype;
+    tensor_role role;
+    bool is_fp16;
+    int index; /* counts the process's tensors from 0 as they are first met */
+} tensor;
+
+typedef enum { PHASE_INPUT, PHASE_FORWARD, PHASE_STATE, PHASE_BACKWARD } phase;
+
+typedef struct origin {
+    phase phase;
+    const layer *layer;
+    const tensor *tensor;
+    const site *site;
+    char *op, *kernels;
+    int curable; /* 1, 0, or -1 if untested */
+    const struct origin *replaces;
+} origin;
+
+extern const char *const phase_names[4];
+
+typedef struct {
+    char *program, *stopped_by, *note, *host;
+    int pid;
+    bool ended;
+    int exit_code, signal; /* -1 and 0 if there is none */
+} launch;
+
+typedef struct {
+    size_t index; /* in its attempt */
+    int rank;
+    char *host, *script, *front_end, *backend;
+    bool ended, clean_exit;
+    int64_t dropped_records, dropped_layer_rows;
+    int64_t missing_records; /* gaps met so far */
+    launch launch;
+    LIST(char *) notes;
+    struct process_reader *reader;
+} process;
+
+typedef struct {
+    const tensor *tensor;
+    double peak, norm_pre_unscale, norm_post_unscale;
+    int64_t inf_count, nan_count;
+} layer_row;
+
+/* Some calls, and the update that they end in unless `optimizer` is GS_NONE. See schemas/trace.sql. */
+typedef struct {
+    process *process;
+    int64_t seq, step;
+    bool after_gap;
+    int optimizer, scaler;
+    double scale;
+    bool skipped, sharded;
+    int microbatches;
+    double loss, norm_pre_unscale, norm_post_unscale, norm_applied; /* norms are global if all ranks are read */
+    int64_t inf_count, nan_count;
+    double grad_peak, learning_rate, clip_threshold;
+    const origin *origin;
+    int64_t elapsed_ms;
+    const gs_call *calls;
+    size_t call_count;
+    size_t trailing_calls; /* those at the start that finish the update before */
+    const layer_row *layer_rows;
+    size_t layer_row_count;
+} record;
+
+/* The records that the ranks made at the same point, lowest rank first. They last until the next is read. */
+typedef struct {
+    record *const *records;
+    size_t count;
+} round_of_records;
+
+typedef struct job job;
+
+typedef struct {
+    int number; /* as --run counts */
+    int world_size;
+    LIST(process *) processes;
+    launch launch;         /* the first to write to it */
+    double previous_scale; /* the last of the attempt before */
+    int files_without_it;
+    struct attempt_reader *reader;
+} attempt;
+
+job *job_open(char *const *paths, size_t count);
+void job_close(job *opened);
+
+/* The number of the latest attempt, after a fresh look at the files; 0 if there is none yet, -1 on failure. */
+int job_latest(job *opened);
+
+/* Number 0 is the latest. */
+attempt *attempt_open(job *opened, int number);
+void attempt_close(attempt *opened);
+
+/* Whether a launch, by its id in the first file, has written to the attempt. */
+bool job_attempt_has_launch(job *opened, int number, int64_t launch_id);
+
+/* The newest launch in the first file. Its strings are NULL, but for the host, which lasts until the next call. */
+bool job_last_launch(job *opened, launch *last, int64_t *id);
+
+typedef enum {
+    READ_ALL,     /* whatever is there */
+    READ_IN_STEP, /* stop at a rank that is alive and has not got this far */
+} read_mode;
+
+/* 1 with a round, 0 when there is none for now, -1 on failure. */
+int attempt_next(attempt *opened, read_mode mode, round_of_records *next);
+
+/* For a trace that is still growing: pause lets go of the files, and refresh takes in new processes and records. */
+void attempt_pause(attempt *opened);
+bool attempt_refresh(attempt *opened);
+
+/* These give NULL for id 0, or for an id that the trace does not define. */
+const site *process_site(process *owner, int id);
+const origin *process_origin(process *owner, int id);
+const char *process_text(process *owner, int id);
+
+bool same_site(const site *a, const site *b);
+bool same_layer(const layer *a, const layer *b);
+
+#endif

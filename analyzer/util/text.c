@@ -1,0 +1,140 @@
+#include "analyzer/util/text.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+void text_add(text *to, const char *format, ...)
+{
+    va_list arguments, again;
+    va_start(arguments, format);
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    if (length > 0) {
+        LIST_RESERVE(*to, to->count + (size_t)length + 1);
+        to->count += (size_t)vsnprintf(to->items + to->count, (size_t)length + 1, format, again);
+    }
+    va_end(again);
+    va_end(arguments);
+}
+
+const char *text_of(const text *from)
+{
+    return from->count ? from->items : "";
+}
+
+void text_free(text *unused)
+{
+    free(unused->items);
+    *unused = (text){0};
+}
+
+static word with_commas(double whole)
+{
+    char digits[32];
+    int length = snprintf(digits, sizeof digits, "%.0f", fabs(whole));
+    word result = {""};
+    char *out = result.s;
+    if (whole < 0)
+        *out++ = '-';
+    for (int i = 0; i < length; i++) {
+        if (i > 0 && (length - i) % 3 == 0)
+            *out++ = ',';
+        *out++ = digits[i];
+    }
+    return result;
+}
+
+word spell_number(double value)
+{
+    word result = {"unknown"};
+    if (fabs(value) >= 999.5 && fabs(value) < 1e8)
+        return with_commas(value);
+    if (!isnan(value))
+        snprintf(result.s, sizeof result.s, fabs(value) >= 1e-3 && fabs(value) < 1e8 ? "%.3g" : "%.2g", value);
+    return result;
+}
+
+word spell_scale(double scale)
+{
+    word result = {"unknown"};
+    if (!isnan(scale))
+        snprintf(result.s, sizeof result.s,
+                 scale >= 1e10 || scale < 1e-3 ? "%.2g"
+                 : scale >= 1e3                ? "%.0f"
+                                               : "%.4g",
+                 scale);
+    return result;
+}
+
+word spell_count(int64_t count, const char *noun)
+{
+    word result = with_commas((double)count);
+    size_t length = strlen(result.s), last = strlen(noun) - 1;
+    const char *plural = noun[last] == 's' || noun[last] == 'h' ? "es" : "s";
+    snprintf(result.s + length, sizeof result.s - length, " %s%s", noun, count == 1 ? "" : plural);
+    return result;
+}
+
+const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash && slash[1] ? slash + 1 : path;
+}
+
+/* The length of the well-formed character here, or 0. */
+static size_t decode(const unsigned char *bytes, uint32_t *character)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    size_t length = bytes[0] < 0x80 ? 1 : bytes[0] < 0xc0 ? 0 : bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    *character = length == 1 ? bytes[0] : bytes[0] & (0xffu >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        *character = *character << 6 | (bytes[i] & 0x3f);
+    }
+    bool is_surrogate = *character >= 0xd800 && *character < 0xe000;
+    return *character < least[length] || *character > 0x10ffff || is_surrogate ? 0 : length;
+}
+
+static bool steers_a_terminal(uint32_t character)
+{
+    bool reorders = (character >= 0x202a && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
+    return character < 0x20 || (character >= 0x7f && character < 0xa0) || reorders;
+}
+
+void text_add_safely(text *to, const char *untrusted)
+{
+    for (const unsigned char *at = (const unsigned char *)untrusted; *at;) {
+        uint32_t character;
+        size_t length = decode(at, &character);
+        if (length && !steers_a_terminal(character)) {
+            text_add(to, "%.*s", (int)length, (const char *)at);
+            at += length;
+        } else {
+            text_add(to, "\\x%02x", *at++);
+        }
+    }
+}
+
+void print_safely(FILE *out, const char *untrusted)
+{
+    text safe = {0};
+    text_add_safely(&safe, untrusted);
+    fputs(text_of(&safe), out);
+    text_free(&safe);
+}
+
+char *copy_as_utf8(const char *untrusted)
+{
+    char *copy = copy_string(untrusted);
+    for (unsigned char *at = (unsigned char *)copy; at && *at;) {
+        uint32_t character;
+        size_t length = decode(at, &character);
+        if (length == 0)
+            *at = '?';
+        at += length ? length : 1;
+    }
+    return copy;
+}
