@@ -65,7 +65,9 @@ int main(int argc, char **argv)
 {
     run = read_settings(argc, argv);
     optimizer = gstrace_optimizer_new();
-    scaler = gstrace_scaler_new(gstrace_scaler_defaults());
+    gstrace_scaler_options options = gstrace_scaler_defaults();
+    options.init_scale = 4096;
+    scaler = gstrace_scaler_new(options);
     if (!optimizer || !scaler) {
         fprintf(stderr, "%s\n", gstrace_error());
         return EXIT_FAILURE;
