@@ -16,14 +16,29 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all clean
+.PHONY: all programs docs clean
 
-include $(wildcard kernels/build.mk schemas/build.mk tracer/cuda/build.mk tracer/runtime/build.mk \
-	tracer/api/build.mk tracer/pytorch/build.mk tracer/cli/build.mk analyzer/build.mk samples/build.mk tests/build.mk)
+all: programs
 
-$(BUILD)/obj/%.o: %.c
+include kernels/build.mk schemas/build.mk tracer/cuda/build.mk tracer/runtime/build.mk tracer/api/build.mk \
+	tracer/pytorch/build.mk tracer/cli/build.mk analyzer/build.mk samples/build.mk tests/build.mk tests/lint.mk
+
+$(BUILD)/obj/%.o: %.c | $(BUILD)/headers-found
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+# $(call unless_found,HEADER,PACKAGE...) prints the packages if the compiler cannot include the header.
+unless_found = $(CC) $(ALL_CPPFLAGS) -include $(1) -E -x c /dev/null >/dev/null 2>&1 || printf ' %s' $(2)
+
+$(BUILD)/headers-found:
+	@missing=$$($(call unless_found,stdio.h,gcc libc6-dev); $(call unless_found,sqlite3.h,libsqlite3-dev); \
+		$(call unless_found,cjson/cJSON.h,libcjson-dev)); \
+	[ -z "$$missing" ] || { echo "Cannot build without$$missing. On Debian or Ubuntu: apt-get install$$missing" >&2; exit 1; }
+	@mkdir -p $(@D) && touch $@
+
+docs: $(BUILD)/bin/gsanalyze
+	$< explain --format markdown >$(BUILD)/findings.md
+	mv $(BUILD)/findings.md docs/findings.md
 
 clean:
 	rm -rf $(BUILD)

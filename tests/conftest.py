@@ -1,4 +1,4 @@
-"""Ends the output with one plain line of totals."""
+"""Ends the output with one plain line of totals, below pytest's list of what failed and what was skipped."""
 
 
 def pytest_unconfigure(config):
@@ -6,4 +6,6 @@ def pytest_unconfigure(config):
     if reporter is None or hasattr(config, "workerinput") or config.option.collectonly:
         return
     count = {key: len(reporter.stats.get(key, [])) for key in ("passed", "failed", "error", "skipped")}
+    if count["skipped"]:
+        reporter.write_line(f"{count['skipped']} skipped, for the reasons above")
     reporter.write_line(f"{count['passed']} passed, {count['failed'] + count['error']} failed")

@@ -1,0 +1,45 @@
+# `make lint` runs every check, whatever the others find; `make tidy/FILE.c` runs clang-tidy on one file.
+
+SOURCE_FOLDERS := analyzer kernels samples schemas tests tracer
+C_FILES := $(sort $(shell find $(wildcard $(SOURCE_FOLDERS)) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp'))
+TYPED_PYTHON := $(wildcard tracer/pytorch samples/pytorch packaging)
+TIDY_CHECKS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+LINT_CHECKS := lint-format lint-ruff lint-mypy lint-warnings $(TIDY_CHECKS)
+
+.PHONY: lint lint-checks lint-tools format $(LINT_CHECKS)
+
+lint-tools: test-python
+	@$(call need_packages,$(LINT_PACKAGES))
+
+lint: lint-tools
+	@$(MAKE_FOR_TESTS) --keep-going --output-sync lint-checks
+	@echo "Lint found nothing."
+
+lint-checks: $(LINT_CHECKS)
+
+lint-format:
+	clang-format --dry-run --Werror $(C_FILES)
+
+lint-ruff:
+	'$(TEST_PYTHON)' -m ruff check --quiet .
+	'$(TEST_PYTHON)' -m ruff format --quiet --diff .
+
+lint-mypy:
+	'$(TEST_PYTHON)' -m mypy --no-error-summary --cache-dir $(BUILD)/mypy $(TYPED_PYTHON)
+
+# Every architecture compiles the same device code, so one shows its warnings.
+lint-warnings:
+	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCHITECTURES=$(firstword $(CUDA_ARCHITECTURES)) all unit-tests
+
+# A header that is not found is listed by its bare name: that is how a file that needs an absent toolkit shows.
+TIDY_FLAGS = $(ALL_CPPFLAGS) $(CUDA_CPPFLAGS) $(NATIVE_FLAGS) -std=c11
+$(TIDY_CHECKS): tidy/%: %
+	if $(CC) $(TIDY_FLAGS) -M -MG $< 2>/dev/null | grep -Eq ' (cuda|cupti)[a-z_]*\.h'; then \
+		echo "$<: not checked, since it needs the CUDA toolkit's headers"; \
+	else \
+		output=$$(clang-tidy --quiet $< -- $(TIDY_FLAGS) 2>&1) || { echo "$$output"; exit 1; }; \
+	fi
+
+format: lint-tools
+	clang-format -i $(C_FILES)
+	'$(TEST_PYTHON)' -m ruff format .
