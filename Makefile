@@ -2,6 +2,7 @@
 
 VERSION := 0.1.0
 BUILD ?= build
+SOURCE_FOLDERS := analyzer kernels samples schemas tests tracer
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 $(if $(WERROR),-Werror)
@@ -21,7 +22,8 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 all: programs
 
 include kernels/build.mk schemas/build.mk tracer/cuda/build.mk tracer/runtime/build.mk tracer/api/build.mk \
-	tracer/pytorch/build.mk tracer/cli/build.mk analyzer/build.mk samples/build.mk tests/build.mk tests/lint.mk
+	tracer/pytorch/build.mk tracer/cli/build.mk analyzer/build.mk samples/build.mk packaging/build.mk \
+	tests/build.mk tests/lint.mk
 
 $(BUILD)/obj/%.o: %.c | $(BUILD)/headers-found
 	@mkdir -p $(@D)

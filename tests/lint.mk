@@ -1,7 +1,6 @@
 # `make lint` runs every check, whatever the others find; `make tidy/FILE.c` runs clang-tidy on one file.
 
-SOURCE_FOLDERS := analyzer kernels samples schemas tests tracer
-C_FILES := $(sort $(shell find $(wildcard $(SOURCE_FOLDERS)) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp'))
+C_FILES := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp'))
 TYPED_PYTHON := $(wildcard tracer/pytorch samples/pytorch packaging)
 TIDY_CHECKS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 LINT_CHECKS := lint-format lint-ruff lint-mypy lint-warnings $(TIDY_CHECKS)

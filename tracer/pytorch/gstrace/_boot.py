@@ -88,8 +88,8 @@ def _program() -> str:
     import shutil
 
     package = os.path.dirname(os.path.realpath(__file__))
-    # In a wheel the programs are inside the package; in a build or an installed tree it is in lib/gstrace/python.
-    for folder in (os.path.join(package, "bin"), os.path.join(package, "..", "..", "..", "..", "bin"), None):
+    # However it was installed, this package is lib/gstrace/python/gstrace in a tree whose bin has the programs.
+    for folder in (os.path.join(package, "..", "..", "..", "..", "bin"), None):
         if found := shutil.which("gstrace", path=folder):
             return os.path.normpath(found)
     raise RuntimeError("the gstrace program was found neither beside this package nor on PATH")
