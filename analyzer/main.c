@@ -13,6 +13,8 @@ static const struct {
     {"report", "name each fault, its place and its fix", command_report},
     {"explain", "say what a finding means", command_explain},
     {"watch", "follow a run while it is alive", command_watch},
+    {"whatif", "predict the skips under another loss scaler", command_whatif},
+    {"diff", "say what changed between two runs", command_diff},
 };
 
 static void print_help(FILE *out)

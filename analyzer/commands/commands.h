@@ -10,6 +10,8 @@
 int command_report(int argc, char **argv);
 int command_explain(int argc, char **argv);
 int command_watch(int argc, char **argv);
+int command_whatif(int argc, char **argv);
+int command_diff(int argc, char **argv);
 
 enum { OPTIONS_END = -1, OPTIONS_BAD = '?' };
 
@@ -20,5 +22,6 @@ int next_option(int argc, char **argv, const char *short_options, const struct o
 /* Each gives false after saying what the option needs. */
 bool parse_count(const char *option, const char *value, int64_t least, int64_t most, int64_t *count);
 bool parse_choice(const char *what, const char *value, const char *const *choices, size_t count, int *chosen);
+bool parse_text_or_json(const char *value, bool *is_json);
 
 #endif

@@ -42,3 +42,12 @@ bool parse_choice(const char *what, const char *value, const char *const *choice
     suggest_complain("gsanalyze", what, &search);
     return false;
 }
+
+bool parse_text_or_json(const char *value, bool *is_json)
+{
+    static const char *const formats[] = {"text", "json"};
+    int chosen = 0;
+    bool known = parse_choice("format", value, formats, COUNT_OF(formats), &chosen);
+    *is_json = chosen == 1;
+    return known;
+}

@@ -1,0 +1,46 @@
+/* The loss scalers of several frameworks, as rules that move a scale. */
+#ifndef ANALYZER_WHATIF_POLICY_H
+#define ANALYZER_WHATIF_POLICY_H
+
+#include "analyzer/util/base.h"
+
+typedef enum { PYTORCH, MEGATRON, DEEPSPEED, DEEPSPEED_LEGACY, FAIRSEQ, APEX, FRAMEWORKS } framework;
+
+extern const char *const framework_names[FRAMEWORKS];
+
+typedef struct {
+    framework framework;
+    double init_scale, growth_factor, backoff_factor;
+    double min_scale; /* the floor, or 0 */
+    double tolerance; /* the share of overflows since the last change at which it backs off */
+    int64_t growth_interval, hysteresis;
+    bool holds_on_nan_loss; /* a loss that is not finite leaves the scaler as it is */
+} policy;
+
+typedef struct {
+    double scale;
+    int64_t clean;                /* turns since the last overflow */
+    int64_t hysteresis_left;      /* overflows until it backs off */
+    int64_t since_change, missed; /* turns since the scale last changed, and the overflows among them */
+    bool aborted;                 /* the framework has ended the run */
+} policy_state;
+
+/* `batches` is ranks times microbatches, by which fairseq divides its growth interval. */
+policy policy_defaults(framework of, int64_t batches);
+
+/* What a user asks for: a policy whose unset numbers are 0, or negative where 0 is a value. */
+extern const policy NO_CHANGES;
+
+/* The policy with those changes. To name a framework is to start from its defaults. */
+policy policy_changed(policy recorded, const policy *changes, int64_t batches);
+
+/* Whether they move a scale alike, wherever each starts. */
+bool policy_moves_alike(const policy *a, const policy *b);
+
+policy_state policy_start(const policy *rule);
+void policy_turn(const policy *rule, policy_state *state, bool overflowed);
+
+/* Gradients are tested and then multiplied by 1/scale in fp32, so an update at such a scale writes inf or NaN. */
+bool scale_destroys_weights(double scale);
+
+#endif
