@@ -68,11 +68,6 @@ static void add_new_observers(analysis *to)
     }
 }
 
-static observer *observer_of(const context *now)
-{
-    return now->analysis->observers.items[now->process->index];
-}
-
 static void reset_states(observer *of, state_scope scope, int slot)
 {
     for (size_t i = 0; i < rule_count; i++) {
@@ -97,11 +92,6 @@ static scaler *scaler_in(observer *of, int id)
     if (is_new)
         reset_states(of, PER_SCALER, found->slot);
     return found;
-}
-
-const scaler *scaler_named(context *now, int id)
-{
-    return scaler_in(observer_of(now), id);
 }
 
 /* False if the rule's state belongs to an optimizer or a scaler, and there is none here. */

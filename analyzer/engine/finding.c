@@ -89,16 +89,29 @@ static bool stands_for(const finding *found, const origin *born)
            (own->phase == born->phase && (born->phase == PHASE_STATE || same_layer(own->layer, born->layer)));
 }
 
-static const finding *direct_cause(const finding_list *all, const finding *symptom)
+static const finding *cause_by_origin(const finding_list *all, const finding *symptom)
 {
     for (size_t i = 0; symptom->cause_origin && i < all->count; i++) {
         if (all->items[i] != symptom && stands_for(all->items[i], symptom->cause_origin))
             return all->items[i];
     }
+    return NULL;
+}
+
+static bool leads_to(const finding *from, const finding *target)
+{
+    while (from && from != target)
+        from = from->cause;
+    return from;
+}
+
+static const finding *cause_by_rule(const finding_list *all, const finding *symptom)
+{
     for (const char *const *id = symptom->rule->explained_by; id && *id; id++) {
         for (size_t i = 0; i < all->count; i++) {
             const finding *each = all->items[i];
-            if (!each->withdrawn && each->first_step <= symptom->first_step + 1 && strcmp(each->rule->id, *id) == 0)
+            if (!each->withdrawn && each->first_step <= symptom->first_step + 1 && strcmp(each->rule->id, *id) == 0 &&
+                !leads_to(each, symptom))
                 return each;
         }
     }
@@ -132,23 +145,23 @@ static int by_importance(const void *a, const void *b)
     return 0;
 }
 
-static bool leads_to(const finding *from, const finding *target)
-{
-    while (from && from != target)
-        from = from->cause;
-    return from;
-}
-
 void findings_resolve(finding_list *all)
 {
     for (size_t i = 0; i < all->count; i++)
         all->items[i]->cause = NULL;
     for (size_t i = 0; i < all->count; i++) {
+        const finding *cause = cause_by_origin(all, all->items[i]);
+        all->items[i]->cause = leads_to(cause, all->items[i]) ? NULL : cause;
+    }
+    for (size_t i = 0; i < all->count; i++) {
         finding *each = all->items[i];
-        const finding *cause = each->withdrawn ? NULL : direct_cause(all, each);
-        each->cause = leads_to(cause, each) ? NULL : cause;
-        each->shown = !each->withdrawn &&
-                      !(each->cause && each->rule->is_redundant && each->rule->is_redundant(each, each->cause));
+        each->cause = each->cause ? each->cause : cause_by_rule(all, each);
+        each->shown = !each->withdrawn && !(each->cause && each->rule->redundant_if_explained);
+    }
+    for (size_t i = 0; i < all->count; i++) {
+        finding *each = all->items[i];
+        while (each->cause && !each->cause->shown)
+            each->cause = each->cause->cause;
     }
     if (all->count > 1)
         qsort(all->items, all->count, sizeof *all->items, by_importance);

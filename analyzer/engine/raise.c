@@ -25,6 +25,15 @@ finding *raise_on(context *now, const gs_call *culprit)
     return found;
 }
 
+void attach_error(context *now, finding *found, const gs_call *call)
+{
+    if (!(call->flags & GS_FAILED) || found->error)
+        return;
+    found->error = process_text(now->process, call->detail);
+    found->wants_order = now->rule->updates_in_order > 0 && found->process == now->process;
+    now->analysis->orders_wanted = true;
+}
+
 static place place_of(const origin *born)
 {
     return (place){born->site, born->layer, born->op, .rough = !born->op};

@@ -47,8 +47,7 @@ typedef struct rule {
 
     /* Findings that explain this one if they began no later, most telling first. */
     const char *const *explained_by;
-    /* Whether the report leaves it out in that case. NULL is never. */
-    bool (*is_redundant)(const finding *symptom, const finding *cause);
+    bool redundant_if_explained; /* the report then leaves it out */
 
     state_scope scope;
     size_t state_size, evidence_size;
@@ -81,9 +80,10 @@ finding *raise_on(context *now, const gs_call *culprit);
 /* The same, at the birthplace of an inf or NaN. */
 finding *raise_at_origin(context *now, const origin *born);
 
+/* Notes the exception that the call raised, if it did. */
+void attach_error(context *now, finding *found, const gs_call *call);
+
 /* Takes back the rule's tentative findings, as when the run goes on after an exception. */
 void withdraw_tentative(context *now);
-
-const scaler *scaler_named(context *now, int id);
 
 #endif

@@ -6,9 +6,9 @@
 /* Ratios are measured on gradients that may have been rounded to fp16, and stored as floats. */
 static const double RATIO_TOLERANCE = 1e-3;
 static const double ROUND_TOLERANCE = 2e-5;
-static const double MOST_MICROBATCHES = 1024;
+static const double MOST_RANKS = 64; /* or microbatches, by which a script may divide together with the scale */
 
-/* Averaging over ranks, masking or added noise changes a norm by less than this; a scale changes it by more. */
+/* Summing over ranks, or added noise, raises a norm by less than this. */
 static const double SAME_SIZE = 16;
 
 bool nearly(double a, double b)
@@ -35,36 +35,66 @@ static bool is_whole(double value, double most)
     return value > 0.5 && value <= most && fabs(value - round(value)) <= ROUND_TOLERANCE * value;
 }
 
-static edit_meaning meaning_of_uniform(const gradients *of, const gs_call *edit)
+/* One norm in thousands is round by chance, so a round one counts only at a line's first edit or when it repeats. */
+static bool leaves_a_set_norm(const gradients *of, const gs_call *edit)
 {
-    double ratio = edit->edit.ratio, scale = of->held.scale;
-    if (of->held.passes > 1 && nearly(ratio * of->held.passes, 1))
-        return EDIT_REWEIGHTS;
-    /* A clip leaves a round norm; a division leaves whatever the true norm is. */
-    bool by_scale = nearly(ratio * scale, 1) && (edit->detail == GS_EDIT_SOME || !is_round(edit->edit.after, 1));
-    if (scale != 1 && of->held.carrying != CARRIES_NO_SCALE && (by_scale || is_whole(1 / (ratio * scale), 64)))
-        return EDIT_DIVIDES_BY_SCALE;
-    if (ratio > 1 || is_round(ratio, 2) || is_whole(1 / ratio, MOST_MICROBATCHES))
-        return EDIT_REWEIGHTS;
-    return EDIT_CLIPS;
+    double norm = edit->edit.after, scale = of->held.carrying == CARRIES_SCALE ? of->held.scale : 1;
+    if (!of->last_edit.seen)
+        return is_round(norm, 1) || is_round(norm / scale, 1);
+    bool same = fabs(norm - of->last_edit.norm) <= ROUND_TOLERANCE * norm;
+    bool same_unscaled =
+        fabs(norm / scale - of->last_edit.norm / of->last_edit.scale) <= ROUND_TOLERANCE * norm / scale;
+    return (same && is_round(norm, 2)) || (same_unscaled && is_round(norm / scale, 2));
 }
 
-edit_meaning loop_edit_meaning(const gradients *of, const gs_call *edit)
+/* A count of tokens or of ranks may equal the scale. */
+static bool must_be_the_scale(const loop *model, const gradients *of)
 {
-    double ratio = edit->edit.ratio;
+    uint32_t flags = of->held.last_flags;
+    return (flags & GS_BY_HAND) || (of->held.scale > MOST_RANKS && (model->reads_scale || (flags & GS_MEAN)));
+}
+
+static edit_meaning meaning_of_uniform(const loop *model, const gradients *of, const gs_call *edit)
+{
+    double ratio = edit->edit.ratio, scale = of->held.scale;
+    if (ratio > 1 || (of->held.passes > 1 && nearly(ratio * of->held.passes, 1)))
+        return EDIT_REWEIGHTS;
+    if (edit->detail == GS_EDIT_UNIFORM && leaves_a_set_norm(of, edit))
+        return EDIT_CLIPS;
+    bool by_scale = nearly(ratio * scale, 1) || is_whole(1 / (ratio * scale), MOST_RANKS);
+    if (scale != 1 && of->held.carrying != CARRIES_NO_SCALE && by_scale)
+        return must_be_the_scale(model, of) ? EDIT_DIVIDES_BY_SCALE : EDIT_UNKNOWN;
+    return EDIT_REWEIGHTS;
+}
+
+edit_meaning loop_edit_meaning(const loop *model, const gradients *of, const gs_call *edit)
+{
     switch (edit->detail) {
     case GS_EDIT_UNIFORM:
     case GS_EDIT_SOME:
-        return meaning_of_uniform(of, edit);
+        return meaning_of_uniform(model, of, edit);
     case GS_EDIT_CLAMPED:
     case GS_EDIT_NORMALISED:
         return EDIT_CLIPS;
-    case GS_EDIT_OTHER:
-        return ratio > 1 / SAME_SIZE && ratio < SAME_SIZE && of->held.scale > SAME_SIZE * SAME_SIZE ? EDIT_KEEPS_SIZE
-                                                                                                    : EDIT_UNKNOWN;
     default:
-        return EDIT_UNKNOWN;
+        return edit->edit.ratio * sqrt(of->held.scale) > 1 && edit->edit.ratio < SAME_SIZE ? EDIT_KEEPS_SIZE
+                                                                                           : EDIT_UNKNOWN;
     }
+}
+
+bool loop_clip_of(const loop *model, const gradients *of, const gs_call *call, gs_call *clip)
+{
+    *clip = *call;
+    if (call->kind == GS_CALL_EDIT && loop_edit_meaning(model, of, call) == EDIT_CLIPS)
+        clip->clip.threshold = call->detail == GS_EDIT_UNIFORM ? call->edit.after : call->edit.bound;
+    else if (call->kind != GS_CALL_CLIP)
+        return false;
+    return of->held.passes > 0 && !of->held.unsure && !(call->flags & GS_FAILED) && isfinite(clip->clip.threshold);
+}
+
+bool clip_bit(const gs_call *clip)
+{
+    return clip->clip.after < clip->clip.before * (1 - ROUND_TOLERANCE);
 }
 
 const pass *loop_pass(const loop *model, uint64_t number)
@@ -176,6 +206,7 @@ static void add_pass(loop *model, gradients *of, const gs_call *call)
         of->held.first_pass = model->pass_count;
     of->held.last_pass = model->pass_count;
     of->held.stepped = false;
+    of->held.last_flags = call->flags;
     of->held.unsure |= (call->flags & GS_FAILED) != 0;
     if (onto_divided && !scaled && !isnan(scale))
         return; /* a term that needs no unscaling, added after the unscale */
@@ -204,20 +235,23 @@ static void edit(loop *model, gradients *of, const gs_call *call)
         return;
     }
     inspect(model, of);
-    edit_meaning meaning = loop_edit_meaning(of, call);
-    bool all = call->detail == GS_EDIT_UNIFORM;
-    if (meaning == EDIT_DIVIDES_BY_SCALE && all) {
-        of->held.hand_factor *= call->edit.ratio * of->held.scale;
+    edit_meaning meaning = loop_edit_meaning(model, of, call);
+    double ratio = call->edit.ratio, scale = of->held.carrying == CARRIES_SCALE ? of->held.scale : 1;
+    if (call->detail == GS_EDIT_UNIFORM && (meaning == EDIT_CLIPS || !nearly(ratio * of->held.passes, 1))) {
+        of->last_edit.seen = true;
+        of->last_edit.norm = call->edit.after;
+        of->last_edit.scale = scale;
+    }
+    if (meaning == EDIT_DIVIDES_BY_SCALE && call->detail == GS_EDIT_UNIFORM) {
+        of->held.hand_factor *= ratio * of->held.scale;
         divide(of, call);
-    } else if (meaning == EDIT_REWEIGHTS && nearly(call->edit.ratio, of->held.scale)) {
-        of->held.carrying = of->held.carrying == CARRIES_DIVIDED ? CARRIES_SCALE : CARRIES_UNKNOWN;
-    } else if (meaning == EDIT_REWEIGHTS) {
-        of->held.hand_factor *= call->edit.ratio;
-    } else if (meaning == EDIT_DIVIDES_BY_SCALE || meaning == EDIT_UNKNOWN) {
-        of->held.hand_factor = NAN;
-        of->held.carrying = of->held.carrying == CARRIES_SCALE ? CARRIES_UNKNOWN : of->held.carrying;
+    } else if (of->held.carrying == CARRIES_DIVIDED && nearly(ratio, of->held.scale)) {
+        of->held.carrying = CARRIES_SCALE;
     } else {
-        of->held.hand_factor = NAN;
+        of->held.hand_factor *= meaning == EDIT_REWEIGHTS ? ratio : NAN;
+        /* A division by the scale may be hidden in it. */
+        if (of->held.carrying == CARRIES_SCALE && !(ratio * sqrt(scale) > 1))
+            of->held.carrying = CARRIES_UNKNOWN;
     }
 }
 
@@ -306,6 +340,8 @@ void loop_apply(loop *model, gradients *of, const gs_call *call)
     } else if (call->kind == GS_CALL_SCALE && (call->flags & GS_DIRECT)) {
         model->scale_sites[1] = model->scale_sites[0];
         model->scale_sites[0] = call->site;
+    } else if (call->kind == GS_CALL_GET_SCALE) {
+        model->reads_scale = true;
     } else if (call->kind == GS_CALL_READ) {
         inspect(model, of);
     } else if (call->kind == GS_CALL_UPDATE) {

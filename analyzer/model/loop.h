@@ -37,6 +37,11 @@ typedef struct {
     int scaler;            /* that last unscaled or stepped it, or GS_NONE */
     gs_call_kind awaiting; /* UNSCALE or STEP, once a scaler has done that and not been updated; else UPDATE */
 
+    struct {
+        bool seen;
+        double norm, scale; /* that it left, and that the gradients carried */
+    } last_edit;            /* of those that multiplied all gradients alike */
+
     /* Since the gradients were last cleared. */
     struct {
         bool unsure;
@@ -45,6 +50,7 @@ typedef struct {
         bool partly_cleared; /* of those */
         bool stepped;        /* and nothing has happened to them since */
         uint64_t first_pass, last_pass;
+        uint32_t last_flags; /* of the last pass */
         carrying carrying;
         double scale;     /* that the last pass carried */
         gs_call division; /* an unscale, or an edit that divided by the scale */
@@ -62,6 +68,7 @@ typedef struct {
     uint64_t pass_count, batches;
     bool forward_pending; /* a forward pass has had no backward yet */
     bool seen_forward, seen_fp16, seen_bf16;
+    bool reads_scale; /* the script calls get_scale() */
     int scale_sites[2];
     uint32_t blind; /* kinds of call that may be going unseen */
     bool after_gap;
@@ -86,13 +93,17 @@ const pass *loop_pass(const loop *model, uint64_t number);
 
 typedef enum {
     EDIT_DIVIDES_BY_SCALE, /* and maybe by a whole number too */
-    EDIT_REWEIGHTS,        /* by a round factor */
+    EDIT_REWEIGHTS,        /* by some other factor */
     EDIT_CLIPS,            /* shrinks them to a bound */
     EDIT_KEEPS_SIZE,       /* as an all-reduce or a mask does */
     EDIT_UNKNOWN
 } edit_meaning;
 
-edit_meaning loop_edit_meaning(const gradients *of, const gs_call *edit);
+edit_meaning loop_edit_meaning(const loop *model, const gradients *of, const gs_call *edit);
+
+/* Whether the call clips unused gradients, through the library or by hand. If so, `clip` has a clip's operands. */
+bool loop_clip_of(const loop *model, const gradients *of, const gs_call *call, gs_call *clip);
+bool clip_bit(const gs_call *clip);
 
 /* Whether the call is the moment at which the gradients' contents count: a step, or a failed attempt at one. */
 bool call_uses_gradients(const gs_call *call);

@@ -36,7 +36,7 @@ void say_cause(description *out, const finding *found)
 {
     const finding *cause = found->cause;
     const origin *born = cause ? cause->origin : found->cause_origin;
-    if (!cause && !(born && born->layer))
+    if (!cause && (!born || !born->layer || is_incurable(born)))
         return;
     text *row = say(out, "Cause", "%s", cause ? cause->rule->id : "Large gradients, which first overflow");
     if (born) {

@@ -4,11 +4,40 @@
 
 #include <string.h>
 
-#define RULES(ROW)     \
-    ROW(death_spiral)  \
-    ROW(scale_ratchet) \
-    ROW(excess_skips)  \
-    ROW(scale_runaway)
+#define RULES(ROW)                     \
+    ROW(clip_before_unscale)           \
+    ROW(clip_without_effect)           \
+    ROW(step_with_scaled_grads)        \
+    ROW(unscale_without_scale)         \
+    ROW(double_unscale)                \
+    ROW(double_scale)                  \
+    ROW(double_step)                   \
+    ROW(missing_update)                \
+    ROW(scheduler_on_skipped_step)     \
+    ROW(zero_grad_mid_accumulation)    \
+    ROW(unscale_mid_accumulation)      \
+    ROW(scale_change_mid_accumulation) \
+    ROW(clip_mid_accumulation)         \
+    ROW(missing_zero_grad)             \
+    ROW(accumulation_not_averaged)     \
+    ROW(uneven_accumulation)           \
+    ROW(fp16_params)                   \
+    ROW(closure_unsupported)           \
+    ROW(no_gradients)                  \
+    ROW(abort_on_routine_overflow)     \
+    ROW(weights_moved_on_skip)         \
+    ROW(death_spiral)                  \
+    ROW(scale_ratchet)                 \
+    ROW(excess_skips)                  \
+    ROW(scale_runaway)                 \
+    ROW(gradient_underflow)            \
+    ROW(low_headroom)                  \
+    ROW(scaler_reset)                  \
+    ROW(rank_scale_divergence)         \
+    ROW(nonfinite_input)               \
+    ROW(nonfinite_forward)             \
+    ROW(nonfinite_backward)            \
+    ROW(nonfinite_state)
 
 #define DECLARE(name) extern const rule name;
 #define ADDRESS(name) &(name),

@@ -155,6 +155,15 @@ static gs_change compare_finite(const gs_snapshot *before, const gs_snapshot *af
     return GS_EDITED;
 }
 
+/* Of the finite elements. */
+static double sum_of_norms(const gs_snapshot *snapshot)
+{
+    double sum = 0;
+    for (size_t i = 0; i < snapshot->gradients.count; i++)
+        sum += snapshot->gradients.items[i].stats.norm;
+    return sum;
+}
+
 gs_change gs_snapshot_compare(const gs_snapshot *before, const gs_snapshot *after, gs_call *edit)
 {
     gs_totals was = gs_snapshot_totals(before), now = gs_snapshot_totals(after);
@@ -169,7 +178,7 @@ gs_change gs_snapshot_compare(const gs_snapshot *before, const gs_snapshot *afte
         return GS_EDITED;
     }
     if (was.nonfinite && now.nonfinite)
-        return GS_UNCHANGED;
+        return before->factor != 1 || sum_of_norms(before) == sum_of_norms(after) ? GS_UNCHANGED : GS_EDITED;
     if (was.nonfinite || now.nonfinite || before->unreadable || after->unreadable)
         return GS_EDITED;
     return compare_finite(before, after, edit);

@@ -67,6 +67,17 @@ def user_site() -> int:
     return _name(frame.f_code.co_filename, frame.f_lineno or 0) if frame else 0
 
 
+def stack_hash() -> int:
+    """Of all the user's lines on the stack, so that two losses that go through one helper differ. 24 bits."""
+    frame: FrameType | None = sys._getframe(1)
+    mixed = 0
+    while frame:
+        if _owner(frame) == _USER:
+            mixed = (mixed * 1009 + frame.f_lasti) & 0xFFFFFF
+        frame = frame.f_back
+    return mixed
+
+
 def direct_flag() -> int:
     """For a handler: whether the user's code made the call itself."""
     caller = sys._getframe(2).f_back

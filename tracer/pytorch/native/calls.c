@@ -1,5 +1,6 @@
 #include "tracer/pytorch/native/calls.h"
 
+#include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/optimizers.h"
 #include "tracer/pytorch/native/touches.h"
 #include "tracer/pytorch/native/values.h"
@@ -89,6 +90,7 @@ static PyObject *py_backward(PyObject *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&iKKddOO", to_call, &pass.call, &pass.scalings, &inner, &outer, &pass.weight,
                           &pass.multiplier, &root, &target))
         return NULL;
+    pass.call.detail ^= pass.call.flags & GS_FAILED ? 0 : layers_head();
     pass.scaled[0] = inner;
     pass.scaled[1] = outer;
     pass.reached = optimizers_after_backward();

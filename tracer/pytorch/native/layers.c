@@ -44,6 +44,7 @@ static struct {
     int no_grad_calls;
     bool ran_a_module, past_a_module;
     long long sequence_at_exit;
+    int head;        /* the last module with weights that ran */
     PyObject *batch; /* a weak reference to the last outermost call's first input */
     long long batch_version;
 } since;
@@ -95,6 +96,11 @@ void layers_enable(bool on)
 bool layers_running(void)
 {
     return pass.running;
+}
+
+int layers_head(void)
+{
+    return since.head;
 }
 
 static int id_of(PyObject *module)
@@ -210,6 +216,8 @@ static void leave(int module, bool outermost, PyObject *result)
         gs_forward_exit();
         gs_probe_launch();
     }
+    if (pass.has_graph && gs_module(module)->owns_weights)
+        since.head = module;
     if (gs_plan.watch_backward)
         follow_region(module, false);
 }

@@ -16,6 +16,9 @@ void layers_enable(bool on);
 
 bool layers_running(void);
 
+/* The last module with weights that ran, by which the losses of different tasks are told apart. */
+int layers_head(void);
+
 extern PyMethodDef layers_functions[];
 
 #endif

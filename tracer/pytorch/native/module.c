@@ -39,6 +39,7 @@ static PyObject *py_finish(PyObject *self, PyObject *unused)
         layers_pause(false);
         touches_close();
         touches_mode = TOUCHES_IGNORED;
+        tensor_finish();
         gs_session_end();
     }
     Py_RETURN_NONE;

@@ -29,6 +29,7 @@ enum { SMALLEST_PAGE = 4096 };
 typedef enum { READ, NOT_FLOAT, NOT_PLAIN } reading;
 
 static int (*view_of_object)(void *object, dl_tensor *out);
+static bool used_cuda;
 static bridge_part unwrapping = {"Reading sparse tensors and tensor subclasses", GS_NONE, false};
 
 void tensor_install(void)
@@ -164,18 +165,31 @@ static bool storage_covers(const tensor_view *view)
     return (offset + span) * (int64_t)size <= bytes;
 }
 
+static void note_cuda_problem(void)
+{
+    static const char *noted;
+    const char *problem = gs_cuda_problem();
+    if (problem && problem != noted)
+        gs_note("%s From then on CUDA tensors were read with torch ops, which is slower.", noted = problem);
+}
+
+void tensor_finish(void)
+{
+    gs_probe_wait();
+    if (used_cuda)
+        note_cuda_problem();
+}
+
 static gs_ticket probe_on_cuda(gs_request *request)
 {
-    static bool noted;
     const gs_backend *backend = helper.raw_stream == Py_None ? NULL : gs_cuda_backend();
     long long stream =
         backend ? bridge_integer(PyObject_CallFunction(helper.raw_stream, "i", request->device), -1) : -1;
     request->stream = (void *)(uintptr_t)stream; // NOLINT(performance-no-int-to-ptr)
     gs_ticket ticket = stream == -1 ? 0 : gs_probe(backend, request);
-    if (!ticket && !noted && helper.raw_stream != Py_None && gs_cuda_problem()) {
-        gs_note("%s CUDA tensors were read with torch ops instead, which is slower.", gs_cuda_problem());
-        noted = true;
-    }
+    used_cuda = helper.raw_stream != Py_None;
+    if (!ticket && used_cuda)
+        note_cuda_problem();
     return ticket;
 }
 

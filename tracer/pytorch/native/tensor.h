@@ -18,6 +18,9 @@ typedef struct {
 
 void tensor_install(void);
 
+/* Leaves a note if CUDA probes were lost after they had been accepted. */
+void tensor_finish(void);
+
 static inline bool tensor_check(PyObject *object)
 {
     return PyObject_TypeCheck(object, (PyTypeObject *)helper.tensor_type);

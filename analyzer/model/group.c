@@ -1,0 +1,32 @@
+#include "analyzer/model/group.h"
+
+#include <math.h>
+
+enum { MOST_LOSSES = 8 };
+
+group group_in(const loop *model, const gradients *of)
+{
+    group groups[MOST_LOSSES], largest = {0};
+    uint64_t last_batches[MOST_LOSSES], number = 0;
+    int count = 0;
+    if (of->held.unsure || of->held.leftovers > 0 || of->held.passes >= LOOP_PASSES)
+        return largest;
+    for (const pass *each; (each = loop_next_pass(model, of, &number));) {
+        const gs_call *call = &each->call;
+        int i = 0;
+        while (i < count && (groups[i].first->site != call->site || groups[i].first->detail != call->detail))
+            i++;
+        if (i == MOST_LOSSES)
+            return (group){0};
+        if (i == count)
+            groups[count++] = (group){call, 0, true, call->backward.weight};
+        groups[i].size += groups[i].size == 0 || each->batch != last_batches[i];
+        last_batches[i] = each->batch;
+        groups[i].all_means &= (call->flags & GS_MEAN) != 0;
+        groups[i].weight = nearly(call->backward.weight, groups[i].weight) ? groups[i].weight : NAN;
+    }
+    for (int i = 0; i < count; i++)
+        largest = groups[i].size > largest.size ? groups[i] : largest;
+    largest.weight *= of->held.hand_factor;
+    return largest;
+}

@@ -1,0 +1,17 @@
+/* The microbatches of an update: the passes that compute one loss, from one place, each on a batch of its own. */
+#ifndef ANALYZER_GROUP_H
+#define ANALYZER_GROUP_H
+
+#include "analyzer/model/loop.h"
+
+typedef struct {
+    const gs_call *first; /* NULL if the gradients are not a plain sum of known passes */
+    int size;
+    bool all_means;
+    double weight; /* of each, with any division by hand; NaN if they differ or are unknown */
+} group;
+
+/* The largest group in the gradients. */
+group group_in(const loop *model, const gradients *of);
+
+#endif

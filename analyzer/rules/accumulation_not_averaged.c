@@ -1,0 +1,69 @@
+#include "analyzer/engine/rule.h"
+#include "analyzer/model/group.h"
+
+/* A group's token count may equal one microbatch's size by chance, which makes a weighted sum look like a mean.
+ * So in a loop that has been seen to average, it takes several. */
+enum { SUMS_IN_A_ROW = 4 };
+
+typedef struct {
+    int64_t averaged, summed;
+} state;
+
+typedef struct {
+    int size;
+    series norm;
+} evidence;
+
+static void on_call(context *now, const gs_call *step)
+{
+    state *own = now->state;
+    group micro = group_in(now->loop, now->gradients);
+    if (micro.size < 2 || (step->flags & (GS_SKIPPED | GS_OPAQUE | GS_FAILED | GS_NONFINITE)))
+        return;
+    if (!micro.all_means || !nearly(micro.weight, 1)) {
+        own->averaged++;
+        if (own->summed == 1)
+            withdraw_tentative(now);
+        own->summed = 0;
+        return;
+    }
+    if (++own->summed < (own->averaged ? SUMS_IN_A_ROW : 1))
+        return;
+    finding *found = raise_on(now, micro.first);
+    evidence *seen = found->evidence;
+    found->tentative = found->count == 1 && !own->averaged;
+    seen->size = micro.size > seen->size ? micro.size : seen->size;
+    series_add(&seen->norm, now->step, step->step.norm);
+}
+
+static void describe_sum(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    say(out, "Damage",
+        "With %d microbatches the gradient is %d times that of one large batch, for the learning rate "
+        "and for any clip. Its median norm was %s.",
+        seen->size, seen->size, spell_number(series_median(&seen->norm)).s);
+    text_add(&out->fix, "Divide each loss by %d before backward.", seen->size);
+    if (!is_in_c(found))
+        text_add(&out->fix, " Hugging Face Trainer leaves that to a model whose forward takes **kwargs; if yours "
+                            "returns a mean, set trainer.model_accepts_loss_kwargs = False.");
+}
+
+const rule accumulation_not_averaged = {
+    .id = "accumulation-not-averaged",
+    .severity = SEVERITY_WARNING,
+    .group = GROUP_ACCUMULATION,
+    .summary = "The mean losses of several microbatches were summed, not averaged",
+    .harm = "The gradient grows with the number of microbatches, so the learning rate and the clip threshold mean "
+            "something else whenever that number changes.",
+    .quiet_on = "A summed loss over the group's token count; two different losses of one batch; gradients that are "
+                "divided afterwards.",
+    .fix = "Divide each loss by the number of microbatches.",
+    .scope = PER_OPTIMIZER,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .updates_in_order = 1,
+    .calls = CALL(STEP),
+    .on_call = on_call,
+    .describe = describe_sum,
+};

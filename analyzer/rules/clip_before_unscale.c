@@ -1,0 +1,124 @@
+#include "analyzer/engine/rule.h"
+
+/* A threshold that is this small a share of the scale was not multiplied by it, whatever its digits. */
+static const double IMPLAUSIBLE_SHARE = 1e-3;
+static const double UNLIKELY_SHARE = 0.05;
+
+typedef struct {
+    gs_call clip; /* of this update, on scaled gradients; of kind FORWARD if there is none */
+    double scale;
+    bool divided, mid_group;
+    int last_site;
+    double last_threshold, last_scale;
+    bool stays_put; /* the threshold has stayed the same through a change of the scale */
+} state;
+
+typedef struct {
+    series truth, seen, asked, got, scale;
+    bool mid_group;
+} evidence;
+
+/* Only the product is seen. People type round thresholds, and a scale is seldom round in decimal. */
+static bool ignores_the_scale(const context *now, const state *own, const gs_call *clip, double scale)
+{
+    double threshold = clip->clip.threshold, share = threshold / scale;
+    if (is_round(threshold, 2) && !is_round(share, 3))
+        return true;
+    if (is_round(threshold, 1))
+        return own->stays_put || share <= IMPLAUSIBLE_SHARE || (share < UNLIKELY_SHARE && !now->loop->reads_scale);
+    bool nearer_the_true_norm = clip->clip.after < clip->clip.before / sqrt(scale);
+    return !is_round(share, 3) && share < IMPLAUSIBLE_SHARE && (own->stays_put || nearer_the_true_norm);
+}
+
+static void see_clip(context *now, state *own, const gs_call *clip)
+{
+    double scale = now->gradients->held.scale;
+    if (now->gradients->held.carrying != CARRIES_SCALE || !(scale > 1) || (clip->flags & GS_OVERLAP))
+        return;
+    if (clip->site != own->last_site)
+        own->stays_put = false;
+    else if (scale != own->last_scale)
+        own->stays_put = nearly(clip->clip.threshold, own->last_threshold);
+    own->last_site = clip->site;
+    own->last_threshold = clip->clip.threshold;
+    own->last_scale = scale;
+    if (clip_bit(clip) && ignores_the_scale(now, own, clip, scale)) {
+        own->clip = *clip;
+        own->scale = scale;
+        own->divided = false;
+    }
+}
+
+static void raise_clip(context *now, const state *own)
+{
+    const gs_call *clip = &own->clip;
+    evidence *seen = raise_on(now, clip)->evidence;
+    series_add(&seen->truth, now->step, clip->clip.before / own->scale);
+    series_add(&seen->seen, now->step, clip->clip.before);
+    series_add(&seen->asked, now->step, clip->clip.threshold);
+    series_add(&seen->got, now->step, clip->clip.after / own->scale);
+    series_add(&seen->scale, now->step, own->scale);
+    seen->mid_group |= own->mid_group;
+}
+
+static void on_call(context *now, const gs_call *call)
+{
+    state *own = now->state;
+    bool pending = own->clip.kind != GS_CALL_FORWARD;
+    gs_call clip;
+    if (loop_clip_of(now->loop, now->gradients, call, &clip)) {
+        see_clip(now, own, &clip);
+    } else if (call->kind == GS_CALL_BACKWARD) {
+        own->mid_group = pending;
+    } else if (call->kind == GS_CALL_UNSCALE || call->kind == GS_CALL_EDIT) {
+        own->divided |= call->kind == GS_CALL_UNSCALE ||
+                        loop_edit_meaning(now->loop, now->gradients, call) == EDIT_DIVIDES_BY_SCALE;
+    } else if (call->kind == GS_CALL_STEP || (call->kind == GS_CALL_ZERO && !(call->flags & GS_PARTIAL))) {
+        if (pending && own->divided && call->kind == GS_CALL_STEP && !(call->flags & GS_SKIPPED))
+            raise_clip(now, own);
+        own->clip.kind = GS_CALL_FORWARD;
+    }
+}
+
+static void describe_clip(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    bool by_value = (found->culprit.flags & GS_BY_VALUE) || found->culprit.detail == GS_EDIT_CLAMPED;
+    double truth = series_median(&seen->truth), asked = series_median(&seen->asked), got = series_median(&seen->got);
+    text remark = {0};
+    text_add(&remark, "%s times too small", spell_number((by_value ? truth : fmin(truth, asked)) / got).s);
+    say_literally(out, "Median gradient norm", "%s", "");
+    say_figure(out, "true", truth, "");
+    say_figure(out, "seen by the clip", series_median(&seen->seen), "");
+    say_figure(out, "you asked for", asked, by_value ? "as the largest value" : "");
+    say_figure(out, "optimizer got", got, text_of(&remark));
+    text_free(&remark);
+
+    const char *unscale = is_in_c(found) ? "gstrace_scaler_unscale" : "scaler.unscale_(optimizer)";
+    if (seen->mid_group)
+        text_add(&out->fix,
+                 "Clip once per update: after the last backward pass, and after %s. A trainer library does "
+                 "that if it is given the threshold (max_grad_norm, gradient_clip_val).",
+                 unscale);
+    else
+        text_add(&out->fix, "Call %s before %s.", unscale, spell_line(found, found->culprit.site).s);
+}
+
+const rule clip_before_unscale = {
+    .id = "clip-before-unscale",
+    .severity = SEVERITY_ERROR,
+    .group = GROUP_ORDER,
+    .summary = "Gradients were clipped while they still carried the loss scale",
+    .harm = "The clip sees them thousands of times too large, so it always bites, and the unscale then shrinks them "
+            "again. SGD all but stops; Adam hides it until its epsilon takes over.",
+    .quiet_on =
+        "A threshold that is multiplied by the current scale; max_norm=inf to read the norm; a disabled scaler.",
+    .fix = "Call scaler.unscale_(optimizer) before clipping.",
+    .scope = PER_OPTIMIZER,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .updates_in_order = 1,
+    .calls = CALL(CLIP) | CALL(EDIT) | CALL(BACKWARD) | CALL(UNSCALE) | CALL(STEP) | CALL(ZERO),
+    .on_call = on_call,
+    .describe = describe_clip,
+};

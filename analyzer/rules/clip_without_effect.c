@@ -1,0 +1,169 @@
+#include "analyzer/engine/rule.h"
+
+enum {
+    WATCHED_CLIPS = 4,
+    IDLE_UPDATES = 3 /* a clip of a branch that this batch did not use finds no gradient either */
+};
+
+static const double ONLY_MEASURING = 1e6; /* a threshold from here up is there to read the norm */
+
+typedef enum { NO_PARAMETERS, BEFORE_BACKWARD, AFTER_STEP, UNUSED_PARAMETERS } reason;
+
+typedef struct {
+    gs_call call; /* of kind FORWARD in a free slot */
+    reason why;
+    bool open;        /* not yet known to have mattered, or not to */
+    uint32_t holders; /* optimizers whose unused gradients it clipped */
+    bool passed_over; /* some other optimizer has stepped unclipped since */
+    bool has_mattered;
+    int idle_updates;
+} watched_clip;
+
+typedef struct {
+    watched_clip clips[WATCHED_CLIPS];
+    unsigned next;
+    uint32_t clipped; /* optimizers */
+} state;
+
+typedef struct {
+    reason why;
+    double threshold;
+    series applied;
+    int64_t above;
+} evidence;
+
+static watched_clip *clip_at(state *own, int site_id)
+{
+    for (int i = 0; i < WATCHED_CLIPS; i++) {
+        if (own->clips[i].call.kind == GS_CALL_CLIP && own->clips[i].call.site == site_id)
+            return &own->clips[i];
+    }
+    watched_clip *fresh = &own->clips[own->next++ % WATCHED_CLIPS];
+    *fresh = (watched_clip){0};
+    return fresh;
+}
+
+static reason reason_for(const context *now, const gs_call *call)
+{
+    if (call->flags & GS_NO_PARAMETERS)
+        return NO_PARAMETERS;
+    for (int slot = 0; slot < now->loop->optimizer_count; slot++) {
+        if (now->loop->optimizers[slot].held.passes > 0)
+            return UNUSED_PARAMETERS;
+    }
+    if (!now->gradients)
+        return call->flags & GS_EMPTY ? BEFORE_BACKWARD : UNUSED_PARAMETERS;
+    return now->gradients->held.leftovers > 0 ? AFTER_STEP : BEFORE_BACKWARD;
+}
+
+static void see_clip(context *now, state *own, const gs_call *call)
+{
+    double scale = now->gradients && now->gradients->held.carrying == CARRIES_SCALE ? now->gradients->held.scale : 1;
+    if ((call->flags & GS_FAILED) || !(call->clip.threshold < ONLY_MEASURING * scale))
+        return;
+    watched_clip *clip = clip_at(own, call->site);
+    if (!clip->open) {
+        clip->call = *call;
+        clip->why = reason_for(now, call);
+        clip->open = true;
+        clip->holders = 0;
+        clip->passed_over = false;
+    }
+    const gradients *of = now->gradients;
+    if (of && (of->held.passes > 0 || of->held.unsure)) {
+        clip->holders |= 1u << of->slot;
+        own->clipped |= 1u << of->slot;
+    }
+}
+
+static void raise_clip(context *now, watched_clip *clip, double applied)
+{
+    clip->open = false;
+    if (clip->why == UNUSED_PARAMETERS && (clip->has_mattered || ++clip->idle_updates < IDLE_UPDATES))
+        return;
+    finding *found = raise_on(now, &clip->call);
+    evidence *seen = found->evidence;
+    seen->why = clip->why;
+    seen->threshold = clip->call.flags & GS_BY_VALUE ? NAN : clip->call.clip.threshold;
+    seen->above += applied > seen->threshold;
+    series_add(&seen->applied, now->step, applied);
+}
+
+static void see_step(context *now, state *own, const gs_call *step)
+{
+    uint32_t bit = 1u << now->gradients->slot;
+    bool unclipped = !(own->clipped & bit) && !now->gradients->held.unsure && !(step->flags & (GS_SKIPPED | GS_EMPTY));
+    for (watched_clip *clip = own->clips; clip < own->clips + WATCHED_CLIPS; clip++) {
+        if (clip->open && (clip->holders & bit))
+            clip->has_mattered = true;
+        if (clip->open && clip->holders && !(clip->holders & bit))
+            clip->passed_over |= unclipped;
+        else if (clip->open && !clip->holders && unclipped)
+            raise_clip(now, clip, step->step.norm);
+        else
+            clip->open = false;
+    }
+    own->clipped &= ~bit;
+}
+
+static void see_zero(context *now, state *own)
+{
+    uint32_t bit = 1u << now->gradients->slot;
+    own->clipped &= ~bit;
+    for (watched_clip *clip = own->clips; clip < own->clips + WATCHED_CLIPS; clip++) {
+        if (!clip->open || !(clip->holders & bit) || (clip->holders &= ~bit))
+            continue;
+        clip->open = false;
+        if (clip->passed_over)
+            raise_clip(now, clip, NAN);
+    }
+}
+
+static void on_call(context *now, const gs_call *call)
+{
+    if (call->kind == GS_CALL_CLIP)
+        see_clip(now, now->state, call);
+    else if (now->gradients && call->kind == GS_CALL_STEP)
+        see_step(now, now->state, call);
+    else if (now->gradients && call->kind == GS_CALL_ZERO && !(call->flags & GS_PARTIAL))
+        see_zero(now, now->state);
+}
+
+static void describe_clip(const finding *found, description *out)
+{
+    static const char *const whys[] = {
+        [NO_PARAMETERS] = "It was given no parameters. A generator such as model.parameters() is empty after its "
+                          "first use.",
+        [BEFORE_BACKWARD] = "There are no gradients at that point: they have been cleared, and backward comes later.",
+        [AFTER_STEP] = "The optimizer had already used the gradients.",
+        [UNUSED_PARAMETERS] = "The parameters that it was given are not those that this update uses."};
+    const evidence *seen = found->evidence;
+    say(out, "Why", "%s", whys[seen->why]);
+    if (seen->applied.count > 0 && !isnan(seen->threshold))
+        say(out, "Damage", "The optimizer got a median gradient norm of %s, and more than your threshold of %s on %s.",
+            spell_number(series_median(&seen->applied)).s, spell_number(seen->threshold).s,
+            spell_count(seen->above, "update").s);
+    if (seen->why == NO_PARAMETERS)
+        text_add(&out->fix, "Keep the parameters in a list, or call model.parameters() anew for each clip.");
+    else if (seen->why == UNUSED_PARAMETERS)
+        text_add(&out->fix, "Give it the parameters of the optimizer that steps next.");
+}
+
+const rule clip_without_effect = {
+    .id = "clip-without-effect",
+    .severity = SEVERITY_WARNING,
+    .group = GROUP_ORDER,
+    .summary = "A clip call reached no gradient that the update used",
+    .harm = "The run is unclipped while its script says otherwise, until one large batch wrecks it. The clip comes "
+            "before backward or after the step, or is given an exhausted generator or the wrong parameters.",
+    .quiet_on = "A clip that merely does not bite; a call that only reads the norm; an update that another call clips.",
+    .fix = "Clip after backward and the unscale, and before the step.",
+    .explained_by = (const char *const[]){"zero-grad-mid-accumulation", "no-gradients", NULL},
+    .redundant_if_explained = true,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .updates_in_order = 1,
+    .calls = CALL(CLIP) | CALL(STEP) | CALL(ZERO),
+    .on_call = on_call,
+    .describe = describe_clip,
+};

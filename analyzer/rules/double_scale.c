@@ -1,0 +1,45 @@
+#include "analyzer/engine/rule.h"
+
+typedef struct {
+    double first_scale;
+    int other_site;
+} evidence;
+
+static void on_call(context *now, const gs_call *call)
+{
+    if (!(call->flags & GS_TWICE) || (call->flags & GS_SAME_CALL) || call->backward.scale == 1)
+        return;
+    gs_call culprit = *call;
+    const int *own_calls = now->loop->scale_sites;
+    culprit.site = own_calls[0] ? own_calls[0] : call->site;
+    finding *found = raise_on(now, &culprit);
+    if (found->count == 1)
+        *(evidence *)found->evidence = (evidence){call->backward.scale, own_calls[1]};
+}
+
+static void describe_scaling(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    if (seen->other_site)
+        say(out, "Why", "It has already been scaled at %s.", spell_line(found, seen->other_site).s);
+    else
+        say(out, "Why", "A trainer library, or a multiplication by hand, scales it as well.");
+    say(out, "Damage", "The first such loss carried a factor of %s, of which only one scale is divided out again.",
+        spell_scale(seen->first_scale).s);
+}
+
+const rule double_scale = {
+    .id = "double-scale",
+    .severity = SEVERITY_ERROR,
+    .group = GROUP_ORDER,
+    .summary = "The loss was scaled twice",
+    .harm = "The gradients overflow until the scale has collapsed, and the optimizer then gets them multiplied by the "
+            "scale that nobody divides out.",
+    .quiet_on = "One scaler for each of two models.",
+    .fix = "Scale it once. Under Accelerate, Lightning or Hugging Face Trainer, remove your own GradScaler.",
+    .evidence_size = sizeof(evidence),
+    .updates_in_order = 1,
+    .calls = CALL(BACKWARD),
+    .on_call = on_call,
+    .describe = describe_scaling,
+};

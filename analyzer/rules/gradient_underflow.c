@@ -1,0 +1,140 @@
+#include "analyzer/rules/causes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Below this peak the weights' gradients were 13% or more off; above it, at most 6.5%. */
+static const double LEAST_SOUND_PEAK = 0x1p-18;
+
+enum {
+    WINDOW = 9, /* samples; a layer behind a zero-initialised one starts tiny and recovers within a few */
+    LEAST_SAMPLES = 3,
+    REPORTED_LAYERS = 3 /* the worst; underflow spreads to every layer before it */
+};
+
+typedef struct {
+    double peaks[WINDOW];
+    int64_t samples;
+    double median;
+    bool checked, trains;
+    finding *raised;
+} history;
+
+typedef struct {
+    LIST(history) by_tensor;
+    int reported;
+} state;
+
+typedef struct {
+    double median, scale;
+    int64_t layers;
+} evidence;
+
+static bool has_trained_weights(const record *update, const layer *owner)
+{
+    for (size_t i = 0; i < update->layer_row_count; i++) {
+        if (update->layer_rows[i].tensor->role == ROLE_GRADIENT && update->layer_rows[i].tensor->layer == owner)
+            return true;
+    }
+    return false;
+}
+
+/* NULL unless the row is evidence. Zeros are structural unless the loss itself is too small for fp16. */
+static history *add_sample(state *own, const record *update, const layer_row *row)
+{
+    bool loss_vanishes = update->loss != 0 && fabs(update->loss * update->scale) < LEAST_SOUND_PEAK;
+    if (row->tensor->role != ROLE_OUTPUT_GRAD || !row->tensor->is_fp16 || !row->tensor->layer ||
+        !(row->peak > 0 || (row->peak == 0 && loss_vanishes)))
+        return NULL;
+    LIST_RESERVE(own->by_tensor, (size_t)row->tensor->index + 1);
+    history *of = &own->by_tensor.items[row->tensor->index];
+    of->peaks[of->samples++ % WINDOW] = row->peak;
+    of->median = row->peak;
+    size_t count = of->samples < WINDOW ? (size_t)of->samples : WINDOW, low = 0;
+    for (size_t i = 0; i < count; i++)
+        low += of->peaks[i] < LEAST_SOUND_PEAK;
+    if (of->samples < LEAST_SAMPLES || 2 * low <= count) {
+        if (of->raised && of->raised->tentative) {
+            of->raised->withdrawn = true;
+            of->raised = NULL;
+            own->reported--;
+        }
+        return NULL;
+    }
+    double sorted[WINDOW];
+    memcpy(sorted, of->peaks, sizeof sorted);
+    of->median = median_of(sorted, count);
+    of->trains = of->checked ? of->trains : has_trained_weights(update, row->tensor->layer);
+    of->checked = true;
+    return of->trains ? of : NULL;
+}
+
+static void raise_layer(context *now, history *of, const layer *owner)
+{
+    of->raised = raise_at(now, &(place){.layer = owner});
+    of->raised->tentative = of->samples < WINDOW;
+    evidence *seen = of->raised->evidence;
+    *seen = (evidence){of->median, now->record->scale, seen->layers};
+}
+
+static void on_layer_rows(context *now)
+{
+    state *own = now->state;
+    const record *update = now->record;
+    const layer_row *worst = NULL;
+    int64_t layers = 0;
+    for (size_t i = 0; !update->origin && !update->skipped && i < update->layer_row_count; i++) {
+        const layer_row *row = &update->layer_rows[i];
+        history *of = add_sample(own, update, row);
+        layers += of != NULL;
+        if (of && of->raised)
+            raise_layer(now, of, row->tensor->layer);
+        else if (of && (!worst || of->median < own->by_tensor.items[worst->tensor->index].median))
+            worst = row;
+    }
+    if (worst && own->reported < REPORTED_LAYERS) {
+        history *of = &own->by_tensor.items[worst->tensor->index];
+        own->reported++;
+        raise_layer(now, of, worst->tensor->layer);
+        ((evidence *)of->raised->evidence)->layers = layers;
+    }
+}
+
+static void free_state(void *own)
+{
+    free(((state *)own)->by_tensor.items);
+}
+
+static void describe_underflow(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    text_add(&out->headline, "on the sampled updates from step %lld to %lld", (long long)found->first_step,
+             (long long)found->last_step);
+    text *size = say(out, "Size",
+                     "The largest value in its output's gradient has a median of %s, at a scale of %s. "
+                     "Under 3.8e-06 fp16 keeps six bits or fewer, and under 6e-08 none.",
+                     spell_number(seen->median).s, spell_scale(seen->scale).s);
+    if (seen->layers > 1)
+        text_add(size, " %s are affected.", spell_count(seen->layers, "layer").s);
+    if (seen->scale == 1)
+        text_add(&out->fix, "Scale the loss, with %s, or train in bf16.",
+                 is_in_c(found) ? "a gstrace_scaler" : "torch.amp.GradScaler");
+}
+
+const rule gradient_underflow = {
+    .id = "gradient-underflow",
+    .severity = SEVERITY_WARNING,
+    .group = GROUP_DYNAMICS,
+    .summary = "A layer's fp16 gradients are too small to hold their value",
+    .harm = "With the largest of them under 2^-18, the gradients of its weights are 13% or more off, and soon zero.",
+    .quiet_on = "Gradients that are zero by structure; tensors that are mostly zero or subnormal under a sound peak.",
+    .fix = "Raise the scale, or if other layers keep it low, run this one in fp32 or bf16.",
+    .explained_by =
+        (const char *const[]){"death-spiral", "scale-ratchet", "unscale-without-scale", "double-scale", NULL},
+    .redundant_if_explained = true,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .on_layer_rows = on_layer_rows,
+    .free_state = free_state,
+    .describe = describe_underflow,
+};

@@ -1,0 +1,114 @@
+#include "analyzer/engine/rule.h"
+
+enum { LEAST_POINTS = 12, STEADY_POINTS = 6, STORY_POINTS = 5 };
+
+/* Of the median, from each third of the peaks to the next. Batches differ by more, so the thirds must not overlap. */
+static const double LEAST_RISE = 1.05;
+
+/* Over the last few peaks alone, where chance has many more tries. */
+static const double LEAST_SUDDEN_RISE = 1.3;
+
+typedef struct {
+    point story[STORY_POINTS];
+    int story_length;
+    double arrival;
+} evidence;
+
+typedef struct {
+    double low, median, high;
+} spread;
+
+static spread spread_of(const point *points, int count)
+{
+    double values[SERIES_POINTS];
+    for (int i = 0; i < count; i++)
+        values[i] = points[i].value;
+    double median = median_of(values, (size_t)count);
+    return (spread){values[0], median, values[count - 1]};
+}
+
+static bool rises_by_thirds(const point *points, int count, double least_in_all)
+{
+    if (count < LEAST_POINTS)
+        return false;
+    int third = count / 3;
+    spread first = spread_of(points, third), middle = spread_of(points + third, count - 2 * third),
+           last = spread_of(points + count - third, third);
+    return middle.median > first.median * LEAST_RISE && last.median > middle.median * LEAST_RISE &&
+           last.low > first.high && last.median > first.median * least_in_all;
+}
+
+static bool rises_steadily(const point *points, int count)
+{
+    for (int i = count - STEADY_POINTS + 1; i > 0 && i < count; i++) {
+        if (points[i].value < points[i - 1].value * LEAST_RISE)
+            return false;
+    }
+    return count >= STEADY_POINTS;
+}
+
+static bool is_rising(const peak_history *peaks)
+{
+    double latest = peaks->recent[peaks->recent_count - 1].value;
+    if (rises_by_thirds(peaks->whole.points, peaks->whole.count, 1))
+        return true;
+    return latest > series_median(&peaks->whole) * LEAST_SUDDEN_RISE / LEAST_RISE &&
+           (rises_by_thirds(peaks->recent, peaks->recent_count, LEAST_SUDDEN_RISE) ||
+            rises_steadily(peaks->recent, peaks->recent_count));
+}
+
+/* Along the line through the recent peaks, or through all of them if those do not rise. */
+static double arrival_of(const peak_history *peaks)
+{
+    point last = peaks->recent[peaks->recent_count - 1], from = peaks->recent[peaks->recent_count / 2];
+    if (last.value < from.value * LEAST_RISE)
+        from = peaks->whole.points[peaks->whole.count / 2];
+    return last.value > from.value
+               ? last.step + (FP16_MAX - last.value) * (last.step - from.step) / (last.value - from.value)
+               : NAN;
+}
+
+/* One finding, for the first layer to get there: whatever takes its output grows with it. */
+static void on_layer_rows(context *now)
+{
+    const tensor **chosen = now->state;
+    for (size_t i = 0; i < now->record->layer_row_count; i++) {
+        const layer_row *row = &now->record->layer_rows[i];
+        bool is_candidate = row->peak > FP16_MAX / 2 && (!*chosen || *chosen == row->tensor);
+        const peak_history *peaks = is_candidate ? growth_of_tensor(now->growth, row->tensor) : NULL;
+        if (!peaks || !is_rising(peaks))
+            continue;
+        *chosen = row->tensor;
+        evidence *seen = raise_at(now, &(place){.layer = row->tensor->layer})->evidence;
+        seen->story_length = growth_story(peaks, seen->story, STORY_POINTS);
+        seen->arrival = arrival_of(peaks);
+    }
+}
+
+static void describe_growth(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    text_add(&out->headline, "at %.0f%% of fp16's range by step %lld",
+             100 * seen->story[seen->story_length - 1].value / FP16_MAX, (long long)found->last_step);
+    say_growth(out, seen->story, seen->story_length, -1);
+    if (!isnan(seen->arrival))
+        say(out, "Outlook", "At this rate it reaches 65,504 at about step %s. No loss scale cures a forward overflow.",
+            spell_number(ceil(seen->arrival)).s);
+}
+
+const rule low_headroom = {
+    .id = "low-headroom",
+    .severity = SEVERITY_WARNING,
+    .group = GROUP_DYNAMICS,
+    .summary = "An fp16 activation is growing towards the end of its range",
+    .harm = "It is past half of 65,504 and still rising. When it gets there the forward pass overflows on every "
+            "batch, and a death spiral follows.",
+    .quiet_on = "A large value that stays as it is, such as a mask constant.",
+    .fix = "Stop the growth: normalise this layer's input, lower the learning rate, or add weight decay. fp32 or bf16 "
+           "for this layer lifts the limit, not the growth.",
+    .explained_by = (const char *const[]){"step-with-scaled-grads", "missing-zero-grad", "double-scale", NULL},
+    .state_size = sizeof(const tensor *),
+    .evidence_size = sizeof(evidence),
+    .on_layer_rows = on_layer_rows,
+    .describe = describe_growth,
+};

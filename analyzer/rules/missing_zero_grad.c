@@ -1,0 +1,106 @@
+#include "analyzer/engine/rule.h"
+
+/* A pass that another optimizer has stepped on is a leftover only if the pass after it is this optimizer's alone,
+ * which is known at the next backward pass. A shared trunk rightly sums passes that each head steps on. */
+typedef struct {
+    gs_call foreign, own;
+    uint64_t own_number; /* 0 if there is no such pair */
+    int64_t used_at;     /* the step that used both, plus 1 */
+} state;
+
+typedef struct {
+    bool is_foreign, partly;
+    int foreign_site;
+    double first_norm, last_norm;
+} evidence;
+
+static void settle_foreign(context *now, state *own)
+{
+    const pass *later = loop_pass(now->loop, own->own_number);
+    if (later && later->used_by == 1u << now->gradients->slot) {
+        int64_t step = now->step;
+        now->step = own->used_at - 1;
+        *(evidence *)raise_on(now, &own->own)->evidence =
+            (evidence){.is_foreign = true, .foreign_site = own->foreign.site};
+        now->step = step;
+    }
+    *own = (state){0};
+}
+
+static void see_backward(context *now, state *own, const gs_call *call)
+{
+    if (own->used_at)
+        settle_foreign(now, own);
+    const pass *before = now->gradients->held.passes > 0 ? loop_pass(now->loop, now->gradients->held.last_pass) : NULL;
+    if (before && before->used_by && (before->call.site != call->site || before->call.detail != call->detail))
+        *own = (state){before->call, *call, now->loop->pass_count + !(call->flags & GS_SAME_CALL), 0};
+}
+
+static void see_use(context *now, state *own, const gs_call *call)
+{
+    const gradients *of = now->gradients;
+    uint64_t number = 0;
+    const pass *first = of->held.unsure ? NULL : loop_next_pass(now->loop, of, &number);
+    if (first && of->held.leftovers > 0) {
+        finding *found = raise_on(now, &first->call);
+        evidence *seen = found->evidence;
+        seen->partly = of->held.partly_cleared;
+        if (call->kind == GS_CALL_STEP && call->step.norm > 0) {
+            seen->first_norm = seen->first_norm > 0 ? seen->first_norm : of->last_step.step.norm;
+            seen->last_norm = call->step.norm;
+        }
+        attach_error(now, found, call);
+    } else if (first && own->own_number) {
+        own->used_at = now->step + 1;
+    }
+}
+
+static void on_call(context *now, const gs_call *call)
+{
+    state *own = now->state;
+    if (call->kind == GS_CALL_BACKWARD)
+        see_backward(now, own, call);
+    else if (call->kind == GS_CALL_ZERO && !own->used_at)
+        own->own_number = 0;
+    else if (call_uses_gradients(call))
+        see_use(now, own, call);
+}
+
+static void describe_leak(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    word line = spell_line(found, found->culprit.site);
+    if (seen->is_foreign) {
+        say(out, "Why",
+            "The backward pass at %s was made for another optimizer, but reaches these parameters too, and "
+            "what it left in them went into their next update.",
+            spell_line(found, seen->foreign_site).s);
+        text_add(&out->fix, "Clear this optimizer's gradients after that pass, just before %s.", line.s);
+        return;
+    }
+    say(out, "Why", "%s between the last step and this backward pass.",
+        seen->partly ? "Only some of the optimizer's gradients were cleared" : "Nothing cleared the gradients");
+    if (seen->first_norm > 0)
+        say(out, "Damage", "The gradient norm that the optimizer got went from %s to %s.",
+            spell_number(seen->first_norm).s, spell_number(seen->last_norm).s);
+    if (is_in_c(found))
+        text_add(&out->fix, "Clear the gradients after every step, applied or skipped.");
+}
+
+const rule missing_zero_grad = {
+    .id = "missing-zero-grad",
+    .severity = SEVERITY_ERROR,
+    .group = GROUP_ACCUMULATION,
+    .summary = "Old gradients leaked into an update",
+    .harm = "Each update repeats those before it. Under a scaler the first routine overflow stays in the gradients "
+            "for good, and every later update is skipped.",
+    .quiet_on = "Zeroing after the next forward pass, as Lightning does; model.zero_grad(); p.grad = None.",
+    .fix = "Call optimizer.zero_grad() after every step, applied or skipped.",
+    .scope = PER_OPTIMIZER,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .updates_in_order = 2,
+    .calls = CALL(BACKWARD) | CALL(ZERO) | CALL(STEP) | CALL(CLOSURE) | CALL(UNSCALE) | CALL(SCALER_STEP),
+    .on_call = on_call,
+    .describe = describe_leak,
+};

@@ -1,0 +1,73 @@
+#include "analyzer/engine/rule.h"
+
+enum { STEPS_TO_ALERT = 10 }; /* a loop may begin with a step, to silence a scheduler's warning */
+
+typedef struct {
+    bool had_gradients, found_none;
+    finding *raised;
+} state;
+
+typedef struct {
+    bool saw_backward;
+} evidence;
+
+static finding *raise_step(context *now, const gs_call *call)
+{
+    finding *found = raise_on(now, call);
+    const pass *last = loop_pass(now->loop, now->loop->pass_count);
+    ((evidence *)found->evidence)->saw_backward = last && !last->used_by;
+    return found;
+}
+
+static void on_call(context *now, const gs_call *call)
+{
+    state *own = now->state;
+    const pass *last = loop_pass(now->loop, now->loop->pass_count);
+    bool empty = (call->flags & GS_EMPTY) && !now->gradients->held.unsure;
+    if (call->kind == GS_CALL_BACKWARD || call->kind == GS_CALL_EDIT) {
+        own->had_gradients = true;
+        if (own->raised && own->raised->tentative)
+            own->raised->withdrawn = true;
+    } else if (call->kind == GS_CALL_UNSCALE) {
+        own->found_none = empty && !(call->flags & GS_FAILED);
+    } else if (call->kind == GS_CALL_SCALER_STEP && (call->flags & GS_FAILED) && own->found_none) {
+        attach_error(now, raise_step(now, call), call);
+    } else if (call->kind == GS_CALL_STEP && empty && !own->had_gradients && !(call->flags & GS_FROZEN) && last &&
+               (last->reached == 0 || (call->flags & GS_IN_SCALER))) {
+        own->raised = raise_step(now, call);
+        own->raised->tentative = own->raised->count < STEPS_TO_ALERT;
+    }
+}
+
+static void describe_absence(const finding *found, description *out)
+{
+    if (((const evidence *)found->evidence)->saw_backward) {
+        say(out, "Why",
+            "Backward ran, but reached none of this optimizer's parameters. They belong to another copy "
+            "of the model, are frozen, or play no part in the loss.");
+        return;
+    }
+    say(out, "Why", "No backward pass has reached its parameters since they were last cleared.");
+    text_add(&out->fix, "Step an optimizer only after a backward pass that gives it gradients.");
+}
+
+const rule no_gradients = {
+    .id = "no-gradients",
+    .severity = SEVERITY_ERROR,
+    .group = GROUP_SET_UP,
+    .summary = "The optimizer's parameters got no gradient",
+    .harm = "Nothing is learnt. Under a scaler PyTorch raises \"No inf checks were recorded for this optimizer\"; "
+            "without one the run goes on in silence.",
+    .quiet_on = "An optimizer whose parameters are frozen for now, or unused by some batches, while nothing raises.",
+    .fix = "Build the optimizer last, from the parameters of the very model that runs: after any copy, wrapping or "
+           "replacement of layers.",
+    .explained_by = (const char *const[]){"zero-grad-mid-accumulation", NULL},
+    .redundant_if_explained = true,
+    .scope = PER_OPTIMIZER,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .updates_in_order = 1,
+    .calls = CALL(BACKWARD) | CALL(EDIT) | CALL(UNSCALE) | CALL(SCALER_STEP) | CALL(STEP),
+    .on_call = on_call,
+    .describe = describe_absence,
+};

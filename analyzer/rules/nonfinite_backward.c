@@ -1,0 +1,96 @@
+#include "analyzer/rules/births.h"
+
+/* Where the op cannot be tested, an overflow that outlasts this scale would need a true gradient above 1e9. */
+static const double HOPELESS_SCALE = 0x1p-14;
+
+typedef struct {
+    const origin *last; /* the latest overflow that was taken for routine */
+    int64_t last_step;
+} state;
+
+typedef struct {
+    outcomes batches;
+    double lowest_scale; /* if it was judged by that; else 0 */
+} evidence;
+
+static const op_advice advice[] = {
+    {"sqrt", "Its derivative is infinite at 0. Add a small epsilon under the root, or mask the zeros out before it."},
+    {"acos", "Its derivative is infinite at 1 and -1. Clamp the argument just inside them, in fp32."},
+    {"asin", "Its derivative is infinite at 1 and -1. Clamp the argument just inside them, in fp32."},
+    {"pow", "A power under 1 has an infinite derivative at 0. Add a small epsilon to the base."},
+    {"log", "Its derivative is infinite at 0. Clamp the argument before it; masking the result comes too late."},
+    {"div", "Keep the divisor away from zero; masking the result comes too late."},
+    {NULL, NULL},
+};
+
+static void on_call(context *now, const gs_call *call)
+{
+    state *own = now->state;
+    const origin *born = origin_of_phase(now, call, PHASE_BACKWARD);
+    if (born && born->curable != 0)
+        *own = (state){born, now->step};
+    if (!born || born->curable != 0)
+        return;
+    finding *found = raise_birth(now, call, born);
+    if (found->count == 1 && born->replaces && born->replaces == own->last && own->last_step < now->step) {
+        found->first_step = own->last_step; /* the one that armed the watch */
+        found->count++;
+        ((outcomes *)found->evidence)->skipped++;
+    }
+}
+
+static void on_tick(context *now, const tick *turn)
+{
+    const origin *born = turn->origin;
+    if (!turn->skipped || !born || born->phase != PHASE_BACKWARD || born->curable >= 0 ||
+        (!born->layer && !born->tensor && !born->op) || !now->scaler->streak.is_spiral ||
+        now->scaler->streak.incurable || !(turn->scale <= HOPELESS_SCALE) || turn->origin_rank != now->process->rank)
+        return;
+    finding *found = raise_at(now, NULL);
+    evidence *seen = found->evidence;
+    if (!found->origin) {
+        found->origin = born;
+        found->place = (place){born->site, born->layer, born->op, !born->op};
+        found->first_step = now->scaler->streak.first_step;
+        found->count = now->scaler->streak.length;
+    }
+    seen->batches.skipped = found->count;
+    seen->lowest_scale = fmax(turn->scale, 0x1p-149);
+}
+
+static void describe_backward(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    if (found->origin->curable == 0)
+        say(out, "Proof",
+            "The forward pass was finite, and this op's backward gives inf or NaN even for a gradient of zeros.");
+    else
+        say(out, "Proof", "The forward pass was finite, and the overflow stayed down to a scale of %s.%s",
+            spell_scale(seen->lowest_scale).s,
+            found->origin->op ? ""
+                              : " It is born in this layer's backward, or between it and the next layer with weights.");
+    say_kernels(out, found->origin);
+    say_outcomes(out, found);
+    const char *specific = advice_for(advice, found->origin->op);
+    if (specific)
+        text_add(&out->fix, "%s", specific);
+}
+
+const rule nonfinite_backward = {
+    .id = "nonfinite-backward",
+    .severity = SEVERITY_ERROR,
+    .group = GROUP_ORIGIN,
+    .summary = "Inf or NaN was born in the backward pass, and no scale would cure it",
+    .harm = "It looks like a routine overflow, so the scaler keeps backing off. The cause is a derivative that is "
+            "infinite, as that of sqrt at 0 or of acos at 1.",
+    .quiet_on = "An overflow that a lower scale cures; a NaN that a mask stops before it reaches a parameter.",
+    .fix = "Keep the op's argument away from the point where its derivative is infinite.",
+    .explained_by = (const char *const[]){"missing-zero-grad", "double-scale", NULL},
+    .redundant_if_explained = true,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .calls = CALL(ORIGIN),
+    .on_call = on_call,
+    .on_tick = on_tick,
+    .describe = describe_backward,
+};

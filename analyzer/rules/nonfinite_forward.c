@@ -1,0 +1,103 @@
+#include "analyzer/rules/births.h"
+
+enum { STORY_POINTS = 4 };
+
+static const double CLEAR_GROWTH = 4; /* from the first peak to the last */
+
+typedef struct {
+    outcomes batches;
+    gs_call first;
+    bool is_exact;
+    point story[STORY_POINTS];
+    int story_length;
+} evidence;
+
+static const op_advice advice[] = {
+    {"softmax", "A row whose scores are all -inf has no softmax. Mask with torch.finfo(dtype).min, or leave out rows "
+                "that are masked entirely."},
+    {"nll_loss", "A mean over no labels is 0/0. Leave out batches in which every label is ignored, or sum the loss "
+                 "and divide by a count of at least 1."},
+    {"ctc", "A transcript that is longer than its input has no alignment. Leave out such samples, or pass "
+            "zero_infinity=True."},
+    {"sqrt", "Keep its argument positive, by clamping it or by repairing what makes it negative."},
+    {"log", "Keep its argument above zero, or use log_softmax, logsigmoid or log1p."},
+    {"div", "Keep the divisor away from zero, and compute it in fp32: an epsilon under 6e-08 is zero in fp16."},
+    {"exp", "Clamp its argument, or subtract the maximum first, and compute it in fp32."},
+    {"bmm", "Scale an operand down before the product, not the result after it, or compute the product in fp32."},
+    {"to_copy", "The value does not fit fp16. Normalise it before it reaches this layer."},
+    {NULL, NULL},
+};
+
+static void on_call(context *now, const gs_call *call)
+{
+    const origin *born = origin_of_phase(now, call, PHASE_FORWARD);
+    /* Synchronised layers hand one rank's bad input to the others. */
+    if (!born || (now->cause && now->cause->phase == PHASE_INPUT && now->record->origin == born))
+        return;
+    finding *found = raise_birth(now, call, born);
+    evidence *seen = found->evidence;
+    if (seen->first.kind != GS_CALL_ORIGIN) {
+        const peak_history *peaks = growth_of_layer(now->growth, born->layer);
+        seen->story_length = peaks ? growth_story(peaks, seen->story, STORY_POINTS) : 0;
+    }
+    if (seen->first.kind != GS_CALL_ORIGIN || (born->op && !seen->is_exact)) {
+        seen->first = *call;
+        seen->is_exact = born->op;
+    }
+}
+
+static void say_values(const finding *found, description *out)
+{
+    const gs_call *first = &((const evidence *)found->evidence)->first;
+    text *row = say(out, "Values", "%s", "");
+    if (!isnan(first->origin.input_peak))
+        text_add(row, "input max %s, ", spell_number(first->origin.input_peak).s);
+    if (!isnan(first->origin.weight_peak))
+        text_add(row, "weights finite (max %s), ", spell_number(first->origin.weight_peak).s);
+    bool has_inf = first->origin.inf_count > 0, has_nan = first->origin.nan_count > 0;
+    text_add(row, "output %s", has_inf && has_nan ? "inf and NaN" : has_inf ? "inf" : has_nan ? "NaN" : "not finite");
+}
+
+static void describe_forward(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    bool grew =
+        seen->story_length > 1 && seen->story[seen->story_length - 1].value > seen->story[0].value * CLEAR_GROWTH;
+    say_values(found, out);
+    if (grew)
+        say_growth(out, seen->story, seen->story_length, found->first_step);
+    say_kernels(out, found->origin);
+    say_outcomes(out, found);
+    text *why = say(out, "Why", "The loss scale acts only on backward, so no scale can cure this.");
+    if (found->count == 1 && !found->origin->op && !is_in_c(found))
+        text_add(why, " It happened once; a second time would have given the op.");
+
+    const char *specific = advice_for(advice, found->origin->op);
+    if (grew && seen->first.origin.inf_count > 0)
+        text_add(&out->fix,
+                 "Stop the growth: lower the learning rate, or normalise this layer's input. fp32 or bf16 "
+                 "for it lifts the limit, not the growth. Resume from step %.0f or before.",
+                 seen->story[(seen->story_length - 1) / 2].step);
+    else if (specific)
+        text_add(&out->fix, "%s", specific);
+    else if (seen->first.origin.inf_count > 0 && found->origin->layer)
+        text_add(&out->fix,
+                 "Bring this layer's input or weights into range, or run it in fp32 or bf16: fp16 ends at 65,504.");
+}
+
+const rule nonfinite_forward = {
+    .id = "nonfinite-forward",
+    .severity = SEVERITY_ERROR,
+    .group = GROUP_ORIGIN,
+    .summary = "Inf or NaN was born in the forward pass or the loss",
+    .harm = "The batch is lost, and the scaler backs off although no scale can cure it. If the gradients come out "
+            "finite, nothing is even skipped.",
+    .quiet_on =
+        "A -inf mask; any inf or NaN that never reaches the loss; one that only spreads from a bad input or weight.",
+    .fix = "Guard the op against the values that break it, or compute it in fp32 or bf16.",
+    .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},
+    .evidence_size = sizeof(evidence),
+    .calls = CALL(ORIGIN),
+    .on_call = on_call,
+    .describe = describe_forward,
+};

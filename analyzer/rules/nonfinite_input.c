@@ -1,0 +1,45 @@
+#include "analyzer/rules/births.h"
+
+typedef struct {
+    outcomes batches;
+    double inf_count, nan_count;
+} evidence;
+
+static void on_call(context *now, const gs_call *call)
+{
+    const origin *born = origin_of_phase(now, call, PHASE_INPUT);
+    finding *found = born ? raise_birth(now, call, born) : NULL;
+    if (found && found->count == 1) {
+        ((evidence *)found->evidence)->inf_count = call->origin.inf_count;
+        ((evidence *)found->evidence)->nan_count = call->origin.nan_count;
+    }
+}
+
+static void describe_input(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    if (isfinite(seen->inf_count + seen->nan_count) && seen->inf_count + seen->nan_count > 0)
+        say(out, "First", "At step %lld it held %s NaN and %s inf, before any layer had run on it.",
+            (long long)found->first_step, spell_number(seen->nan_count).s, spell_number(seen->inf_count).s);
+    say_outcomes(out, found);
+    say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
+    text_add(&out->fix,
+             "Look at the batch of step %lld: a missing value, or a division by zero in preprocessing, is "
+             "the usual source. Repair or drop such samples.",
+             (long long)found->first_step);
+}
+
+const rule nonfinite_input = {
+    .id = "nonfinite-input",
+    .severity = SEVERITY_ERROR,
+    .group = GROUP_ORIGIN,
+    .summary = "Inf or NaN came in with the batch or its targets",
+    .harm =
+        "The whole update is lost, and the scaler backs off for nothing. Without a scaler it goes into the weights.",
+    .quiet_on = "NaN in an input that the model fills in; a -inf mask that is passed as an input.",
+    .fix = "Find the samples in the data or its preprocessing, and repair or drop them.",
+    .evidence_size = sizeof(evidence),
+    .calls = CALL(ORIGIN),
+    .on_call = on_call,
+    .describe = describe_input,
+};

@@ -1,0 +1,108 @@
+#include "analyzer/rules/births.h"
+
+typedef enum { IN_BAD_STEP, BY_INVERSE_SCALE, IN_SOUND_STEP, IN_FORWARD, UNSEEN } manner;
+
+/* The last applied update whose gradients were not finite. */
+typedef struct {
+    bool happened;
+    int64_t step;
+    double scale;
+    const origin *origin;
+} state;
+
+typedef struct {
+    manner how;
+    int64_t step;
+    double tensors;
+} evidence;
+
+enum { SCAN_LAG = 3 }; /* steps from a bad update to the scan that finds its damage, with a device backend */
+
+static manner manner_of(const context *now, const state *own, const gs_call *call, const origin *born)
+{
+    if (born->tensor && born->tensor->role == ROLE_BUFFER)
+        return IN_FORWARD;
+    if (own->happened && now->step - own->step <= SCAN_LAG)
+        return own->scale <= 0x1p-128 ? BY_INVERSE_SCALE : IN_BAD_STEP;
+    return call->flags & GS_AFTER_STEP ? IN_SOUND_STEP : UNSEEN;
+}
+
+static void see_state(context *now, const state *own, const gs_call *call, const origin *born)
+{
+    finding *found = raise_at_origin(now, born);
+    if (found->count > 1 || found->process != now->process)
+        return;
+    manner how = manner_of(now, own, call, born);
+    *(evidence *)found->evidence =
+        (evidence){how, how <= BY_INVERSE_SCALE ? own->step : now->step, call->state.tensors};
+    const origin *source = how == IN_BAD_STEP ? own->origin : how == IN_FORWARD ? now->cause : NULL;
+    found->cause_origin = source && source->phase != PHASE_STATE && is_incurable(source) ? source : NULL;
+}
+
+static void on_call(context *now, const gs_call *call)
+{
+    state *own = now->state;
+    if (call->kind == GS_CALL_STEP) {
+        if ((call->flags & GS_NONFINITE) && !(call->flags & (GS_SKIPPED | GS_FAILED)) &&
+            !(own->happened && now->step - own->step <= SCAN_LAG))
+            *own = (state){true, now->step, now->record->scale, now->cause};
+        return;
+    }
+    const origin *born = origin_of_phase(now, call, PHASE_STATE);
+    if (born && call->kind == GS_CALL_STATE) {
+        see_state(now, own, call, born);
+    } else if (born) { /* a forward pass that it has spoilt */
+        finding *found = raise_at(now, NULL);
+        if (!found->origin) {
+            found->origin = born;
+            found->place = (place){.layer = born->layer, .rough = true};
+            *(evidence *)found->evidence = (evidence){UNSEEN, now->step, 1};
+        }
+    }
+}
+
+static void describe_state(const finding *found, description *out)
+{
+    static const char *const whys[] = {
+        [IN_BAD_STEP] = "In that step the optimizer applied gradients that held inf or NaN, and nothing skipped them.",
+        [BY_INVERSE_SCALE] =
+            "In that step the scale was so low that 1/scale was inf. The gradients passed the test for "
+            "inf, which comes first, and were then multiplied by it.",
+        [IN_SOUND_STEP] = "It was found right after that step, whose gradients were finite.",
+        [IN_FORWARD] = "A forward pass updates running statistics even if its update is skipped. Training hides the "
+                       "damage, and evaluation gives NaN.",
+        [UNSEEN] = "No bad gradient explains it: the optimizer's own arithmetic or the script has written it, in that "
+                   "step or shortly before."};
+    const evidence *seen = found->evidence;
+    const tensor *bad = found->origin->tensor;
+    text_add(&out->headline, "since step %lld", (long long)seen->step);
+    text *why = say(out, "Why", "%s", whys[seen->how]);
+    if (seen->tensors > 1)
+        text_add(why, " %s are affected.", spell_count((int64_t)fmin(seen->tensors, 1e9), "tensor").s);
+
+    if (seen->how == IN_FORWARD)
+        text_add(&out->fix, "Keep the bad batch out, and restore or reset the running statistics.");
+    else if (seen->how >= IN_SOUND_STEP && bad && bad->is_fp16)
+        text_add(&out->fix, "Keep this parameter in fp32. In fp16, Adam's epsilon and its squared gradients are zero, "
+                            "and it divides by them.");
+    else if (!borrow_fix(out, found) && seen->how == IN_BAD_STEP)
+        text_add(&out->fix, "Skip updates whose gradients are not finite, as a loss scaler does.");
+    if (out->fix.count > 0 && seen->how != IN_FORWARD && seen->step > 0)
+        text_add(&out->fix, " Resume from before step %lld.", (long long)seen->step);
+}
+
+const rule nonfinite_state = {
+    .id = "nonfinite-state",
+    .severity = SEVERITY_ERROR,
+    .group = GROUP_ORIGIN,
+    .summary = "A weight, buffer or optimizer state became inf or NaN",
+    .harm = "The damage is permanent: no skip undoes it, and every later checkpoint holds it.",
+    .quiet_on = "A buffer that holds -inf as a mask, or that was not finite from the start.",
+    .fix = "Find what writes to that tensor, and resume from a checkpoint from before.",
+    .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, "fp16-params", "death-spiral", NULL},
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .calls = CALL(STEP) | CALL(STATE) | CALL(ORIGIN),
+    .on_call = on_call,
+    .describe = describe_state,
+};

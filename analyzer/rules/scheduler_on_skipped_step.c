@@ -1,0 +1,40 @@
+#include "analyzer/engine/rule.h"
+
+typedef struct {
+    int64_t steps_at_last_call;
+} state;
+
+static void on_call(context *now, const gs_call *call)
+{
+    state *own = now->state;
+    const gradients *of = now->gradients;
+    /* A schedule that moves once an epoch does not count updates. */
+    if (of->steps == own->steps_at_last_call + 1 && (of->last_step.flags & GS_SKIPPED))
+        raise_on(now, call);
+    own->steps_at_last_call = of->steps;
+}
+
+static void describe_schedule(const finding *found, description *out)
+{
+    static const char *const code[] = {"before = scaler.get_scale()", "scaler.update()",
+                                       "if scaler.get_scale() >= before:", "    scheduler.step()", NULL};
+    say(out, "Damage", "The schedule is %s ahead of the weights. That matters only for a short warm-up.",
+        spell_count(found->count, "step").s);
+    out->fix_code = is_in_c(found) ? NULL : code;
+}
+
+const rule scheduler_on_skipped_step = {
+    .id = "scheduler-on-skipped-step",
+    .severity = SEVERITY_NOTE,
+    .group = GROUP_ORDER,
+    .summary = "The learning-rate schedule advanced on skipped updates",
+    .harm = "The opening skips can use up a short warm-up before the first update is applied.",
+    .quiet_on = "The step that a scheduler's constructor makes; a schedule that advances once an epoch.",
+    .fix = "Advance the schedule only when the update was applied.",
+    .scope = PER_OPTIMIZER,
+    .state_size = sizeof(state),
+    .updates_in_order = 1,
+    .calls = CALL(SCHEDULER),
+    .on_call = on_call,
+    .describe = describe_schedule,
+};
