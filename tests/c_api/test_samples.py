@@ -7,10 +7,19 @@ from pathlib import Path
 import pytest
 
 from c_api.trainers import CC, steps
-from support import BUILD, ROOT, query, record, run
+from support import BUILD, ROOT, finding_ids, query, record, run
 
 TRAIN, TRAIN_CUDA = BUILD / "samples" / "train", BUILD / "samples" / "train_cuda"
 INSTALLER = ROOT / "samples" / "need-packages"
+FLAGS_NAMED_AS_FINDINGS = [
+    "clip-before-unscale",
+    "zero-grad-mid-accumulation",
+    "unscale-mid-accumulation",
+    "missing-zero-grad",
+    "step-with-scaled-grads",
+    "double-unscale",
+    "missing-update",
+]
 
 
 def traced(folder, *arguments, program=TRAIN):
@@ -91,3 +100,27 @@ def test_installer_without_root_or_apt(tmp_path_factory):
     result, _ = install(tmp_path_factory.mktemp("other"), "gone", tools=())
     assert result.returncode == 0
     assert "not Debian or Ubuntu" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("flag", "findings"),
+    [
+        ("--steps=200", []),
+        ("--death-spiral", ["death-spiral", "nonfinite-forward"]),
+        ("--nan-input", ["nonfinite-input"]),
+        ("--not-averaged", ["accumulation-not-averaged"]),
+        *((f"--{name}", [name]) for name in FLAGS_NAMED_AS_FINDINGS),
+    ],
+)
+def test_each_flag_earns_its_finding(tmp_path, flag, findings):
+    assert finding_ids(traced(tmp_path, flag)) == findings
+
+
+@pytest.mark.skipif(not shutil.which("gnuplot"), reason="gnuplot was not found")
+def test_demo_can_be_run_twice(tmp_path):
+    for _ in range(2):
+        result = run("make", "-C", ROOT, "demo", f"BUILD={BUILD}", f"DEMO={tmp_path}/demo", "BUILD_PACKAGES=")
+        assert result.returncode == 0, result.stderr
+        assert "ERROR death-spiral" in result.stdout
+    assert (tmp_path / "demo/dashboard.png").read_bytes().startswith(b"\x89PNG")
+    assert len(query(tmp_path / "demo/trace.sqlite", "SELECT * FROM runs")) == 1
