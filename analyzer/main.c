@@ -15,6 +15,8 @@ static const struct {
     {"watch", "follow a run while it is alive", command_watch},
     {"whatif", "predict the skips under another loss scaler", command_whatif},
     {"diff", "say what changed between two runs", command_diff},
+    {"export", "write a run as CSV files", command_export},
+    {"plot", "draw the dashboard of a run", command_plot},
 };
 
 static void print_help(FILE *out)

@@ -12,6 +12,8 @@ int command_explain(int argc, char **argv);
 int command_watch(int argc, char **argv);
 int command_whatif(int argc, char **argv);
 int command_diff(int argc, char **argv);
+int command_export(int argc, char **argv);
+int command_plot(int argc, char **argv);
 
 enum { OPTIONS_END = -1, OPTIONS_BAD = '?' };
 

@@ -267,6 +267,8 @@ bool analysis_run(analysis *whole)
     int status;
     while ((status = attempt_next(whole->attempt, READ_ALL, &next)) > 0) {
         analysis_feed(whole, &next);
+        if (whole->after_round)
+            whole->after_round(whole->listener, &next);
         progress_show(&shown, next.records[0]->step);
     }
     progress_end(&shown);

@@ -43,6 +43,8 @@ typedef struct analysis {
     LIST(observer *) observers; /* by the index of their process */
     finding_list findings;
     LIST(const rule *) ignored;
+    void (*after_round)(void *listener, const round_of_records *fed); /* for analysis_run; may be NULL */
+    void *listener;
     bool orders_wanted;
     LIST(size_t) callees[GS_CALL_KINDS], tick_rules, layer_rules, round_rules; /* indices of rules */
 } analysis;

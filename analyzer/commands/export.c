@@ -1,0 +1,41 @@
+#include "analyzer/export/export.h"
+#include "analyzer/commands/commands.h"
+
+#include <limits.h>
+
+static const char help[] = "Usage: gsanalyze export TRACE... -o DIR [options]\n"
+                           "Writes a run as CSV files: steps.csv, layers.csv and events.csv with the columns of the\n"
+                           "trace's views, findings.csv, and what else `gsanalyze plot DIR` draws.\n"
+                           "Several traces are the nodes of one job.\n"
+                           "\n"
+                           "  -o, --output DIR    the folder, which is made if it is missing\n"
+                           "  --run N             an earlier run, counted from 1 (default: the latest)\n"
+                           "\n"
+                           "Example:\n"
+                           "  gsanalyze export db.sqlite -o csv\n";
+
+static bool parse(int argc, char **argv, export_request *into)
+{
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"run", required_argument, NULL, 'r'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    int64_t run = 0;
+    for (int option; (option = next_option(argc, argv, ":ho:", options, help)) != OPTIONS_END;) {
+        if (option == 'o')
+            into->folder = optarg;
+        else if (option != 'r' || !parse_count("--run", optarg, 1, INT_MAX, &run))
+            return false;
+    }
+    into->traces = argv + optind;
+    into->trace_count = (size_t)(argc - optind);
+    into->run = (int)run;
+    return (into->trace_count > 0 && into->folder && *into->folder) ||
+           complain("export needs a trace and a folder, as in: gsanalyze export gstrace.sqlite -o csv");
+}
+
+int command_export(int argc, char **argv)
+{
+    export_request request = {0};
+    return parse(argc, argv, &request) && export_run(&request) ? EXIT_CLEAN : EXIT_UNUSABLE;
+}

@@ -1,0 +1,98 @@
+#include "analyzer/export/export.h"
+
+#include "analyzer/export/rows.h"
+#include "analyzer/export/tables.h"
+#include "analyzer/export/update.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    analysis *analysis;
+    sheet sheets[TABLES]; /* one that is not wanted has no file */
+    update_choice update;
+} exporter;
+
+static void export_round(void *listener, const round_of_records *fed)
+{
+    exporter *to = listener;
+    int run = to->analysis->attempt->number;
+    for (size_t i = 0; i < fed->count; i++) {
+        const record *each = fed->records[i];
+        write_step_row(&to->sheets[TABLE_STEPS], run, each);
+        write_layer_rows(&to->sheets[TABLE_LAYERS], run, each);
+        write_nonfinite_loss(&to->sheets[TABLE_NONFINITE_LOSSES], run, each);
+        if (to->sheets[TABLE_EVENTS].file)
+            write_event_rows(&to->sheets[TABLE_EVENTS], run, each);
+        update_consider(&to->update, to->analysis, each);
+    }
+}
+
+static bool open_sheets(exporter *of, const export_request *request)
+{
+    for (export_table table = 0; table < TABLES; table++) {
+        if (request->only_plotted && table == TABLE_EVENTS)
+            continue;
+        uint32_t left_out = request->only_plotted ? columns_not_plotted(table) : 0;
+        if (!sheet_open(&of->sheets[table], request->folder, &export_tables[table], left_out))
+            return false;
+    }
+    return true;
+}
+
+static bool write_sheets(exporter *to)
+{
+    to->analysis->after_round = export_round;
+    to->analysis->listener = to;
+    if (!analysis_run(to->analysis))
+        return false;
+    write_finding_rows(&to->sheets[TABLE_FINDINGS], to->analysis);
+    write_summary_row(&to->sheets[TABLE_SUMMARY], to->analysis);
+    write_coverage_rows(&to->sheets[TABLE_COVERAGE], to->analysis);
+    update_write(&to->update, to->analysis, &to->sheets[TABLE_UPDATE]);
+    return true;
+}
+
+static bool publish_sheets(exporter *of)
+{
+    bool ok = true;
+    for (sheet *each = of->sheets; ok && each < of->sheets + TABLES; each++)
+        ok = !each->file || sheet_close(each);
+    for (sheet *each = of->sheets; ok && each < of->sheets + TABLES; each++)
+        ok = !each->file || draft_publish(each->file);
+    return ok;
+}
+
+/* With its parents. */
+static bool make_folder(const char *path)
+{
+    text part = {0};
+    bool ok = true;
+    for (const char *end = path; ok && *end;) {
+        end = strchrnul(end + 1, '/');
+        part.count = 0;
+        text_add(&part, "%.*s", (int)(end - path), path);
+        ok = access(text_of(&part), F_OK) == 0 || mkdir(text_of(&part), 0777) == 0 ||
+             complain("cannot make the folder %s: %s", text_of(&part), strerror(errno));
+    }
+    text_free(&part);
+    return ok;
+}
+
+bool export_run(const export_request *request)
+{
+    job *files = job_open(request->traces, request->trace_count);
+    attempt *run = files ? attempt_open(files, request->run) : NULL;
+    exporter to = {.analysis = run ? analysis_new(run) : NULL};
+    bool ok =
+        run && make_folder(request->folder) && open_sheets(&to, request) && write_sheets(&to) && publish_sheets(&to);
+    for (export_table table = 0; table < TABLES; table++)
+        text_free(&to.sheets[table].pending);
+    update_free(&to.update);
+    analysis_free(to.analysis);
+    attempt_close(run);
+    job_close(files);
+    return ok;
+}

@@ -1,0 +1,99 @@
+/* The rows that hold what the analysis made of a run. */
+#include "analyzer/engine/verdict.h"
+#include "analyzer/export/rows.h"
+
+/* Takes over the text. */
+static void write_sentence(sheet *to, text *sentence)
+{
+    sheet_text(to, sentence->count ? text_of(sentence) : NULL);
+    text_free(sentence);
+}
+
+static void write_finding(sheet *to, const analysis *from, const finding *found)
+{
+    const place *at = &found->place;
+    const finding *cause = reported_cause(found);
+    sheet_count(to, from->attempt->number);
+    sheet_text(to, found->rule->id);
+    sheet_text(to, severity_names[found->rule->severity]);
+    sheet_count(to, found->count);
+    sheet_count(to, found->first_step);
+    sheet_count(to, found->last_step);
+    sheet_count(to, found->ranks.items[0]);
+    sheet_text(to, at->layer ? at->layer->model : NULL);
+    sheet_text(to, at->layer ? at->layer->name : NULL);
+    sheet_text(to, at->op);
+    write_site(to, at->site);
+    sheet_text(to, cause ? cause->rule->id : NULL);
+
+    description words;
+    text sentence = {0};
+    describe(from, found, &words);
+    sheet_text(to, text_of(&words.headline));
+    description_message(found, &words, &sentence);
+    write_sentence(to, &sentence);
+    description_fix(&words, &sentence);
+    write_sentence(to, &sentence);
+    description_free(&words);
+}
+
+void write_finding_rows(sheet *to, const analysis *from)
+{
+    for (size_t i = 0; i < from->findings.count; i++) {
+        if (from->findings.items[i]->shown)
+            write_finding(to, from, from->findings.items[i]);
+    }
+}
+
+void write_summary_row(sheet *to, const analysis *from)
+{
+    text sentence = {0};
+    sheet_count(to, from->attempt->number);
+    verdict_heading(from, &sentence);
+    write_sentence(to, &sentence);
+    verdict_routine(from, &sentence);
+    write_sentence(to, &sentence);
+}
+
+static void write_topic(sheet *to, const analysis *from, const char *topic, const char *said)
+{
+    sheet_count(to, from->attempt->number);
+    sheet_text(to, topic);
+    sheet_text(to, said);
+}
+
+static const char *precision_of(const loop *seen)
+{
+    if (seen->seen_fp16)
+        return seen->seen_bf16 ? "fp16 and bf16" : "fp16";
+    if (seen->seen_bf16)
+        return "bf16";
+    return seen->seen_forward ? "neither fp16 nor bf16 was seen" : "unknown: no forward pass was seen";
+}
+
+static word scalers_of(const observer *seen)
+{
+    int64_t count = 0;
+    for (int i = 0; i < seen->scalers.count; i++)
+        count += seen->scalers.scalers[i].id >= 0;
+    word result = {"none seen"};
+    if (count > 0)
+        snprintf(result.s, sizeof result.s, "%lld%s", (long long)count, count == MODELLED_SCALERS ? " or more" : "");
+    return result;
+}
+
+void write_coverage_rows(sheet *to, const analysis *from)
+{
+    const observer *lead = analysis_lead(from);
+    if (lead->process->front_end)
+        write_topic(to, from, "Source",
+                    same_string(lead->process->front_end, "c") ? "the C API" : lead->process->front_end);
+    write_topic(to, from, "Autocast", precision_of(&lead->loop));
+    write_topic(to, from, "Scalers", scalers_of(lead).s);
+    sentences unseen = verdict_coverage(from);
+    for (size_t i = 0; i < unseen.count; i++)
+        write_topic(to, from, "Not observed", text_of(&unseen.items[i]));
+    if (unseen.count == 0)
+        write_topic(to, from, "Not observed", "no gaps were recorded");
+    sentences_free(&unseen);
+}

@@ -1,0 +1,1 @@
+$(BUILD)/tests/test_decimal: $(call objects,analyzer/export/decimal.c)
