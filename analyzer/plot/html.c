@@ -1,0 +1,123 @@
+#include "analyzer/plot/html.h"
+
+#include "analyzer/plot/panels.h"
+
+#include <string.h>
+
+static const char head[] = "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+                           "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+                           "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
+                           "'unsafe-inline'; img-src data:\">\n"
+                           "<link rel=\"icon\" href=\"data:,\">\n"; /* or a browser asks the server for one */
+
+static const char style[] =
+    "body { margin: 0 auto; max-width: 1280px; background: var(--paper); color: var(--ink); font: 15px/1.5 sans-serif; "
+    "}\n"
+    "header, article { margin: 14px 2.2%; overflow-wrap: anywhere; }\n"
+    "h1 { margin: 24px 0 4px; font-size: 22px; }\n"
+    "h2 { margin: 0; font-size: 16px; }\n"
+    "p, pre { margin: 6px 0; }\n"
+    "pre { white-space: pre-wrap; font-size: 13px; }\n"
+    "header p, .place { color: var(--muted); }\n"
+    "article { padding: 12px 16px 8px; border-left: 4px solid var(--accent); border-radius: 4px; background: "
+    "var(--card); }\n"
+    "h2 { color: var(--accent); }\n"
+    "h2 small { font-weight: normal; color: var(--muted); }\n"
+    "figure { margin: 0; overflow-x: auto; }\n"
+    "figure svg { display: block; min-width: 900px; }\n"
+    "figure.dark { display: none; }\n"
+    "@media (prefers-color-scheme: dark) { figure.light { display: none; } figure.dark { display: block; } }\n";
+
+/* For an element's content. Control characters are spelt out. */
+static void add_escaped(text *to, const char *untrusted)
+{
+    text safe = {0};
+    text_add_safely(&safe, untrusted);
+    for (const char *at = text_of(&safe); *at; at++)
+        text_add(to, strchr("&<>\"'", *at) ? "&#%d;" : "%c", *at);
+    text_free(&safe);
+}
+
+static void add_element(text *to, const char *opening, const char *untrusted, const char *closing)
+{
+    if (!*untrusted)
+        return;
+    text_add(to, "%s", opening);
+    add_escaped(to, untrusted);
+    text_add(to, "%s", closing);
+}
+
+static void add_colours(text *to, theme of)
+{
+    text_add(to, ":root { color-scheme: %s;", theme_names[of]);
+    for (size_t i = 0; i < colour_count; i++)
+        text_add(to, " --%s: %s;", colours[i].name, colours[i].values[of]);
+    text_add(to, " }\n");
+}
+
+/* The first line is advice, and any others are code. */
+static void add_fix(text *to, const char *fix)
+{
+    text line = {0};
+    for (const char *at = fix; *at;) {
+        size_t length = strcspn(at, "\n");
+        line.count = 0;
+        text_add(&line, "%.*s", (int)length, at);
+        add_element(to, at == fix ? "<p><b>Do:</b> " : "<pre>", text_of(&line), at == fix ? "</p>\n" : "</pre>\n");
+        at += length + (at[length] != '\0');
+    }
+    text_free(&line);
+}
+
+static void add_finding(text *to, const finding_row *found)
+{
+    text_add(to, "<article style=\"--accent: var(--%s)\">\n<h2>", severity_colour(found->severity));
+    add_escaped(to, found->id);
+    text_add(to, " <small>");
+    add_escaped(to, found->severity);
+    add_element(to, ", caused by ", found->caused_by, "");
+    text_add(to, "</small></h2>\n");
+    text where = {0};
+    add_finding_place(&where, found);
+    add_element(to, "<p class=\"place\">", text_of(&where), "</p>\n");
+    text_free(&where);
+    add_element(to, "<pre>", found->source, "</pre>\n");
+    add_element(to, "<p>", found->message, "</p>\n");
+    add_fix(to, found->fix);
+    text_add(to, "</article>\n");
+}
+
+/* Without the XML declaration, and without the title that a browser would show under the pointer. */
+static void add_picture(text *to, const text *picture, theme of)
+{
+    const char *svg = strstr(text_of(picture), "<svg"), *title = svg ? strstr(svg, "<title>") : NULL;
+    const char *rest = title ? strstr(title, "</title>") : NULL;
+    text_add(to, "<figure class=\"%s\" aria-label=\"Dashboard\">\n", theme_names[of]);
+    if (rest)
+        text_add(to, "%.*s%s", (int)(title - svg), svg, rest + strlen("</title>"));
+    else
+        text_add(to, "%s", svg ? svg : "");
+    text_add(to, "</figure>\n");
+}
+
+void html_page(const run_data *data, const text pictures[THEMES], text *out)
+{
+    text_add(out, "%s", head);
+    add_element(out, "<title>", run_heading(data), "</title>\n");
+    text_add(out, "<style>\n");
+    add_colours(out, THEME_LIGHT);
+    text_add(out, "@media (prefers-color-scheme: dark) { ");
+    add_colours(out, THEME_DARK);
+    text_add(out, "}\n%s</style>\n</head>\n<body>\n<header>\n", style);
+    add_element(out, "<h1>", run_heading(data), "</h1>\n");
+    text remark = {0};
+    add_findings_remark(&remark, data);
+    add_element(out, "<p>", text_of(&remark), "</p>\n");
+    text_free(&remark);
+    text_add(out, "</header>\n");
+    for (size_t i = 0; i < data->findings.rows.count; i++)
+        add_finding(out, data->findings.rows.items[i]);
+    for (theme each = 0; each < THEMES; each++)
+        add_picture(out, &pictures[each], each);
+    text_add(out, "</body>\n</html>\n");
+}

@@ -1,0 +1,12 @@
+/* One HTML page with the findings above the picture. It has no script, loads nothing, and follows the reader's light
+ * or dark setting. */
+#ifndef ANALYZER_HTML_H
+#define ANALYZER_HTML_H
+
+#include "analyzer/plot/run.h"
+#include "analyzer/plot/theme.h"
+
+/* `pictures` are gnuplot's SVG, one for each theme. */
+void html_page(const run_data *data, const text pictures[THEMES], text *out);
+
+#endif

@@ -1,0 +1,109 @@
+/* The findings, cause above consequence, each with a bar over the steps that it covers. */
+#include "analyzer/plot/panels.h"
+
+#include "analyzer/engine/finding.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MOST_SHOWN = 8, BAR_HEIGHT = 6, LEAST_BAR_WIDTH = 4, FINDING_GAP = 8 };
+
+const char *severity_colour(const char *severity_name)
+{
+    if (strcasecmp(severity_name, severity_names[SEVERITY_ERROR]) == 0)
+        return "red";
+    return strcasecmp(severity_name, severity_names[SEVERITY_WARNING]) == 0 ? "brown" : "blue";
+}
+
+void add_findings_remark(text *to, const run_data *data)
+{
+    for (int level = SEVERITY_ERROR; level >= SEVERITY_NOTE; level--) {
+        int64_t count = 0;
+        for (size_t i = 0; i < data->findings.rows.count; i++)
+            count +=
+                strcasecmp(((const finding_row *)data->findings.rows.items[i])->severity, severity_names[level]) == 0;
+        if (count > 0)
+            text_add(to, "%s%s", to->count ? ", " : "", spell_count(count, severity_names[level]).s);
+    }
+    if (!data->findings.exists)
+        text_add(to, "Unknown: there is no findings.csv");
+    else if (data->findings.rows.count == 0)
+        text_add(to, "No findings");
+    const summary_row *summary = data->summary.rows.count ? data->summary.rows.items[0] : NULL;
+    text_add(to, ".%s%s", summary && *summary->overflows ? " " : "", summary ? summary->overflows : "");
+}
+
+void add_finding_place(text *to, const finding_row *found)
+{
+    size_t before = to->count;
+    text_add(to, "%s%s%s", found->op, *found->op && *found->layer ? " in " : "", found->layer);
+    if (*found->file)
+        text_add(to, "%s%s:%lld", to->count > before ? ", " : "", base_name(found->file), (long long)found->line);
+}
+
+static int x_of(const page *on, int64_t step)
+{
+    double share = (double)(step - on->steps.first) / (double)(on->steps.last + 1 - on->steps.first);
+    return PLOT_LEFT + (int)lround(fmin(fmax(share, 0), 1) * (PLOT_RIGHT - PLOT_LEFT));
+}
+
+static void draw_bar(page *on, const finding_row *found)
+{
+    page_box(on, PLOT_LEFT, on->y, PLOT_RIGHT - PLOT_LEFT, BAR_HEIGHT, "card", NULL);
+    /* A new optimizer counts from 0 again, so the last step may be the lower. */
+    int64_t last = found->last_step > found->first_step ? found->last_step : found->first_step;
+    if (found->first_step >= 0 && found->first_step <= on->steps.last && last >= on->steps.first) {
+        int left = x_of(on, found->first_step), width = x_of(on, last + 1) - left;
+        page_box(on, left, on->y, width > LEAST_BAR_WIDTH ? width : LEAST_BAR_WIDTH, BAR_HEIGHT,
+                 severity_colour(found->severity), NULL);
+    }
+    on->y += BAR_HEIGHT + 4;
+}
+
+static void draw_name(page *on, const finding_row *found)
+{
+    int y = on->y + LINE_HEIGHT / 2, width = PLOT_LEFT - MARGIN - 8;
+    page_label(on, MARGIN, y, width,
+               (type_style){.size = BODY_TYPE + 1, .colour = severity_colour(found->severity), .bold = true},
+               found->id);
+    text kind = {0};
+    text_add(&kind, "%s%s%s", found->severity, *found->caused_by ? ", from " : "", found->caused_by);
+    page_label(on, MARGIN, y + LINE_HEIGHT - 1, width, small_type, text_of(&kind));
+    text_free(&kind);
+}
+
+static void draw_finding(page *on, const finding_row *found)
+{
+    draw_name(on, found);
+    text line = {0};
+    add_finding_place(&line, found);
+    text_add(&line, "%s%s", line.count ? ": " : "", *found->headline ? found->headline : found->message);
+    page_label(on, PLOT_LEFT, on->y + LINE_HEIGHT / 2, PAGE_RIGHT - PLOT_LEFT, plain_type, text_of(&line));
+    on->y += LINE_HEIGHT + 3;
+    draw_bar(on, found);
+    line.count = 0;
+    if (on->with_words && *found->fix && !*found->caused_by)
+        text_add(&line, "Do: %.*s", (int)strcspn(found->fix, "\n"), found->fix);
+    page_paragraph(on, PLOT_LEFT, 2, muted_type, text_of(&line));
+    on->y += FINDING_GAP;
+    text_free(&line);
+}
+
+void draw_findings(page *on, const run_data *data)
+{
+    size_t count = data->findings.rows.count;
+    text remark = {0};
+    add_findings_remark(&remark, data);
+    if (count > MOST_SHOWN)
+        text_add(&remark, " The first %d are shown.", MOST_SHOWN);
+    if (count == 0) {
+        panel_without_data(on, "Findings", text_of(&remark));
+    } else {
+        panel_begin(on, "Findings", text_of(&remark));
+        for (size_t i = 0; i < count && i < MOST_SHOWN; i++)
+            draw_finding(on, data->findings.rows.items[i]);
+        panel_end(on);
+    }
+    text_free(&remark);
+}

@@ -1,0 +1,250 @@
+/* A heat map of how near each layer's fp16 tensors come to 65,504. A layer has a row for its output and one for its
+ * gradients, which carry the scale. The worst rows are named, and the last one holds the worst of all the others. */
+#include "analyzer/plot/panels.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { NAMED_ROWS = 11, ROW_HEIGHT = 17, KIND_WIDTH = 44, SWATCH_WIDTH = 46, SWATCH_HEIGHT = 9 };
+
+static const double FP16_MAX = 65504;
+
+/* The least headroom of each shade but the last. */
+static const double headrooms[HEAT_SHADES - 1] = {16384, 4096, 1024, 256, 64, 16, 4};
+
+static const type_style key_type = {.size = SMALL_TYPE - 1, .colour = "muted", .to_the_left = true};
+
+static const char title[] = "Headroom to 65,504";
+
+typedef struct {
+    const layer_history *layer;
+    direction direction;
+    const tensor_history *history;
+    int64_t births;
+} heat_row;
+
+typedef LIST(heat_row) heat_rows;
+
+/* A row that was never finite, and gave birth to nothing, only shows what spread to it. */
+static bool deserves_a_name(const heat_row *row)
+{
+    return row->births > 0 || row->history->peaks.all.count > 0;
+}
+
+/* An inf or NaN spreads to many layers, so the worst are those where one was born, and then the highest peaks. */
+static int worst_first(const void *a, const void *b)
+{
+    const heat_row *first = a, *second = b;
+    double own = first->history->peaks.all.high, other = second->history->peaks.all.high;
+    if (first->births != second->births)
+        return first->births > second->births ? -1 : 1;
+    if (deserves_a_name(first) != deserves_a_name(second))
+        return deserves_a_name(first) ? -1 : 1;
+    if (own != other)
+        return own > other ? -1 : 1;
+    int by_name = strcmp(first->layer->name, second->layer->name),
+        by_model = strcmp(first->layer->model, second->layer->model);
+    return by_name ? by_name : by_model ? by_model : (int)first->direction - (int)second->direction;
+}
+
+static heat_rows rows_of(const run_data *data)
+{
+    heat_rows rows = {0};
+    for (size_t i = 0; i < data->layers.list.count; i++) {
+        const layer_history *each = data->layers.list.items[i];
+        for (direction way = 0; each->computes_in_fp16 && way < DIRECTIONS; way++) {
+            const tensor_history *history = &each->tensors[way];
+            if (history->peaks.all.count + history->overflows.all.count > 0)
+                *LIST_PUSH(rows) = (heat_row){each, way, history,
+                                              each->births[way == FORWARD ? PHASE_FORWARD : PHASE_BACKWARD].all.count};
+        }
+    }
+    if (rows.count > 1)
+        qsort(rows.items, rows.count, sizeof *rows.items, worst_first);
+    return rows;
+}
+
+static int shade_of(double peak)
+{
+    int shade = 0;
+    while (shade < HEAT_SHADES - 1 && peak * headrooms[shade] > FP16_MAX)
+        shade++;
+    return shade;
+}
+
+static word shade_name(int shade)
+{
+    word name;
+    snprintf(name.s, sizeof name.s, "heat%d", shade);
+    return name;
+}
+
+/* The first step of a bin at or after `step`, or else `otherwise`. `cursor` starts at 0, and steps must rise. */
+static int64_t next_recorded(const bins *in, size_t *cursor, int64_t step, int64_t otherwise)
+{
+    while (*cursor < in->list.count && in->list.items[*cursor].first_step < step)
+        ++*cursor;
+    return *cursor < in->list.count ? in->list.items[*cursor].first_step : otherwise;
+}
+
+/* Layers are sampled, so a peak is drawn until the next one. */
+static void write_peaks(text *to, size_t row, const bins *peaks, int shade, int64_t last_step)
+{
+    const bin *items = peaks->list.items;
+    for (size_t i = 0; i < peaks->list.count; i++) {
+        int64_t start = items[i].first_step;
+        double peak = items[i].high;
+        if (shade_of(peak) != shade)
+            continue;
+        while (i + 1 < peaks->list.count && shade_of(items[i + 1].high) == shade)
+            peak = fmax(peak, items[++i].high);
+        int64_t end = i + 1 < peaks->list.count ? items[i + 1].first_step - 1 : last_step;
+        text_add(to, "%lld %lld %zu %.7g\n", (long long)start, (long long)end, row, peak);
+    }
+}
+
+/* The last step of the unbroken skips that follow `step`. */
+static int64_t end_of_streak(const bins *skips, int64_t step)
+{
+    for (size_t i = 0; i < skips->list.count && skips->list.items[i].first_step <= step + 1; i++) {
+        const bin *each = &skips->list.items[i];
+        if (each->last_step > step && each->count > each->last_step - each->first_step)
+            step = each->last_step;
+    }
+    return step;
+}
+
+/* Of a long streak of skips only some steps have layer rows, so an overflow is drawn to the end of its streak, unless
+ * the tensor is seen to be finite sooner. */
+static void write_overflows(page *on, size_t row, const tensor_history *history, const bins *skips)
+{
+    size_t cursor = 0;
+    int64_t drawn_to = -1;
+    for (size_t i = 0; i < history->overflows.list.count; i++) {
+        const bin *each = &history->overflows.list.items[i];
+        if (each->last_step <= drawn_to)
+            continue;
+        int64_t finite_again = next_recorded(&history->peaks, &cursor, each->last_step + 1, INT64_MAX);
+        drawn_to = end_of_streak(skips, each->last_step);
+        drawn_to = drawn_to < finite_again ? drawn_to : finite_again - 1;
+        text_add(&on->data, "%lld %lld %zu\n", (long long)each->first_step, (long long)drawn_to, row);
+    }
+}
+
+/* The outline keeps a cell in sight that is narrower than a pixel. */
+static void plot_cells(page *on, const char *name, const char *colour_name)
+{
+    panel_clause(
+        on, "$%s using 1:3:($1 - 0.5):($2 + 0.5):($3 - 0.41):($3 + 0.41) with boxxyerror lc rgb %s fs solid border",
+        name, colour_name);
+}
+
+/* The worse shades are drawn later, and so on top. */
+static void draw_peaks(page *on, const heat_row *rows, size_t count)
+{
+    for (int shade = 0; shade < HEAT_SHADES; shade++) {
+        text cells = {0};
+        for (size_t i = 0; i < count; i++)
+            write_peaks(&cells, i, &rows[i].history->peaks, shade, on->steps.last);
+        if (cells.count == 0)
+            continue;
+        data_begin(on, shade_name(shade).s, "first_step last_step row peak");
+        text_add(&on->data, "%s", text_of(&cells));
+        data_end(on);
+        plot_cells(on, shade_name(shade).s, shade_name(shade).s);
+        text_free(&cells);
+    }
+}
+
+static void draw_overflows(page *on, const run_data *data, const heat_row *rows, size_t count)
+{
+    bins skips = {0};
+    for (int when = 0; when < PHASES; when++)
+        bins_merge(&skips, &data->skips[when]);
+    bool any = false;
+    data_begin(on, "overflows", "first_step last_step row");
+    for (size_t i = 0; i < count; i++) {
+        write_overflows(on, i, rows[i].history, &skips);
+        any |= rows[i].history->overflows.all.count > 0;
+    }
+    data_end(on);
+    if (any)
+        plot_cells(on, "overflows", "red");
+    bins_free(&skips);
+}
+
+static void draw_key(page *on, int y)
+{
+    int x = PLOT_RIGHT - (HEAT_SHADES + 2) * SWATCH_WIDTH;
+    for (int shade = 0; shade < HEAT_SHADES; shade++, x += SWATCH_WIDTH) {
+        word bound;
+        page_box(on, x, y, SWATCH_WIDTH, SWATCH_HEIGHT, shade_name(shade).s, NULL);
+        snprintf(bound.s, sizeof bound.s, "%.0f\u00d7", shade < HEAT_SHADES - 1 ? headrooms[shade] : 1);
+        page_label(on, x + SWATCH_WIDTH + 6, y + SWATCH_HEIGHT + 8, 2 * SWATCH_WIDTH, key_type, bound.s);
+    }
+    page_box(on, x + SWATCH_WIDTH / 2, y, 3 * SWATCH_WIDTH / 2, SWATCH_HEIGHT, "red", NULL);
+    page_label(on, PLOT_RIGHT - 6, y + SWATCH_HEIGHT + 8, 2 * SWATCH_WIDTH, key_type, "inf or NaN");
+}
+
+static void draw_names(page *on, const run_data *data, const heat_row *row, int y, size_t others)
+{
+    text name = {0};
+    type_style kind = small_type;
+    kind.to_the_left = true;
+    if (others > 0) {
+        text_add(&name, "worst of %s", spell_count((int64_t)others, "other row").s);
+    } else {
+        add_layer_name(&name, data, row->layer);
+        page_label(on, PLOT_LEFT - 8, y, KIND_WIDTH, kind, row->direction == FORWARD ? "output" : "grads");
+    }
+    page_label(on, MARGIN, y, PLOT_LEFT - MARGIN - KIND_WIDTH - 10, others ? muted_type : plain_type, text_of(&name));
+    if (row->history->peaks.all.count > 0)
+        page_label(on, PAGE_RIGHT, y, PAGE_RIGHT - PLOT_RIGHT, kind, spell_number(row->history->peaks.all.high).s);
+    text_free(&name);
+}
+
+/* Gives how many rows the last one now stands for, or 0. */
+static size_t fold_the_rest(heat_rows *rows, tensor_history *rest)
+{
+    size_t named = 0;
+    while (named < rows->count && named < NAMED_ROWS && deserves_a_name(&rows->items[named]))
+        named++;
+    size_t folded = rows->count - named;
+    if (folded <= 1)
+        return 0;
+    for (size_t i = named; i < rows->count; i++) {
+        bins_merge(&rest->peaks, &rows->items[i].history->peaks);
+        bins_merge(&rest->overflows, &rows->items[i].history->overflows);
+    }
+    rows->items[named].history = rest;
+    rows->count = named + 1;
+    return folded;
+}
+
+void draw_headroom(page *on, const run_data *data)
+{
+    heat_rows rows = rows_of(data);
+    if (rows.count == 0) {
+        panel_without_data(on, title,
+                           data->has_layer_rows ? "No layer was seen to compute in fp16."
+                                                : "No layers were recorded for these steps.");
+        return;
+    }
+    tensor_history rest = {0};
+    size_t folded = fold_the_rest(&rows, &rest);
+    panel_begin(on, title, "Room for each fp16 peak to grow, from samples. Worst layers first.");
+    draw_key(on, on->y - 28);
+    page_label(on, PAGE_RIGHT, on->y - 11, PAGE_RIGHT - PLOT_RIGHT, key_type, "peak");
+    for (size_t i = 0; i < rows.count; i++)
+        draw_names(on, data, &rows.items[i], on->y + (int)i * ROW_HEIGHT + ROW_HEIGHT / 2,
+                   i + 1 == rows.count ? folded : 0);
+    panel_frame(on, (int)rows.count * ROW_HEIGHT, true);
+    page_command(on, "set yrange [%zu - 0.5:-0.5]", rows.count);
+    draw_peaks(on, rows.items, rows.count);
+    draw_overflows(on, data, rows.items, rows.count);
+    panel_end(on);
+    bins_free(&rest.peaks);
+    bins_free(&rest.overflows);
+    free(rows.items);
+}

@@ -1,0 +1,53 @@
+/* Reads layers.csv into each layer's peaks, forward and backward. */
+#include "analyzer/plot/run.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct {
+    int64_t step, inf_count, nan_count;
+    double peak;
+    const char *model, *layer, *tensor, *dtype;
+} tensor_row;
+
+static const field fields[] = {REQUIRED_FIELD(tensor_row, step, STEP),   REQUIRED_FIELD(tensor_row, layer, TEXT),
+                               REQUIRED_FIELD(tensor_row, peak, NUMBER), FIELD(tensor_row, model, TEXT),
+                               FIELD(tensor_row, tensor, TEXT),          FIELD(tensor_row, dtype, TEXT),
+                               FIELD(tensor_row, inf_count, COUNT),      FIELD(tensor_row, nan_count, COUNT)};
+
+static bool ends_in(const char *name, const char *ending)
+{
+    size_t length = strlen(name), wanted = strlen(ending);
+    return length >= wanted && strcasecmp(name + length - wanted, ending) == 0;
+}
+
+/* An fp32 parameter's gradient counts too: in a layer that computes in fp16, it is made in fp16 and then widened. */
+static bool take_tensor(void *context, const void *any_row, int64_t run, const csv *from)
+{
+    (void)run;
+    run_data *into = context;
+    const tensor_row *row = any_row;
+    if (!run_take_step(into, row->step))
+        return true;
+    into->has_layer_rows = true;
+    bool is_fp16 = !*row->dtype || strcasecmp(row->dtype, "fp16") == 0, is_gradient = ends_in(row->tensor, ".grad");
+    if (!is_fp16 && (!is_gradient || strcasecmp(row->tensor, "output.grad") == 0))
+        return true;
+    layer_history *owner = places_find(&into->layers, row->model, row->layer, from);
+    if (!owner)
+        return false;
+    owner->computes_in_fp16 |= is_fp16;
+    tensor_history *history = &owner->tensors[is_gradient ? BACKWARD : FORWARD];
+    if (isfinite(row->peak))
+        bins_add(&history->peaks, row->step, row->peak);
+    else if (row->inf_count != 0 || row->nan_count != 0 || isinf(row->peak))
+        bins_add(&history->overflows, row->step, 1);
+    return true;
+}
+
+bool read_layers(run_data *into, const char *folder)
+{
+    static const row_layout layout = LAYOUT(TABLE_LAYERS, tensor_row, fields);
+    return !table_exists(folder, TABLE_LAYERS) || table_read(folder, &layout, into->number, take_tensor, into);
+}

@@ -1,0 +1,154 @@
+/* Reads steps.csv into the series, the skips and the origins of a run. */
+#include "analyzer/plot/run.h"
+
+#include <math.h>
+#include <strings.h>
+
+typedef struct {
+    int64_t rank, optimizer, step, scaler, skipped;
+    double scale, loss, learning_rate, norm_pre_unscale, norm_post_unscale, norm_applied, clip_threshold;
+    const char *origin_model, *origin_layer, *origin_phase, *origin_op;
+} step_row;
+
+static const field fields[] = {REQUIRED_FIELD(step_row, step, STEP),
+                               REQUIRED_FIELD(step_row, scale, NUMBER),
+                               REQUIRED_FIELD(step_row, skipped, COUNT),
+                               FIELD(step_row, rank, COUNT),
+                               FIELD(step_row, optimizer, COUNT),
+                               FIELD(step_row, scaler, COUNT),
+                               FIELD(step_row, loss, NUMBER),
+                               FIELD(step_row, learning_rate, NUMBER),
+                               FIELD(step_row, norm_pre_unscale, NUMBER),
+                               FIELD(step_row, norm_post_unscale, NUMBER),
+                               FIELD(step_row, norm_applied, NUMBER),
+                               FIELD(step_row, clip_threshold, NUMBER),
+                               FIELD(step_row, origin_model, TEXT),
+                               FIELD(step_row, origin_layer, TEXT),
+                               FIELD(step_row, origin_phase, TEXT),
+                               FIELD(step_row, origin_op, TEXT)};
+
+/* An overflow, while the rows of other ranks may still tell of it. An all-reduce gives every rank one in backward,
+ * so the earliest phase is where it began. */
+typedef struct {
+    int64_t step, optimizer;
+    bool skipped;
+    double scale;
+    int phase;
+    layer_history *layer; /* NULL if there is no overflow */
+} overflow;
+
+typedef struct {
+    run_data *data;
+    int64_t asked_run, latest_run;
+    overflow pending;
+} step_reader;
+
+static void settle_overflow(step_reader *reader)
+{
+    overflow *done = &reader->pending;
+    if (done->layer && done->skipped)
+        bins_add(&reader->data->skips[done->phase], done->step, done->scale);
+    if (done->layer && done->phase != PHASE_UNKNOWN)
+        bins_add(&done->layer->births[done->phase], done->step, 1);
+    done->layer = NULL;
+}
+
+static bool read_phase(const step_row *row, const csv *from, int *when)
+{
+    *when = *row->origin_phase ? 0 : PHASE_UNKNOWN;
+    while (*when < PHASE_UNKNOWN && strcasecmp(phase_names[*when], row->origin_phase) != 0)
+        ++*when;
+    return *when < PHASE_UNKNOWN || !*row->origin_phase || !csv_has_value(from, csv_column(from, "origin_phase")) ||
+           csv_complain(from, "'%.80s' is not a phase: input, forward, backward or state", row->origin_phase);
+}
+
+static bool take_overflow(step_reader *reader, const step_row *row, int when, const csv *from)
+{
+    overflow *pending = &reader->pending;
+    layer_history *in = places_find(&reader->data->layers, row->origin_model, row->origin_layer, from);
+    if (!in)
+        return false;
+    if (*row->origin_op && !in->ops[when])
+        in->ops[when] = copy_string(row->origin_op);
+    if (pending->step != row->step || pending->optimizer != row->optimizer)
+        settle_overflow(reader);
+    bool skipped = row->skipped > 0 || (pending->layer && pending->skipped);
+    if (!pending->layer || when < pending->phase)
+        *pending = (overflow){row->step, row->optimizer, false, isfinite(row->scale) ? row->scale : 1, when, in};
+    pending->skipped = skipped;
+    return true;
+}
+
+static int track_of(int64_t id)
+{
+    return id < 0 ? 0 : id < TRACKS ? (int)id : TRACKS - 1;
+}
+
+static int64_t larger(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* A value that an overflow took away leaves a hole in its line. One that merely was not logged leaves none. */
+static void take_measures(run_data *into, const step_row *row, bool overflowed)
+{
+    const double values[MEASURES] = {[LOSS] = row->loss,
+                                     [LEARNING_RATE] = row->learning_rate,
+                                     [NORM_PRE_UNSCALE] = row->norm_pre_unscale,
+                                     [NORM_POST_UNSCALE] = row->norm_post_unscale,
+                                     [NORM_APPLIED] = row->norm_applied,
+                                     [CLIP_THRESHOLD] = row->clip_threshold};
+    for (int i = 0; i < MEASURES; i++) {
+        if (isfinite(values[i]) || overflowed)
+            bins_add(&into->measures[track_of(row->optimizer)][i], row->step, isfinite(values[i]) ? values[i] : NAN);
+    }
+    if (isfinite(row->scale))
+        bins_add(&into->scales[track_of(row->scaler)], row->step, row->scale);
+    into->has_scaler |= row->scaler >= 0;
+    into->last_scaler = larger(into->last_scaler, row->scaler);
+    into->last_optimizer = larger(into->last_optimizer, row->optimizer);
+    into->highest_rank = larger(into->highest_rank, row->rank);
+    if (row->rank >= 0 && row->rank < into->lowest_rank)
+        into->lowest_rank = row->rank;
+}
+
+/* Unless a run is asked for, each later one that is met replaces the one before. */
+static bool is_of_the_run(step_reader *reader, int64_t run)
+{
+    reader->latest_run = larger(reader->latest_run, run);
+    if (!reader->asked_run && run > reader->data->number) {
+        reader->pending.layer = NULL;
+        run_restart(reader->data, run);
+    }
+    return run < 0 || run == reader->data->number;
+}
+
+static bool take_step(void *context, const void *any_row, int64_t run, const csv *from)
+{
+    step_reader *reader = context;
+    const step_row *row = any_row;
+    int when;
+    if (!is_of_the_run(reader, run) || !run_take_step(reader->data, row->step))
+        return true;
+    if (row->skipped > 1)
+        return csv_complain(from, "skipped is 0 or 1, not %lld", (long long)row->skipped);
+    if (!read_phase(row, from, &when))
+        return false;
+    bool overflowed = row->skipped > 0 || when != PHASE_UNKNOWN;
+    take_measures(reader->data, row, overflowed);
+    if (isinf(row->loss) || (isnan(row->loss) && when < PHASE_BACKWARD))
+        run_add_nonfinite_loss(reader->data, row->step);
+    return !overflowed || take_overflow(reader, row, when, from);
+}
+
+bool read_steps(run_data *into, const char *folder)
+{
+    static const row_layout layout = LAYOUT(TABLE_STEPS, step_row, fields);
+    step_reader reader = {.data = into, .asked_run = into->number};
+    if (!table_read(folder, &layout, 0, take_step, &reader))
+        return false;
+    settle_overflow(&reader);
+    return into->whole.last >= 0 || reader.latest_run == 0 ||
+           complain("there is no run %lld in %s; the latest is %lld", (long long)into->number, folder,
+                    (long long)reader.latest_run);
+}

@@ -1,0 +1,77 @@
+/* One run as the panels need it: read from an export, cut to a range of steps, and thinned. Only steps.csv must be
+ * there. Ranks share a series, whose bins then span their values. */
+#ifndef ANALYZER_RUN_H
+#define ANALYZER_RUN_H
+
+#include "analyzer/plot/places.h"
+#include "analyzer/plot/table.h"
+
+/* Optimizers, or scalers, that are drawn apart. The last track takes all the rest. */
+enum { TRACKS = 3 };
+
+typedef enum {
+    LOSS,
+    LEARNING_RATE,
+    NORM_PRE_UNSCALE,
+    NORM_POST_UNSCALE,
+    NORM_APPLIED,
+    CLIP_THRESHOLD,
+    MEASURES
+} measure;
+
+typedef struct {
+    int64_t first, last;
+} step_range;
+
+typedef struct {
+    const char *id, *severity, *model, *layer, *op, *file, *source, *caused_by, *headline, *message, *fix;
+    int64_t first_step, last_step, line;
+} finding_row;
+
+typedef struct {
+    const char *call, *file, *source, *outcome, *finding;
+    int64_t rank, step, optimizer, line;
+    double scale, weight, threshold, norm;
+} call_row;
+
+typedef struct {
+    const char *heading, *overflows;
+} summary_row;
+
+typedef struct {
+    const char *topic, *text;
+} coverage_row;
+
+typedef struct {
+    int64_t number;          /* 0 if the rows name none */
+    step_range wanted;       /* by --steps */
+    step_range whole, shown; /* of the rows, and of those that are wanted; `last` is -1 if there are none */
+    int64_t lowest_rank, highest_rank, last_optimizer, last_scaler;
+    bool has_scaler;
+    bins scales[TRACKS];             /* by scaler */
+    bins measures[TRACKS][MEASURES]; /* by optimizer */
+    bins skips[PHASES];              /* the value is the scale, or 1 if that is unknown */
+    bins nonfinite_losses;
+    places layers;
+    bool has_layer_rows;
+    short_table findings; /* causes before their consequences */
+    short_table calls, summary, coverage;
+} run_data;
+
+/* Run 0 is the latest. False after saying why; the data must be freed either way. */
+bool run_read(run_data *into, const char *folder, int64_t run, step_range wanted);
+void run_free(run_data *unused);
+
+/* For run_read. Both read their table into a run whose `number` and `wanted` are set. */
+bool read_steps(run_data *into, const char *folder);
+bool read_layers(run_data *into, const char *folder);
+
+/* Whether the step is wanted. Takes it into the ranges. */
+bool run_take_step(run_data *into, int64_t step);
+
+void run_add_nonfinite_loss(run_data *to, int64_t step);
+
+/* Drops all that was read from the steps, to begin another run. */
+void run_restart(run_data *data, int64_t number);
+
+#endif
