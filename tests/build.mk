@@ -44,7 +44,7 @@ test-python:
 # A second make builds, since it must see what was installed.
 MAKE_FOR_TESTS = $(MAKE) --silent --no-print-directory --jobs=$(JOBS) PYTHON='$(TEST_PYTHON)'
 IN_TESTS = GSTRACE_BUILD='$(abspath $(BUILD))'
-PYTEST = -m pytest -qq --numprocesses=$(JOBS)
+PYTEST = -m pytest -qq --numprocesses=$(JOBS) --dist=loadgroup
 
 # The totals are to be the last line. Only in question mode does make pass on a recipe's status 1 without a line of
 # its own. Lines behind a + run in that mode, and the makes below must not inherit it.

@@ -4,7 +4,8 @@
 #include <string.h>
 
 static const char help[] = "Usage: gsanalyze explain [FINDING] [--format text|markdown]\n"
-                           "Says what a finding means, why it matters and how to fix it. Without one, lists them all.\n"
+                           "Says what a finding means, why it matters and how to fix it.\n"
+                           "Without one, lists them all.\n"
                            "\n"
                            "Example:\n"
                            "  gsanalyze explain clip-before-unscale\n";

@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 static const char help[] = "Usage: gsanalyze watch TRACE [--format text|jsonl]\n"
-                           "Follows the latest run as it grows: a status line, and each finding as it appears.\n"
+                           "Follows the latest run: a status line, and each finding as it appears.\n"
                            "Ends with the run. Exits 1 if it had an error.\n"
                            "\n"
                            "  --format jsonl      one JSON object a line, of type status, finding or verdict\n"
-                           "  --launch ID         follow that launch instead, without status, until stdin closes\n"
+                           "  --launch ID         follow that launch, without status, until stdin closes\n"
                            "\n"
                            "Example:\n"
                            "  gsanalyze watch db.sqlite\n";

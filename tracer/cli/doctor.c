@@ -15,7 +15,7 @@ enum { LONGEST_LIMIT_S = 86400, LONGEST_ROW = 1024 };
 static const char help[] = "Usage: gstrace doctor [--python PROGRAM] [--timeout SECONDS]\n"
                            "Says what can be traced on this machine, and what to do about each gap.\n"
                            "\n"
-                           "  --python PROGRAM    the Python that trains (default: python or python3 on PATH)\n"
+                           "  --python PROGRAM    the Python that trains (default: the one on PATH)\n"
                            "  --timeout SECONDS   for each program or driver that it asks (default 60)\n"
                            "\n"
                            "Example:\n"

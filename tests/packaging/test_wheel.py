@@ -1,0 +1,140 @@
+"""pip builds and installs the project, and what it installs works with the sources and the build gone."""
+
+import base64
+import csv
+import hashlib
+import importlib.util
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, run
+
+pytestmark = pytest.mark.xdist_group("wheel")  # one worker, so one build
+
+
+@pytest.fixture(scope="module")
+def make_venv(succeed, tmp_path_factory):
+    def make(*options):
+        folder = tmp_path_factory.mktemp("venv")
+        succeed(sys.executable, "-m", "venv", *options, folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def wheel(succeed, copy_sources, tmp_path_factory):
+    sources, folder = copy_sources(), tmp_path_factory.mktemp("wheel")
+    succeed(sys.executable, "-m", "pip", "wheel", "--no-cache-dir", "--wheel-dir", folder, ".", cwd=sources)
+    assert not (sources / "build").exists()
+    shutil.rmtree(sources)
+    (built,) = folder.iterdir()
+    return built
+
+
+@pytest.fixture(scope="module")
+def venv(succeed, make_venv, wheel):
+    folder = make_venv()
+    succeed(folder / "bin/pip", "install", "--no-index", wheel)
+    return folder
+
+
+@pytest.fixture
+def with_torch():
+    """The environment in which a venv borrows torch, and has no gstrace on PATH."""
+    pytest.importorskip("torch")
+    return {"PYTHONPATH": str(Path(importlib.util.find_spec("torch").origin).parents[1]), "PATH": "/nowhere"}
+
+
+def test_it_is_one_abi3_wheel_that_needs_nothing(wheel, version):
+    assert wheel.name.startswith(f"gstrace-{version}-cp310-abi3-linux_")
+    with zipfile.ZipFile(wheel) as archive:
+        metadata = archive.read(f"gstrace-{version}.dist-info/METADATA").decode().splitlines()
+    assert {f"Version: {version}", "Requires-Python: >=3.10"} <= set(metadata)
+    assert not [line for line in metadata if line.startswith("Requires-Dist")]
+
+
+def test_it_has_the_licence_and_the_notices(wheel, version):
+    with zipfile.ZipFile(wheel) as archive:
+        for name, holder in [("LICENSE", "The gstrace authors"), ("THIRD-PARTY.md", "cJSON contributors")]:
+            assert holder in archive.read(f"gstrace-{version}.dist-info/licenses/{name}").decode()
+
+
+def test_its_record_is_true(wheel, version):
+    record = f"gstrace-{version}.dist-info/RECORD"
+    with zipfile.ZipFile(wheel) as archive:
+        rows = {name: rest for name, *rest in csv.reader(archive.read(record).decode().splitlines())}
+        assert rows.pop(record) == ["", ""]
+        assert sorted([*rows, record]) == sorted(archive.namelist())
+        for name, (digest, size) in rows.items():
+            content = archive.read(name)
+            assert base64.urlsafe_b64decode(digest.removeprefix("sha256=") + "=") == hashlib.sha256(content).digest()
+            assert int(size) == len(content)
+
+
+@pytest.mark.parametrize("program", ["gstrace", "gsanalyze"])
+def test_commands_are_executables_that_carry_their_libraries(succeed, venv, program, tmp_path):
+    assert (venv / "bin" / program).read_bytes()[:4] == b"\x7fELF"
+    for name in ("libsqlite3.so.0", "libcjson.so.1"):
+        (tmp_path / name).write_text("as a conda environment or a cluster's module may offer")
+    loaded = succeed("ldd", venv / "bin" / program, env={"LD_LIBRARY_PATH": str(tmp_path)}).splitlines()
+    assert not [line for line in loaded if ("sqlite" in line or "cjson" in line) and f"=> {venv}/" not in line]
+
+
+def test_the_command_keeps_its_signals(succeed, venv, tmp_path):
+    command = ["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]
+    assert succeed(venv / "bin/gstrace", "run", "--", *command, cwd=tmp_path) == succeed(*command)
+
+
+def test_only_the_private_folder_is_on_pythonpath(succeed, venv, tmp_path):
+    link = tmp_path / "gstrace"  # as pipx makes
+    link.symlink_to(venv / "bin/gstrace")
+    path = succeed(link, "run", "--", "printenv", "PYTHONPATH", cwd=tmp_path, env={"PYTHONPATH": "own"})
+    assert path == f"{venv}/lib/gstrace/python:own\n"
+    assert list(venv.rglob("sitecustomize.py")) == [venv / "lib/gstrace/python/sitecustomize.py"]
+
+
+def test_it_traces_another_python(venv, check_torch_trainer):
+    check_torch_trainer(venv)
+
+
+def test_a_script_can_start_it(venv, check_torch_trainer, with_torch):
+    check_torch_trainer(venv, python=venv / "bin/python", env=with_torch)
+
+
+def test_it_serves_a_c_trainer(venv, check_c_trainer):
+    check_c_trainer(venv)
+
+
+def test_user_install_and_uninstall(succeed, make_venv, wheel, check_torch_trainer, with_torch, tmp_path):
+    python = make_venv("--system-site-packages") / "bin/python"  # a plain venv has no user site
+    home = tmp_path / "a user's home"
+    user = {"PYTHONUSERBASE": str(home)}
+    succeed(python, "-m", "pip", "install", "--no-index", "--ignore-installed", "--user", wheel, env=user)
+    check_torch_trainer(home, python=python, env={**with_torch, **user})
+
+    succeed(python, "-m", "pip", "uninstall", "--yes", "gstrace", env=user)
+    assert not [path for path in home.rglob("*") if path.is_file()]
+
+
+def test_a_package_without_its_tree_says_so(tmp_path):
+    shutil.copy(ROOT / "packaging/signpost.py", tmp_path / "gstrace.py")
+    result = run(sys.executable, "-c", "import gstrace", cwd=tmp_path)
+    assert "lib/gstrace/python/gstrace/__init__.py is missing" in result.stderr
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+def test_pip_installs_from_git(succeed, make_venv, copy_sources, quick_build, version):
+    sources, venv = copy_sources(), make_venv()
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "Sources"]):
+        succeed("git", "-c", "user.name=test", "-c", "user.email=", *command, cwd=sources)
+    succeed(venv / "bin/pip", "install", f"git+file://{sources}", cwd=venv, env=quick_build)
+    shutil.rmtree(sources)
+
+    for program in ("gstrace", "gsanalyze"):
+        assert succeed(venv / "bin" / program, "--version") == f"{program} {version}\n"
+    succeed(venv / "bin/python", "-c", "import gstrace._native", cwd=venv)
