@@ -5,8 +5,8 @@
 #include <string.h>
 
 static const char help[] = "Usage: gsanalyze diff BEFORE [AFTER] [options]\n"
-                           "Says what changed between two traced runs: findings gone, new and still there, skips,\n"
-                           "scale, norms, and the first step at which the runs part.\n"
+                           "Says what changed between two traced runs: findings gone, new and still there,\n"
+                           "skips, scale, norms, and the first step at which the runs part.\n"
                            "It takes the latest run of each trace, or the last two runs of a single one.\n"
                            "\n"
                            "  --format FORMAT     text (the default) or json\n"

@@ -7,26 +7,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char help[] =
-    "Usage: gsanalyze whatif TRACE... [options]\n"
-    "Replays a run's gradient peaks under another loss scaler, and predicts the skipped updates\n"
-    "and those in underflow. With no settings, it ranks sensible ones and prints the best as code.\n"
-    "A setting that is not given stays as recorded, or is the default of --policy.\n"
-    "\n"
-    "  --policy NAME          pytorch, megatron, deepspeed, deepspeed-legacy, fairseq or apex\n"
-    "  --init-scale S         the first scale, as 4096 or 2^12\n"
-    "  --growth-interval N    clean updates after which the scale grows\n"
-    "  --growth-factor F      above 1\n"
-    "  --backoff-factor F     between 0 and 1\n"
-    "  --min-scale S          the floor; 0 for none\n"
-    "  --hysteresis N         the overflow, counted from the last growth, at which backing off starts\n"
-    "  --tolerance F          the share of overflows at which it backs off, as in fairseq\n"
-    "  --no-backoff-on-nan    a loss that is inf or NaN leaves the scaler as it is\n"
-    "  --format FORMAT        text (the default) or json\n"
-    "  --run N                an earlier run, counted from 1 (default: the latest)\n"
-    "\n"
-    "Example:\n"
-    "  gsanalyze whatif db.sqlite --init-scale 2^12 --growth-interval 500\n";
+static const char help[] = "Usage: gsanalyze whatif TRACE... [options]\n"
+                           "Replays a run's gradient peaks under another loss scaler, and predicts the\n"
+                           "skipped updates and those in underflow. With no settings, it ranks sensible ones\n"
+                           "and prints the best as code.\n"
+                           "A setting that is not given stays as recorded, or is the default of --policy.\n"
+                           "\n"
+                           "  --policy NAME          pytorch, megatron, deepspeed, deepspeed-legacy,\n"
+                           "                         fairseq or apex\n"
+                           "  --init-scale S         the first scale, as 4096 or 2^12\n"
+                           "  --growth-interval N    clean updates after which the scale grows\n"
+                           "  --growth-factor F      above 1\n"
+                           "  --backoff-factor F     between 0 and 1\n"
+                           "  --min-scale S          the floor; 0 for none\n"
+                           "  --hysteresis N         back off from the Nth overflow since the last growth\n"
+                           "  --tolerance F          back off at this share of overflows, as fairseq does\n"
+                           "  --no-backoff-on-nan    a loss that is inf or NaN leaves the scaler as it is\n"
+                           "  --format FORMAT        text (the default) or json\n"
+                           "  --run N                an earlier run, counted from 1 (default: the latest)\n"
+                           "\n"
+                           "Example:\n"
+                           "  gsanalyze whatif db.sqlite --init-scale 2^12 --growth-interval 500\n";
 
 typedef struct {
     policy changes;

@@ -4,6 +4,7 @@ import base64
 import csv
 import hashlib
 import importlib.util
+import re
 import shutil
 import sys
 import zipfile
@@ -110,15 +111,12 @@ def test_it_serves_a_c_trainer(venv, check_c_trainer):
     check_c_trainer(venv)
 
 
-def test_user_install_and_uninstall(succeed, make_venv, wheel, check_torch_trainer, with_torch, tmp_path):
+def test_user_install(succeed, make_venv, wheel, check_torch_trainer, with_torch, tmp_path):
     python = make_venv("--system-site-packages") / "bin/python"  # a plain venv has no user site
     home = tmp_path / "a user's home"
     user = {"PYTHONUSERBASE": str(home)}
     succeed(python, "-m", "pip", "install", "--no-index", "--ignore-installed", "--user", wheel, env=user)
     check_torch_trainer(home, python=python, env={**with_torch, **user})
-
-    succeed(python, "-m", "pip", "uninstall", "--yes", "gstrace", env=user)
-    assert not [path for path in home.rglob("*") if path.is_file()]
 
 
 def test_a_package_without_its_tree_says_so(tmp_path):
@@ -128,7 +126,7 @@ def test_a_package_without_its_tree_says_so(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
-def test_pip_installs_from_git(succeed, make_venv, copy_sources, quick_build, version):
+def test_pip_installs_from_git_and_uninstalls(succeed, make_venv, copy_sources, quick_build, version):
     sources, venv = copy_sources(), make_venv()
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "Sources"]):
         succeed("git", "-c", "user.name=test", "-c", "user.email=", *command, cwd=sources)
@@ -138,3 +136,6 @@ def test_pip_installs_from_git(succeed, make_venv, copy_sources, quick_build, ve
     for program in ("gstrace", "gsanalyze"):
         assert succeed(venv / "bin" / program, "--version") == f"{program} {version}\n"
     succeed(venv / "bin/python", "-c", "import gstrace._native", cwd=venv)
+
+    succeed(venv / "bin/pip", "uninstall", "--yes", "gstrace")
+    assert not [path for path in venv.rglob("*") if path.is_file() and re.search("gstrace|gsanalyze", str(path))]
