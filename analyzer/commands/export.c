@@ -4,9 +4,9 @@
 #include <limits.h>
 
 static const char help[] = "Usage: gsanalyze export TRACE... -o DIR [options]\n"
-                           "Writes a run as CSV files: steps.csv, layers.csv and events.csv with the columns of the\n"
-                           "trace's views, findings.csv, and what else `gsanalyze plot DIR` draws.\n"
-                           "Several traces are the nodes of one job.\n"
+                           "Writes a run as CSV files: steps.csv, layers.csv and events.csv with the\n"
+                           "columns of the trace's views, findings.csv, and what else `gsanalyze plot DIR`\n"
+                           "draws. Several traces are the nodes of one job.\n"
                            "\n"
                            "  -o, --output DIR    the folder, which is made if it is missing\n"
                            "  --run N             an earlier run, counted from 1 (default: the latest)\n"

@@ -12,14 +12,14 @@
 #include <sys/stat.h>
 
 static const char help[] = "Usage: gsanalyze plot TRACE...|DIR -o FILE [options]\n"
-                           "Draws a run's dashboard with gnuplot. DIR is a folder that `gsanalyze export` wrote.\n"
+                           "Draws a run's dashboard with gnuplot. DIR is what `gsanalyze export` wrote.\n"
                            "Several traces are the nodes of one job.\n"
                            "\n"
-                           "  -o, --output FILE   a .png, an .svg, or an .html page that needs no other file\n"
+                           "  -o, --output FILE   a .png, an .svg, or a self-contained .html page\n"
                            "  --steps A:B         only steps A to B; either end may be left out\n"
                            "  --run N             an earlier run, counted from 1 (default: the latest)\n"
-                           "  --theme THEME       light (the default) or dark; a page follows its reader's setting\n"
-                           "  --script FILE       also keep the gnuplot script, with its data, to edit and rerun\n"
+                           "  --theme THEME       light (the default) or dark; a page follows its reader\n"
+                           "  --script FILE       also keep the gnuplot script and its data, to edit\n"
                            "\n"
                            "Example:\n"
                            "  gsanalyze plot db.sqlite -o dashboard.html --steps 100:200\n";
