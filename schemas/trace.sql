@@ -148,6 +148,9 @@ CREATE TABLE records (
     elapsed_ms        INTEGER, -- since the process first trained
     pattern           INTEGER,
     operands          BLOB,    -- the pattern's numbers in order, as little-endian 32-bit floats
+    span              INTEGER, -- from a log: how many applied updates the row stands for, the last of them at `step`
+    scale_after       REAL,    -- from a log: the scale that the next update would carry
+    log_flags         INTEGER, -- from a log: what it leaves open; schemas/logged.h defines them
     PRIMARY KEY (process, seq)
 ) WITHOUT ROWID;
 

@@ -14,6 +14,7 @@ typedef struct {
     int64_t steps, skipped, last_step;
     double first_scale, last_scale; /* the last is the one that the next update would carry */
     uint64_t recent_skips;          /* a bit for each of the last 64 updates */
+    uint32_t log_flags;             /* of all its records */
 } tally;
 
 /* Overflows that backing off cured. */

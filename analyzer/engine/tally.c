@@ -31,24 +31,27 @@ void tally_update(observer *of, const record *update)
         *LIST_PUSH(of->tallies) = (tally){.optimizer = update->optimizer, .first_scale = NAN, .last_scale = NAN};
     tally *counts = &of->tallies.items[i];
     counts->scaler = update->scaler;
-    counts->steps++;
+    counts->steps += update->span;
+    counts->log_flags |= update->log_flags;
     counts->skipped += update->skipped;
     counts->recent_skips = counts->recent_skips << 1 | update->skipped;
     counts->last_step = update->step;
     counts->first_scale = isnan(counts->first_scale) ? update->scale : counts->first_scale;
     counts->last_scale = isnan(update->scale) ? counts->last_scale : update->scale;
+    counts->last_scale = isnan(update->scale_after) ? counts->last_scale : update->scale_after;
 }
 
 void tally_tick(observer *of, const scaler *scale, const tick *turn)
 {
     bool cured = !turn->skipped && scale->streak.length > 0 && !scale->streak.incurable &&
                  (scale->opening || !scale->streak.is_spiral);
-    overflow_list *list = of->settled ? &of->routine : &of->start_up;
+    bool after_restart = of->process->is_log && scale->opening;
+    overflow_list *list = of->settled && !after_restart ? &of->routine : &of->start_up;
     for (int64_t i = 0; cured && i < scale->streak.length; i++, list->count++) {
         if (list->count < LISTED_OVERFLOWS)
             list->steps[list->count] = scale->streak.first_step + i;
     }
-    of->settled |= !turn->skipped && (turn->scale > scale->last.scale || scale->ticks >= START_UP_TICKS);
+    of->settled |= !turn->skipped && (turn->scale > scale->last.scale || scale->ticks + turn->span > START_UP_TICKS);
 }
 
 const observer *analysis_lead(const analysis *of)

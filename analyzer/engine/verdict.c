@@ -22,6 +22,24 @@ static void add_scope(const analysis *of, text *out)
         text_add(out, " on %zu ranks", of->attempt->processes.count);
 }
 
+/* Of a log, no more is claimed than it shows. */
+static void add_counts(const analysis *of, const tally *counts, text *out)
+{
+    int64_t applied = counts->steps - counts->skipped;
+    bool uncounted = counts->log_flags & GS_LOG_UNCOUNTED;
+    if (uncounted && applied == 0) {
+        text_add(out, "%s skipped, and no count of the others", spell_count(counts->skipped, "update").s);
+        return;
+    }
+    text_add(out, "%s%s", uncounted ? "at least " : "", spell_count(counts->steps, "update").s);
+    add_scope(of, out);
+    if (counts->log_flags & GS_LOG_HIDES_SKIPS)
+        text_add(out, ", %s seen to be skipped", spell_number((double)counts->skipped).s);
+    else
+        text_add(out, ", %s applied, %s skipped", spell_number((double)applied).s,
+                 spell_number((double)counts->skipped).s);
+}
+
 void verdict_heading(const analysis *of, text *out)
 {
     const tally *counts = analysis_summary(of);
@@ -30,10 +48,7 @@ void verdict_heading(const analysis *of, text *out)
         text_add(out, "no update was made");
         return;
     }
-    text_add(out, "%s", spell_count(counts->steps, "update").s);
-    add_scope(of, out);
-    text_add(out, ", %s applied, %s skipped", spell_number((double)(counts->steps - counts->skipped)).s,
-             spell_number((double)counts->skipped).s);
+    add_counts(of, counts, out);
     if (is_scaled(counts))
         text_add(out, "; scale %s -> %s", spell_scale(counts->first_scale).s, spell_scale(counts->last_scale).s);
 }
@@ -77,13 +92,20 @@ static void add_all_is_well(const analysis *of, const tally *counts, text *out)
     text_add(out, ".");
 }
 
+/* A log that may hide skips, ends among them, or leaves the scale below 1 does not show that all is well. */
+static bool leaves_doubt(const analysis *of, const tally *counts)
+{
+    return analysis_lead(of)->process->is_log &&
+           ((counts->log_flags & GS_LOG_HIDES_SKIPS) || (counts->recent_skips & 1) || counts->last_scale < 1);
+}
+
 void verdict_line(const analysis *of, text *out)
 {
     const tally *counts = analysis_summary(of);
     bool found_nothing = verdict_worst(of) == SEVERITY_NEVER, hid_something = false;
     for (size_t i = 0; i < of->findings.count; i++)
         hid_something |= !of->findings.items[i]->withdrawn;
-    if (found_nothing && !hid_something && counts && counts->steps > counts->skipped) {
+    if (found_nothing && !hid_something && counts && counts->steps > counts->skipped && !leaves_doubt(of, counts)) {
         add_all_is_well(of, counts, out);
         return;
     }
@@ -111,7 +133,9 @@ void verdict_routine(const analysis *of, text *out)
         skips_are_the_fault |= each->shown && each->rule->on_tick && each->rule->severity == SEVERITY_WARNING;
     }
     int64_t routine = lead->routine.count;
-    if (lead->start_up.count + routine == 0 || skips_are_the_fault)
+    const tally *counts = analysis_summary(of);
+    bool are_placed = !counts || !(counts->log_flags & GS_LOG_ROUGH);
+    if (lead->start_up.count + routine == 0 || skips_are_the_fault || !are_placed)
         return;
     text_add(out, "%s: ", collapsed ? "Not the cause" : "Normal");
     if (lead->start_up.count > 0) {

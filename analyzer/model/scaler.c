@@ -22,6 +22,7 @@ scaler *scalers_find(scaler_set *set, int id, bool *is_new)
                           .policy = gs_call_of(GS_CALL_FORWARD, 0, 0),
                           .scale = NAN,
                           .last.scale = NAN,
+                          .applied_scale = NAN,
                           .opening = true};
     }
     found->last_use = ++set->clock;
@@ -79,6 +80,20 @@ bool is_incurable(const origin *born)
     return born && (born->phase != PHASE_BACKWARD || born->curable == 0);
 }
 
+static bool makes_a_spiral(const scaler *model, const tick *now)
+{
+    bool is_long = model->streak.length >= SPIRAL_SKIPS;
+    if (now->log_flags & (GS_LOG_DEAD | GS_LOG_UNPLACED))
+        return now->log_flags & GS_LOG_DEAD;
+    /* Where a log does not show the whole way down, or the updates in between, only a scale of 1 or less is proof. */
+    if ((now->log_flags & GS_LOG_UNCOUNTED) || (isnan(model->streak.first_scale) && !isnan(now->scale_after)))
+        return is_long && now->scale_after <= 1;
+
+    double backoff = model->policy.policy.backoff > 0 ? model->policy.policy.backoff : 0.5;
+    bool falls_below_one = now->scale < model->streak.first_scale && now->scale * backoff < 1;
+    return (is_long && (falls_below_one || now->in_log_without_scale)) || model->streak.unchanged >= SPIRAL_SKIPS;
+}
+
 void scaler_begin_tick(scaler *model, const tick *now)
 {
     if (!now->skipped)
@@ -90,19 +105,18 @@ void scaler_begin_tick(scaler *model, const tick *now)
     bool unchanged = model->streak.length > 1 && now->scale == model->last.scale;
     model->streak.unchanged = unchanged ? model->streak.unchanged + 1 : 1;
     model->streak.incurable |= is_incurable(now->origin);
-
-    double backoff = model->policy.policy.backoff > 0 ? model->policy.policy.backoff : 0.5;
-    bool falls_below_one = now->scale < model->streak.first_scale && now->scale * backoff < 1;
-    model->streak.is_spiral |=
-        (model->streak.length >= SPIRAL_SKIPS && falls_below_one) || model->streak.unchanged >= SPIRAL_SKIPS;
+    model->streak.is_rough |= (now->log_flags & GS_LOG_ROUGH) != 0;
+    model->streak.is_spiral |= makes_a_spiral(model, now);
 }
 
 void scaler_end_tick(scaler *model, const tick *now)
 {
-    model->ticks++;
+    model->ticks += now->span;
     model->last = *now;
     if (!now->skipped) {
         model->opening = false;
+        model->steady |= now->scale >= model->applied_scale || now->span == 0;
+        model->applied_scale = now->scale;
         memset(&model->streak, 0, sizeof model->streak);
     }
 }
@@ -113,4 +127,12 @@ void scaler_forget(scaler *model)
     model->gathered = 0;
     model->scale = NAN;
     model->has_scaled = true;
+}
+
+void scaler_restart(scaler *model)
+{
+    scaler_forget(model);
+    model->opening = true;
+    model->steady = false;
+    model->last.scale = model->applied_scale = NAN;
 }

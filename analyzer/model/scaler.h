@@ -13,6 +13,12 @@ typedef struct {
     bool skipped;
     const origin *origin; /* the best that any rank has for it */
     int origin_rank;
+
+    /* As in its record. A span of 0 is applied updates that a log shows without counting them. */
+    int64_t span;
+    double scale_after;
+    uint32_t log_flags;
+    bool in_log_without_scale;
 } tick;
 
 typedef struct {
@@ -26,7 +32,9 @@ typedef struct {
 
     int64_t ticks;
     tick last;
-    bool opening; /* no update has been applied yet */
+    bool opening;         /* no update has been applied yet */
+    bool steady;          /* the scale has held from one applied tick to the next, so the search for it is over */
+    double applied_scale; /* of the last applied tick */
 
     /* The skips in a row up to the last tick. A rule that is shown an applied tick still sees the streak it ends. */
     struct {
@@ -34,6 +42,7 @@ typedef struct {
         double first_scale;
         int64_t unchanged; /* the last ones that had the same scale */
         bool is_spiral, incurable;
+        bool is_rough; /* they are from a log that does not say whether they came in a row */
     } streak;
 
     /* The tick being gathered from several optimizers. */
@@ -62,6 +71,9 @@ void scaler_begin_tick(scaler *model, const tick *now);
 void scaler_end_tick(scaler *model, const tick *now);
 
 void scaler_forget(scaler *model);
+
+/* Training begins again, with a new search for the scale. */
+void scaler_restart(scaler *model);
 
 /* Whether no scale can cure an overflow of this origin. */
 bool is_incurable(const origin *born);

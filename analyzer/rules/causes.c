@@ -58,3 +58,13 @@ bool borrow_fix(description *out, const finding *found)
         text_add(&out->fix, "Fix the %s that is reported here.", cause->rule->id);
     return cause;
 }
+
+void advise_from_log(description *out, int64_t last_good_step)
+{
+    text_add(&out->fix,
+             "A log does not show where the inf or NaN is born. Most often the run is diverging, and a lower "
+             "learning rate or a longer warm-up helps; else look for bad samples, or train in bf16. To get "
+             "the layer and the line, repeat the run under `gstrace run`.");
+    if (last_good_step >= 0)
+        text_add(&out->fix, " Resume from step %lld or before.", (long long)last_good_step);
+}

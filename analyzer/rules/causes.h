@@ -28,4 +28,7 @@ void say_cause(description *out, const finding *found);
 /* The fix of the finding that explains this one. False if none does. */
 bool borrow_fix(description *out, const finding *found);
 
+/* The fix for a scale that collapsed in a log, where the cause cannot be seen. */
+void advise_from_log(description *out, int64_t last_good_step);
+
 #endif

@@ -6,6 +6,8 @@ enum { OPENING_SKIPS_TO_ALERT = 30 };
 /* PyTorch's 1/scale is inf from here down, and is applied after the test for inf. */
 static const double FATAL_SCALE = 0x1p-128;
 
+static const char lower_the_floor[] = "Lower the floor, or let the scale be dynamic.";
+
 typedef struct {
     ballot blame; /* for the streak in progress */
     finding *open;
@@ -16,15 +18,16 @@ typedef struct {
     int64_t spirals, first_step, length, last_applied;
     double first_scale, lowest_scale;
     bool opening, at_floor, over;
+    uint32_t log_flags;
 } evidence;
 
-static void end_streak(context *now, state *own)
+static void end_streak(state *own)
 {
     if (own->open && own->open->tentative)
         own->open->withdrawn = true;
     else if (own->open)
         ((evidence *)own->open->evidence)->over = true;
-    *own = (state){.last_applied = now->step};
+    *own = (state){.last_applied = own->last_applied};
 }
 
 static finding *begin_spiral(context *now, const state *own)
@@ -52,8 +55,8 @@ static void on_tick(context *now, const tick *turn)
     const scaler *scale = now->scaler;
     if (!turn->skipped) {
         if (scale->streak.length > 0)
-            end_streak(now, own);
-        own->last_applied = now->step;
+            end_streak(own);
+        own->last_applied = turn->span > 0 ? now->step : own->last_applied;
         return;
     }
     ballot_add(&own->blame, turn->origin);
@@ -68,18 +71,26 @@ static void on_tick(context *now, const tick *turn)
     if (seen->spirals == 1)
         found->cause_origin = ballot_winner(&own->blame);
     seen->length = scale->streak.length;
-    seen->lowest_scale = fmin(seen->lowest_scale, turn->scale);
+    seen->lowest_scale = fmin(seen->lowest_scale, fmin(turn->scale, turn->scale_after));
+    seen->log_flags = turn->log_flags;
     seen->at_floor = scale->streak.unchanged > 2 && turn->scale > 0;
 }
 
-static void say_headline(const evidence *seen, description *out)
+static void say_headline(const evidence *seen, bool is_log, description *out)
 {
     word skips = spell_number((double)seen->length);
-    if (seen->over)
+    if (seen->log_flags & GS_LOG_GAVE_UP)
+        text_add(&out->headline, "the scaler overflowed at its minimum scale and stopped the run");
+    else if (seen->log_flags & GS_LOG_NOT_FINITE)
+        text_add(&out->headline, "the loss or the gradient norm stopped being finite, and never recovered");
+    else if (seen->log_flags & GS_LOG_ROUGH)
+        text_add(&out->headline, "%s updates were skipped, and the log shows none applied between them", skips.s);
+    else if (seen->over)
         text_add(&out->headline, "%s updates in a row were skipped from step %lld", skips.s,
                  (long long)seen->first_step);
     else if (seen->opening && seen->spirals == 1)
-        text_add(&out->headline, "no update was ever applied (%s skipped in a row)", skips.s);
+        text_add(&out->headline, "no update was %s (%s skipped in a row)", is_log ? "applied" : "ever applied",
+                 skips.s);
     else
         text_add(&out->headline, "no update applied since step %lld (%s skipped in a row)",
                  (long long)seen->first_step - 1, skips.s);
@@ -109,10 +120,33 @@ static const char *why_backing_off_fails(const finding *found)
     return "Overflows that outlast ten halvings are not the scale's doing, so a minimum scale is unlikely to help.";
 }
 
+static void describe_from_log(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    if (seen->lowest_scale < seen->first_scale)
+        say(out, "Scale", "From %s down to %s.", spell_scale(seen->first_scale).s, spell_scale(seen->lowest_scale).s);
+    else if (isfinite(seen->lowest_scale))
+        say(out, "Scale", "At %s.", spell_scale(seen->lowest_scale).s);
+    if (seen->at_floor && seen->lowest_scale > 1 && !(seen->log_flags & GS_LOG_NOT_FINITE)) {
+        say(out, "Why", "%s", why_backing_off_fails(found));
+        text_add(&out->fix, "%s", lower_the_floor);
+        return;
+    }
+    say(out, "Why",
+        "When backing off does not end the overflows, the inf or NaN is in the forward pass, the data or "
+        "the weights. Another minimum scale is unlikely to help.");
+    bool knows_onset = !seen->opening && !(seen->log_flags & GS_LOG_NOT_FINITE) && seen->last_applied > 0;
+    advise_from_log(out, knows_onset ? seen->last_applied : -1);
+}
+
 static void describe_spiral(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
-    say_headline(seen, out);
+    say_headline(seen, found->process->is_log, out);
+    if (found->process->is_log) {
+        describe_from_log(found, out);
+        return;
+    }
     say_cause(out, found);
     text *scale = say(out, "Scale", "From %s at step %lld, the onset, ", spell_scale(seen->first_scale).s,
                       (long long)found->first_step);
@@ -128,7 +162,7 @@ static void describe_spiral(const finding *found, description *out)
             seen->lowest_scale <= FATAL_SCALE ? " This run got there." : "");
 
     if (!borrow_fix(out, found))
-        text_add(&out->fix, "%s", seen->at_floor ? "Lower the floor, or let the scale be dynamic." : found->rule->fix);
+        text_add(&out->fix, "%s", seen->at_floor ? lower_the_floor : found->rule->fix);
     int64_t good = seen->last_applied;
     if (found->cause && found->cause->first_step <= good)
         good = found->cause->first_step - 1;

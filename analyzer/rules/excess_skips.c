@@ -30,6 +30,17 @@ static void push(state *own, unsigned char outcome)
     *slot = outcome;
 }
 
+/* A log's skips are spread evenly over their stretch, of which one window is enough. */
+static void push_rough(state *own, int64_t skips, int64_t applied)
+{
+    int64_t stretch = skips + applied, kept = 0;
+    for (int64_t i = 1; i <= stretch && i <= WINDOW; i++) {
+        bool is_skip = skips * i / stretch > kept;
+        kept += is_skip;
+        push(own, is_skip ? FIRST_SKIPPED : APPLIED);
+    }
+}
+
 /* A streak is counted when it ends, since until then it may become a spiral. */
 static void on_tick(context *now, const tick *turn)
 {
@@ -38,9 +49,16 @@ static void on_tick(context *now, const tick *turn)
     if (turn->skipped)
         return;
     int64_t skips = scale->opening || scale->streak.is_spiral ? 0 : scale->streak.length;
-    for (int64_t i = 0; i < skips; i++)
-        push(own, i ? SKIPPED : FIRST_SKIPPED);
-    push(own, APPLIED);
+    if (scale->streak.is_rough) {
+        bool may_be_searching = !scale->steady && !(turn->scale >= scale->applied_scale);
+        skips = may_be_searching || turn->span == 0 ? 0 : skips;
+        push_rough(own, skips, turn->span);
+    } else {
+        for (int64_t i = 0; i < skips; i++)
+            push(own, i ? SKIPPED : FIRST_SKIPPED);
+        for (int64_t i = 0; i < turn->span && i < WINDOW; i++)
+            push(own, APPLIED);
+    }
     if (skips == 0)
         return;
     ballot_add(&own->blame, scale->last.origin);
@@ -70,6 +88,8 @@ static void describe_skips(const finding *found, description *out)
              spell_count(found->count, "update").s, (long long)found->first_step, (long long)found->last_step,
              100 * seen->worst_share);
     say_cause(out, found);
+    if (found->process->is_log)
+        text_add(&out->fix, "Lengthen the scaler's growth interval, which some trainers call the scale window.");
     if (!borrow_fix(out, found) && seen->policy.policy.interval > 0)
         say(out, "Scaler", "It grows by %s after every %s (%s), and so keeps running back into the overflow.",
             spell_number(seen->policy.policy.growth).s,

@@ -6,7 +6,11 @@ enum {
     LEAST_BURSTS = 6,
     LEAST_NET_HALVINGS = 6,
     LEAST_NEW_LOWS = 4, /* so that one long burst amid a saw-tooth is no ratchet */
-    WINDOW_BURSTS = 64
+    WINDOW_BURSTS = 64,
+
+    /* For skips that a log does not place. It shows no cause either, so a fall must be a thousandfold to count. One
+     * that ends at 1 or less is a spiral or a ratchet however its skips were spread. */
+    LEAST_ROUGH_HALVINGS = 10
 };
 
 /* Of all the halvings in a window, the share that was not won back. A healthy scale that follows slowly growing
@@ -17,6 +21,9 @@ typedef struct {
     int64_t step;
     double before, after; /* log2 of the scale */
     const origin *origin;
+    bool rough;     /* all the skips between two progress lines of a log: one burst or more */
+    bool searching; /* rough, and maybe part of the search for the scale */
+    bool opening, uncounted;
 } burst;
 
 typedef struct {
@@ -28,6 +35,7 @@ typedef struct {
     int64_t first_step, last_step;
     int bursts;
     double from, to, growth_interval;
+    bool rough, uncounted;
 } evidence;
 
 /* The earliest burst from which the scale has ratcheted down to now, or -1. */
@@ -35,10 +43,12 @@ static int start_of_ratchet(const state *own)
 {
     double now = own->bursts[own->count - 1].after, halvings = 0;
     int start = -1;
-    for (int first = own->count - 1; first >= 0; first--) {
+    int least_net = LEAST_NET_HALVINGS;
+    for (int first = own->count - 1; first >= 0 && !own->bursts[first].searching; first--) {
+        least_net = own->bursts[first].rough ? LEAST_ROUGH_HALVINGS : least_net;
         double net = own->bursts[first].before - now, lowest = own->bursts[first].before;
         halvings += own->bursts[first].before - own->bursts[first].after;
-        if (own->count - first < LEAST_BURSTS || net < LEAST_NET_HALVINGS || net < LEAST_SHARE_LOST * halvings)
+        if (own->count - first < LEAST_BURSTS || net < least_net || net < LEAST_SHARE_LOST * halvings)
             continue;
         int new_lows = 0;
         for (int i = first; i < own->count; i++) {
@@ -46,6 +56,21 @@ static int start_of_ratchet(const state *own)
             lowest = fmin(lowest, own->bursts[i].after);
         }
         if (new_lows >= LEAST_NEW_LOWS && (start < 0 || own->bursts[first].before > own->bursts[start].before))
+            start = first;
+    }
+    return start;
+}
+
+/* The same for a log whose bursts cannot be counted. No scaler starts below 1, so a scale far below 1 has fallen that
+ * far, even if it did so in the opening search or before the log begins. */
+static int start_of_collapse(const state *own)
+{
+    double now = own->bursts[own->count - 1].after;
+    int start = -1;
+    for (int first = own->count - 1; first >= 0 && now <= 0; first--) {
+        const burst *each = &own->bursts[first];
+        bool is_deep = now <= -LEAST_ROUGH_HALVINGS || (!each->opening && each->before - now >= LEAST_ROUGH_HALVINGS);
+        if (is_deep && (start < 0 || (each->before > own->bursts[start].before && !each->opening)))
             start = first;
     }
     return start;
@@ -65,38 +90,94 @@ static void raise_ratchet(context *now, state *own, int start)
     }
     if (seen->bursts > 0 && last->after >= seen->to)
         return;
-    *seen = (evidence){first->step,   last->step,  own->count - start,
-                       first->before, last->after, now->scaler->policy.policy.interval};
+    *seen = (evidence){.first_step = first->step,
+                       .last_step = last->step,
+                       .bursts = own->count - start,
+                       .from = first->before,
+                       .to = last->after,
+                       .growth_interval = now->scaler->policy.policy.interval,
+                       .uncounted = first->uncounted};
     ballot blame = {0};
-    for (const burst *each = first; each <= last; each++)
+    for (const burst *each = first; each <= last; each++) {
         ballot_add(&blame, each->origin);
+        seen->rough |= each->rough;
+    }
     found->cause_origin = ballot_winner(&blame);
     found->place.layer = found->cause_origin && !is_incurable(found->cause_origin) ? found->cause_origin->layer : NULL;
+}
+
+static burst *add_burst(state *own)
+{
+    if (own->count == WINDOW_BURSTS)
+        memmove(own->bursts, own->bursts + 1, (size_t)--own->count * sizeof(burst));
+    return &own->bursts[own->count++];
+}
+
+/* Judged skip by skip, since a log may end before it shows another update. */
+static void on_rough_skip(context *now, const tick *turn)
+{
+    state *own = now->state;
+    const scaler *scale = now->scaler;
+    if (scale->streak.is_spiral || !(turn->scale_after > 0))
+        return;
+    if (own->count == 0 || own->bursts[own->count - 1].step != scale->streak.first_step)
+        *add_burst(own) = (burst){.step = scale->streak.first_step,
+                                  .before = log2(fmax(scale->streak.first_scale, turn->scale_after)),
+                                  .rough = true,
+                                  .searching = !scale->steady,
+                                  .opening = scale->opening,
+                                  .uncounted = turn->log_flags & GS_LOG_UNCOUNTED};
+    own->bursts[own->count - 1].after = log2(turn->scale_after);
+    int start = start_of_ratchet(own);
+    if (start >= 0 || (start = start_of_collapse(own)) >= 0)
+        raise_ratchet(now, own, start);
+    now->step = turn->step;
 }
 
 static void on_tick(context *now, const tick *turn)
 {
     state *own = now->state;
     const scaler *scale = now->scaler;
-    if (turn->skipped || scale->streak.length == 0 || scale->opening)
+    if (turn->skipped && scale->streak.is_rough)
+        on_rough_skip(now, turn);
+    if (turn->skipped || scale->streak.length == 0 || scale->opening ||
+        (scale->streak.is_rough && !scale->streak.is_spiral))
         return;
     if (scale->streak.is_spiral || !(turn->scale > 0) || !(scale->streak.first_scale > 0)) {
         own->count = 0;
         return;
     }
-    if (own->count == WINDOW_BURSTS)
-        memmove(own->bursts, own->bursts + 1, (size_t)--own->count * sizeof(burst));
-    own->bursts[own->count++] =
-        (burst){scale->streak.first_step, log2(scale->streak.first_scale), log2(turn->scale), scale->last.origin};
+    *add_burst(own) = (burst){.step = scale->streak.first_step,
+                              .before = log2(scale->streak.first_scale),
+                              .after = log2(turn->scale),
+                              .origin = scale->last.origin};
     int start = start_of_ratchet(own);
     if (start >= 0)
         raise_ratchet(now, own, start);
     now->step = turn->step;
 }
 
+static void describe_rough_fall(const evidence *seen, description *out)
+{
+    text_add(&out->headline, "the scale fell");
+    if (seen->from > seen->to)
+        text_add(&out->headline, " from %s", spell_scale(exp2(seen->from)).s);
+    text_add(&out->headline, " to %s", spell_scale(exp2(seen->to)).s);
+    if (!seen->uncounted)
+        text_add(&out->headline, ", from step %lld or soon after", (long long)seen->first_step);
+    say(out, "Rate", "The log does not say which steps were skipped, so some may have come in a row.");
+    if (seen->to < 0)
+        say(out, "Outlook", "Below a scale of 1, small gradients underflow.");
+    advise_from_log(out, seen->uncounted ? -1 : seen->first_step - 1);
+}
+
 static void describe_ratchet(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
+    if (seen->rough) {
+        describe_rough_fall(seen, out);
+        return;
+    }
     double steps = (double)(seen->last_step - seen->first_step), gap = steps / (seen->bursts - 1);
     text_add(&out->headline, "the scale fell from %s to %s in %s, from step %lld to %lld",
              spell_scale(exp2(seen->from)).s, spell_scale(exp2(seen->to)).s, spell_count(seen->bursts, "burst").s,

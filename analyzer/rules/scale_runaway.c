@@ -39,7 +39,10 @@ static void describe_runaway(const finding *found, description *out)
     const evidence *seen = found->evidence;
     text_add(&out->headline, "the scale rose from %s to %s with no overflow to stop it", spell_scale(seen->from).s,
              spell_scale(seen->to).s);
-    if (seen->zero_gradients) {
+    if (found->process->is_log) {
+        text_add(&out->fix, "Scale the loss only in fp16: bf16 and fp32 need no scaler. If this is fp16, find why the "
+                            "gradients are zero.");
+    } else if (seen->zero_gradients) {
         say(out, "Why", "The gradients are all zero, so no scale can overflow them, and nothing is being learnt.");
         text_add(&out->fix,
                  "Find why the loss gives no gradient: dead units, a saturated output, or a detached tensor.");

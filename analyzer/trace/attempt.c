@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define LAUNCH_COLUMNS "l.program, l.stopped_by, l.note, l.host, l.pid, l.ended, l.exit_code, l.signal"
 
@@ -55,9 +56,10 @@ static process *process_for(attempt *opened, trace_file *file, sqlite3_stmt *row
                        .script = column_string(row, 11),
                        .front_end = column_string(row, 12),
                        .reader = allocate(1, sizeof *added->reader)};
+    added->is_log = added->front_end && strncmp(added->front_end, GS_LOG_FRONT_END, strlen(GS_LOG_FRONT_END)) == 0;
     added->reader->file = file;
     added->reader->id = id;
-    added->reader->next = (record){.process = added, .seq = -1};
+    added->reader->next = (record){.process = added, .seq = -1, .span = 1, .scale_after = NAN};
     return *LIST_PUSH(opened->processes) = added;
 }
 

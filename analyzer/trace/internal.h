@@ -72,7 +72,8 @@ struct process_reader {
     pattern patterns[CACHED_PATTERNS];
 
     cursor records, layer_rows;
-    bool has_record; /* `next` is read and not yet handed out */
+    int64_t logged_steps; /* one past the highest step so far */
+    bool has_record;      /* `next` is read and not yet handed out */
     bool has_local_norms;
     record next;
     int64_t collective, ordinal; /* where `next` stands among the ranks' records */

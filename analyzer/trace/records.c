@@ -30,13 +30,17 @@ enum {
     COLLECTIVE,
     ELAPSED_MS,
     PATTERN,
-    OPERANDS
+    OPERANDS,
+    SPAN,
+    SCALE_AFTER,
+    LOG_FLAGS
 };
 
 static const char select_records[] =
     "SELECT seq, step, optimizer, scaler, scale, skipped, microbatches, loss, norm_pre_unscale, norm_post_unscale, "
     "norm_applied, inf_count, nan_count, grad_peak, learning_rate, clip_threshold, origin, shard, collective, "
-    "elapsed_ms, pattern, operands FROM records WHERE process = ? AND seq >= ? ORDER BY seq";
+    "elapsed_ms, pattern, operands, span, scale_after, log_flags FROM records WHERE process = ? AND seq >= ? ORDER BY "
+    "seq";
 
 static const char select_layer_rows[] = "SELECT seq, tensor, peak, inf_count, nan_count, norm_pre_unscale, "
                                         "norm_post_unscale FROM layer_rows WHERE process = ? AND seq >= ? ORDER BY seq";
@@ -127,6 +131,15 @@ static void read_update(process *owner, record *into, sqlite3_stmt *row)
     owner->reader->has_local_norms = shard == 1;
 }
 
+/* Its updates lie after the record before, which also keeps their sum in range. */
+static void read_logged(record *into, sqlite3_stmt *row, int64_t new_steps)
+{
+    int64_t span = column_count(row, SPAN, new_steps > 0 ? new_steps : 0, 1);
+    into->span = span > 0 && !into->skipped ? span : 1;
+    into->scale_after = column_real(row, SCALE_AFTER);
+    into->log_flags = (uint32_t)column_count(row, LOG_FLAGS, UINT32_MAX, 0);
+}
+
 void process_read_record(process *owner)
 {
     struct process_reader *reader = owner->reader;
@@ -145,6 +158,9 @@ void process_read_record(process *owner)
     owner->missing_records += seq - next->seq - 1;
     next->seq = seq;
     read_update(owner, next, row);
+    if (owner->is_log)
+        read_logged(next, row, next->step + 1 - reader->logged_steps);
+    reader->logged_steps = next->step < reader->logged_steps ? reader->logged_steps : next->step + 1;
     read_calls(owner, next, row);
     read_layer_rows(owner, next);
 

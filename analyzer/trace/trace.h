@@ -8,6 +8,7 @@
 
 #include "analyzer/util/base.h"
 #include "schemas/calls.h"
+#include "schemas/logged.h"
 
 typedef struct {
     char *file, *source;
@@ -61,6 +62,7 @@ typedef struct {
     size_t index; /* in its attempt */
     int rank;
     char *host, *script, *front_end, *backend;
+    bool is_log; /* imported, so it has updates alone: no calls, layers or origins */
     bool ended, clean_exit;
     int64_t dropped_records, dropped_layer_rows;
     int64_t missing_records; /* gaps met so far */
@@ -89,6 +91,9 @@ typedef struct {
     double grad_peak, learning_rate, clip_threshold;
     const origin *origin;
     int64_t elapsed_ms;
+    int64_t span; /* the updates that it stands for: 1, but for a log's applied updates */
+    double scale_after;
+    uint32_t log_flags;
     const gs_call *calls;
     size_t call_count;
     size_t trailing_calls; /* those at the start that finish the update before */
