@@ -1,5 +1,5 @@
-# The gsanalyze program.
-ANALYZER_OBJECTS := $(call objects,$(wildcard analyzer/*/*.c))
+# The gsanalyze program. An import opens its trace as the collector does.
+ANALYZER_OBJECTS := $(call objects,$(wildcard analyzer/*/*.c) tracer/cli/trace_file.c tracer/cli/system.c)
 
 programs: $(BUILD)/bin/gsanalyze
 

@@ -17,6 +17,7 @@ static const struct {
     {"diff", "say what changed between two runs", command_diff},
     {"export", "write a run as CSV files", command_export},
     {"plot", "draw the dashboard of a run", command_plot},
+    {"import", "make a trace from a training log or a CSV file", command_import},
 };
 
 static void print_help(FILE *out)

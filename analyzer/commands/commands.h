@@ -14,6 +14,7 @@ int command_whatif(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_plot(int argc, char **argv);
+int command_import(int argc, char **argv);
 
 enum { OPTIONS_END = -1, OPTIONS_BAD = '?' };
 

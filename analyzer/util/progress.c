@@ -2,17 +2,9 @@
 
 #include "analyzer/util/text.h"
 
-#include <time.h>
 #include <unistd.h>
 
 enum { CALLS_PER_LOOK = 1024, QUIET_MS = 500, REDRAW_MS = 100 };
-
-int64_t monotonic_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 void progress_show(progress *of, int64_t reached)
 {

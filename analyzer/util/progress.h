@@ -3,6 +3,7 @@
 #define ANALYZER_PROGRESS_H
 
 #include "analyzer/util/base.h"
+#include "tracer/cli/system.h"
 
 /* Starts as {.what = "Reading step"}. */
 typedef struct {
@@ -15,7 +16,5 @@ typedef struct {
 /* Cheap enough to call for every item. */
 void progress_show(progress *of, int64_t reached);
 void progress_end(progress *of);
-
-int64_t monotonic_ms(void);
 
 #endif

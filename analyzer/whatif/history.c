@@ -204,7 +204,7 @@ static void add_to_evidence(evidence *seen, const record *update, const observat
     if (seen->ruin_step < 0 && !next->skipped && scale_destroys_weights(next->scale))
         seen->ruin_step = next->step;
     lane_counts *lane = &seen->lanes[next->lane];
-    seen->updates++;
+    seen->updates += update->span;
     seen->skipped += next->skipped;
     lane->updates++;
     lane->skipped += next->skipped;

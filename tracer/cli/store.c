@@ -1,5 +1,6 @@
 #include "tracer/cli/store.h"
 
+#include "tracer/cli/say.h"
 #include "tracer/cli/system.h"
 
 #include <stdio.h>
@@ -232,7 +233,10 @@ bool store_divert(store *self)
     if (self->launch)
         return false;
     store_free(self);
+    trace_file locked = *self->file;
     bool diverted = trace_file_divert(self->file);
+    if (diverted)
+        say("%s stayed locked, so this run is in %s instead", locked.name, self->file->name);
     self->sql.db = self->file->db;
     return diverted;
 }

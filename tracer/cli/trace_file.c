@@ -249,7 +249,6 @@ bool trace_file_divert(trace_file *self)
             (int)sizeof name ||
         !trace_file_open(&spare, name, JOURNAL_ROLLBACK))
         return false;
-    say("%s stayed locked, so this run is in %s instead", self->name, name);
     trace_file_close(self);
     *self = spare;
     return true;

@@ -1,0 +1,49 @@
+/* Megatron-LM and its forks print one line for each log interval, with the scale after its last update:
+ *
+ *     iteration 20/ 1000 | lm loss: 1.2E+01 | loss scale: 32768.0 | number of skipped iterations: 8 |
+ *
+ * On DeepSpeed the count of skips may stay 0 and the scale be -1, while DeepSpeed prints each overflow itself. */
+#include "analyzer/import/fields.h"
+#include "analyzer/import/formats.h"
+
+#include <string.h>
+
+static field first_loss(const text_line *line)
+{
+    field loss = field_named(line, "lm loss:");
+    loss = loss.found ? loss : field_named(line, "lm_loss:");
+    return loss.found ? loss : field_named(line, "loss:");
+}
+
+static bool read_progress(training_log *into, const text_line *line)
+{
+    field iteration = field_named(line, "iteration"), scale = field_named(line, "loss scale:"),
+          skips = field_named(line, "number of skipped iterations:"), norm = field_named(line, "grad norm:"),
+          loss = first_loss(line);
+    bool is_progress = *iteration.end == '/' && (scale.found || skips.found || (loss.found && !line->unended));
+    event *progress = is_progress ? log_add_progress(into, line->number, iteration.value) : NULL;
+    if (!progress)
+        return false;
+    progress->scale = scale.value;
+    progress->rounding = scale.rounding;
+    progress->skips = as_count(skips.value);
+    progress->learning_rate = field_named(line, "learning rate:").value;
+    set_loss(progress, loss.value, loss.found);
+    set_norm(progress, norm.value, norm.found);
+    /* A mean that is NaN is not printed. */
+    progress->loss_not_finite |= !loss.found && field_named(line, "number of nan iterations:").value > 0;
+    return scale.found || skips.found || strstr(line->text, "consumed samples:");
+}
+
+static bool read_line(training_log *into, const text_line *line)
+{
+    if (strstr(line->text, "--- arguments ---"))
+        log_add(into, EVENT_START, line->number);
+    if (strstr(line->text, "successfully loaded checkpoint from"))
+        log_add(into, EVENT_START, line->number)->count = as_count(field_named(line, "at iteration").value);
+    bool has_progress = strstr(line->text, "iteration") && strchr(line->text, '|') && read_progress(into, line);
+    deepspeed_read_overflow(into, line);
+    return has_progress;
+}
+
+const log_format megatron_format = {.name = "Megatron", .read_line = read_line};
