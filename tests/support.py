@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -26,6 +27,12 @@ def run(*command, env=None, **options):
 def record(trace, *command, options=(), **how):
     """Run a command under `gstrace run`."""
     return run(GSTRACE, "run", "-o", trace, *options, "--", *command, **how)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def write_script(folder, source, name="train.py"):

@@ -1,23 +1,19 @@
 """Traces each labelled script in cases/ and compares the report with its labels; cases/README.md explains them."""
 
 import importlib.util
-import socket
 import sys
 
 import pytest
 
 from labels import check_findings, label
-from support import ROOT, record, report, run
+from support import ROOT, free_port, record, report, run
 
 CASES = sorted((ROOT / "tests" / "cases").glob("*/*.py"))
 
 
 def launcher(case):
     for _, ranks in label(case.read_text(), "launch"):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        options = [f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={port}"]
+        options = [f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
         return [sys.executable, "-m", "torch.distributed.run", *options, case]
     return [sys.executable, case]
 

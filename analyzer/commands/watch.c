@@ -33,7 +33,9 @@ enum {
 typedef struct {
     attempt *attempt;
     analysis *analysis;
-    int64_t held_since_ms;
+    size_t ranks_seen;
+    int64_t last_arrival_ms;
+    int64_t held_since_ms; /* of a record that waits for another rank's, or 0 */
     bool has_backlog;
 } followed;
 
@@ -147,24 +149,38 @@ static bool find_new_runs(watcher *self)
     return latest >= 0;
 }
 
+/* Ranks begin to train together, so those that are still missing after a moment are on other nodes. */
+static bool expects_more_ranks(followed *run)
+{
+    size_t count = run->attempt->processes.count;
+    if (count != run->ranks_seen)
+        run->last_arrival_ms = monotonic_ms();
+    run->ranks_seen = count;
+    return count < (size_t)run->attempt->world_size && monotonic_ms() - run->last_arrival_ms <= STRAGGLER_MS;
+}
+
 static bool catch_up(followed *run, bool at_the_end)
 {
     if (!attempt_refresh(run->attempt))
         return false;
-    bool lacks_ranks = run->attempt->processes.count < (size_t)run->attempt->world_size;
+    if (!at_the_end && expects_more_ranks(run))
+        return true;
     bool waited = run->held_since_ms && monotonic_ms() - run->held_since_ms > STRAGGLER_MS;
-    read_mode mode = at_the_end || waited ? READ_ALL : READ_IN_STEP;
     round_of_records next;
-    int status = 0, rounds = 0;
-    while ((at_the_end || rounds < ROUNDS_PER_POLL) && (mode == READ_ALL || !lacks_ranks) &&
-           (status = attempt_next(run->attempt, mode, &next)) > 0) {
+    int status = attempt_next(run->attempt, at_the_end ? READ_ALL : READ_IN_STEP, &next), rounds = 0;
+    read_mode mode = at_the_end || (waited && status == 0) ? READ_ALL : READ_IN_STEP;
+    if (status == 0)
+        status = attempt_next(run->attempt, mode, &next);
+    for (; status > 0; status = attempt_next(run->attempt, mode, &next)) {
         analysis_feed(run->analysis, &next);
-        rounds++;
+        if (++rounds == ROUNDS_PER_POLL && !at_the_end)
+            break;
     }
     attempt_pause(run->attempt);
     run->has_backlog = status > 0;
-    /* Ranks that are missing for good are on other nodes. */
-    if (!run->held_since_ms || (!lacks_ranks && !run->has_backlog && (rounds > 0 || waited)))
+    if (!attempt_holds_records(run->attempt))
+        run->held_since_ms = 0;
+    else if (rounds > 0 || !run->held_since_ms)
         run->held_since_ms = monotonic_ms();
     return status >= 0;
 }

@@ -215,6 +215,15 @@ static void sum_shards(record *const *records, size_t count)
     }
 }
 
+bool attempt_holds_records(const attempt *opened)
+{
+    for (size_t i = 0; i < opened->processes.count; i++) {
+        if (opened->processes.items[i]->reader->has_record)
+            return true;
+    }
+    return false;
+}
+
 int attempt_next(attempt *opened, read_mode mode, round_of_records *next)
 {
     struct attempt_reader *reader = opened->reader;

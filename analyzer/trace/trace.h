@@ -143,6 +143,9 @@ typedef enum {
 /* 1 with a round, 0 when there is none for now, -1 on failure. */
 int attempt_next(attempt *opened, read_mode mode, round_of_records *next);
 
+/* Whether a record has been read that waits for another rank's. */
+bool attempt_holds_records(const attempt *opened);
+
 /* For a trace that is still growing: pause lets go of the files, and refresh takes in new processes and records. */
 void attempt_pause(attempt *opened);
 bool attempt_refresh(attempt *opened);

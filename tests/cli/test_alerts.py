@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(not GSANALYZE.exists(), reason="gsanalyze is not
 TRAINER = BUILD / "samples" / "train"
 FINDING = "clip-before-unscale"
 FAULTY = [TRAINER, f"--{FINDING}"]
-ENDLESS = ["--steps", "1000000000"]
+ENDLESS = ["--steps", "100000000"]
 SHORT = ["--steps", "50"]
 
 
