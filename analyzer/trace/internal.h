@@ -37,7 +37,7 @@ typedef struct {
 typedef struct {
     char *job;
     int64_t restart, world_size;
-    double started;
+    double started, ended;
     LIST(run_part) parts;
     LIST(int) ranks;
 } attempt_entry;

@@ -19,7 +19,7 @@ static void forget_attempts(job *opened)
 
 static bool may_join(const attempt_entry *known, const attempt_entry *run, bool by_job_id)
 {
-    if (known->world_size == 1 || known->world_size != run->world_size || known->restart != run->restart ||
+    if (known->world_size == 1 || known->world_size != run->world_size ||
         (by_job_id && !same_string(known->job, run->job)) ||
         known->parts.items[known->parts.count - 1].file == run->parts.items[0].file)
         return false;
@@ -32,33 +32,50 @@ static bool may_join(const attempt_entry *known, const attempt_entry *run, bool 
     return true;
 }
 
-/* Takes over the run. */
-static void add_run(job *opened, attempt_entry *run, bool by_job_id)
+/* Having run at the same time counts for more than the same restart count, since torchrun counts only the restarts
+ * that a node's own workers caused. */
+static attempt_entry *attempt_of(job *opened, const attempt_entry *run, bool by_job_id)
 {
+    attempt_entry *same_restart = NULL;
     for (size_t i = 0; opened->file_count > 1 && i < opened->attempts.count; i++) {
         attempt_entry *known = &opened->attempts.items[i];
         if (!may_join(known, run, by_job_id))
             continue;
-        *LIST_PUSH(known->parts) = run->parts.items[0];
-        for (size_t j = 0; j < run->ranks.count; j++)
-            *LIST_PUSH(known->ranks) = run->ranks.items[j];
-        free_entry(run);
+        if (known->started < run->ended && run->started < known->ended)
+            return known;
+        if (!same_restart && known->restart == run->restart)
+            same_restart = known;
+    }
+    return same_restart;
+}
+
+/* Takes over the run. */
+static void add_run(job *opened, attempt_entry *run, bool by_job_id)
+{
+    attempt_entry *known = attempt_of(opened, run, by_job_id);
+    if (!known) {
+        *LIST_PUSH(opened->attempts) = *run;
         return;
     }
-    *LIST_PUSH(opened->attempts) = *run;
+    *LIST_PUSH(known->parts) = run->parts.items[0];
+    for (size_t i = 0; i < run->ranks.count; i++)
+        *LIST_PUSH(known->ranks) = run->ranks.items[i];
+    free_entry(run);
 }
 
 /* Newest first, so that the latest attempts match even if one node has more history than the others. */
 static void add_runs(job *opened, trace_file *file, bool by_job_id)
 {
-    sqlite3_stmt *rows =
-        file_prepare(file, "SELECT r.id, r.job, r.restart, r.world_size, r.started, p.rank FROM runs r "
-                           "LEFT JOIN processes p ON p.run = r.id ORDER BY r.id DESC");
+    sqlite3_stmt *rows = file_prepare(file, "SELECT r.id, r.job, r.restart, r.world_size, r.started, p.rank, "
+                                            "ifnull(p.ended, r.started + (SELECT elapsed_ms / 1e3 FROM records "
+                                            "WHERE process = p.id ORDER BY seq DESC LIMIT 1)) FROM runs r "
+                                            "LEFT JOIN processes p ON p.run = r.id ORDER BY r.id DESC");
     for (bool more = file_step(file, rows); more;) {
         int64_t id = sqlite3_column_int64(rows, 0);
         attempt_entry run = {.job = column_string(rows, 1),
                              .restart = sqlite3_column_int64(rows, 2),
                              .world_size = column_count(rows, 3, INT_MAX, 1),
+                             .ended = sqlite3_column_double(rows, 6),
                              .started = opened->file_count > 1 ? sqlite3_column_double(rows, 4) : (double)id};
         *LIST_PUSH(run.parts) = (run_part){file, id};
         for (; more && sqlite3_column_int64(rows, 0) == id; more = file_step(file, rows))

@@ -37,10 +37,13 @@ static int64_t add_run(store *self, wire_value job, int64_t restart, int64_t wor
                              sql_real(unix_seconds())));
 }
 
-/* The ranks of one attempt of one job share a run. Without a job id only one launch can be known to be one job. */
+/* The ranks of one attempt of one job share a run. Without a job id only one launch can be known to be one job.
+ * torchrun counts only the restarts that a node's own workers caused, so a run that is alive may have another count. */
 static int64_t choose_run(store *self, const wire_row *hello, int64_t rank, int64_t world_size)
 {
-    static const char joinable[] = "SELECT max(id) FROM runs WHERE job IS ?1 AND restart = ?2 AND world_size = ?3 "
+    static const char joinable[] = "SELECT max(id) FROM runs WHERE job IS ?1 AND world_size = ?3 "
+                                   "AND (restart = ?2 OR (launch != ?4 AND id NOT IN "
+                                   "(SELECT run FROM processes WHERE ended IS NOT NULL))) "
                                    "AND (?1 IS NOT NULL OR launch = ?4) "
                                    "AND id NOT IN (SELECT run FROM processes WHERE rank = ?5)";
     wire_value job = *row_value(hello, HELLO_JOB);

@@ -12,16 +12,16 @@
 typedef struct {
     const char *rank, *world_size;
     const char *job, *job_part;
+    bool set_by_sbatch; /* for the batch script, which is no rank */
 } launcher;
 
-/* Innermost first: torchrun and mpirun may both run under Slurm. A batch script has SLURM_PROCID too, but only the
- * tasks of an srun have SLURM_STEP_NUM_TASKS. */
+/* Innermost first: torchrun and mpirun may both run under Slurm. */
 static const launcher launchers[] = {
-    {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID", NULL},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE", NULL},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID"},
-    {"PMI_RANK", "PMI_SIZE", "PMI_KVSNAME", NULL},
-    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_JOB_ID", "SLURM_STEP_ID"},
+    {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID", NULL, false},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE", NULL, false},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID", false},
+    {"PMI_RANK", "PMI_SIZE", "PMI_KVSNAME", NULL, false},
+    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_JOB_ID", "SLURM_STEP_ID", true},
 };
 
 static struct {
@@ -51,9 +51,11 @@ static int number_in(const char *variable, int fallback)
 
 static const launcher *find_launcher(void)
 {
+    const char *environment = getenv("ENVIRONMENT");
+    bool in_batch = environment && strcmp(environment, "BATCH") == 0;
     for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++) {
         int rank = number_in(launchers[i].rank, -1);
-        if (rank >= 0 && rank < number_in(launchers[i].world_size, 0))
+        if (rank >= 0 && rank < number_in(launchers[i].world_size, 0) && !(in_batch && launchers[i].set_by_sbatch))
             return &launchers[i];
     }
     return NULL;
