@@ -8,7 +8,7 @@ __all__ = ["start"]
 def start(path: "str | os.PathLike[str]" = "gstrace.sqlite") -> None:
     """Record this process's training in the trace at `path`, until the process ends.
 
-    Call it before the optimizer is built. It does nothing if the process is traced already, and raises RuntimeError
+    Steps count from this call. It does nothing if the process is traced already, and raises RuntimeError
     if the trace cannot be opened.
     """
     from gstrace import _boot
