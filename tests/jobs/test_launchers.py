@@ -42,7 +42,7 @@ def blamed(*arguments):
 
 def check_job(folder, *command, runs=1):
     trace = folder / "trace.sqlite"
-    [result] = together((trace, command, {"cwd": folder}))
+    together((trace, command, {"cwd": folder}))
     assert steps_by_rank(trace) == [(number + 1, rank, STEPS) for number in range(runs) for rank in (0, 1)]
     assert blamed(trace) == [("nonfinite-input", 1, BAD_STEP)]
     return trace
