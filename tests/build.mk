@@ -63,7 +63,7 @@ test:
 test-torch24: test-python
 	@tests/provide-python conda $(BUILD)/python-torch24 'python=3.10 pytorch-cpu=2.4.1' numpy jsonschema pytest pytest-xdist
 	@$(MAKE_FOR_TESTS) all
-	$(IN_TESTS) $(BUILD)/python-torch24/bin/python $(PYTEST) $(or $(TESTS),tests/pytorch tests/cases)
+	$(IN_TESTS) $(BUILD)/python-torch24/bin/python $(PYTEST) $(or $(TESTS),tests/pytorch tests/test_cases.py)
 
 bench: test-python
 	@$(MAKE_FOR_TESTS) all unit-tests
