@@ -8,6 +8,10 @@
 
 #include <stdbool.h>
 
+/* In Python 3.12 this macro takes no reference, even for the stable ABI of 3.10, where None is mortal. */
+#undef Py_RETURN_NONE
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
+
 /* Attributes of gstrace._install.Helpers, where each is described. */
 #define BRIDGE_HELPERS(X)                                                                                             \
     X(tensor_type)                                                                                                    \
