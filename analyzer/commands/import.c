@@ -2,6 +2,7 @@
 #include "analyzer/import/formats.h"
 #include "analyzer/import/store.h"
 #include "analyzer/import/timeline.h"
+#include "schemas/logged.h"
 
 #include <signal.h>
 
@@ -46,7 +47,8 @@ static bool import(training_log *log, const char *name, const char *output)
     if (!run)
         return false;
     text line = {0};
-    text_add(&line, "%s: run %lld is %s, read as %s: %s, ", output, (long long)run, base_name(name), log->format->name,
+    text_add(&line, "%s: run %lld is %s, read as %s: %s%s, ", output, (long long)run, base_name(name),
+             log->format->name, totals.flags & GS_LOG_UNCOUNTED ? "at least " : "",
              spell_count(totals.applied + totals.skipped, "update").s);
     text_add(&line, "%s skipped", spell_number((double)totals.skipped).s);
     print_safely(stdout, text_of(&line));

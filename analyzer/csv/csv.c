@@ -139,6 +139,15 @@ static int read_row(csv *table, bool *unended)
     return 1;
 }
 
+static bool sums_up(const char *first_cell)
+{
+    static const char *const labels[] = {"total", "sum", "average", "mean"};
+    for (size_t i = 0; i < COUNT_OF(labels) && isalpha((unsigned char)*first_cell); i++)
+        if (csv_same_name(first_cell, labels[i]))
+            return true;
+    return false;
+}
+
 static bool holds_no_data(const csv *table)
 {
     const row *cells = &table->present, *header = &table->header;
@@ -146,13 +155,15 @@ static bool holds_no_data(const csv *table)
     bool is_comment = width == 1 && *cell(cells, 0) == '#' && header->starts.count > 1;
     bool repeats_header = cells->bytes.count == header->bytes.count &&
                           !memcmp(cells->bytes.items, header->bytes.items, cells->bytes.count);
-    return width == 0 || is_comment || repeats_header;
+    return width == 0 || is_comment || repeats_header || sums_up(cell(cells, 0));
 }
 
 int csv_next(csv *table)
 {
     bool unended = false;
     int status;
+    if (csv_column_count(table) > CSV_MOST_COLUMNS)
+        return refuse(table, "more columns than the limit of 16384");
     while ((status = read_row(table, &unended)) > 0 && holds_no_data(table))
         continue;
     if (status <= 0)
@@ -194,7 +205,7 @@ static bool find_header(csv *table, bool (*is_header)(const csv *, const void *)
             clear(&table->header);
             split(&table->header, &line, table->separator = *separator);
             table->line = table->header_line = line.number;
-            if (table->header.starts.count <= CSV_MOST_COLUMNS && is_header(table, context))
+            if (is_header(table, context))
                 return true;
         }
     }

@@ -1,6 +1,7 @@
 /* Streams a CSV file as people really save it: any encoding and line end of lines.h; commas, semicolons or tabs;
  * decimal commas and grouped digits; titles, comments or a `sep=` line above the header; padding, empty rows, a
- * repeated header and quoted line ends. A function that fails has named the file, the line and the cause on stderr.
+ * repeated header, a row of totals and quoted line ends. A function that fails has named the file, the line and the
+ * cause on stderr.
  *
  *     csv *table = csv_open(path, (const char *const[]){"step", "scale", NULL});
  *     int scale = csv_column(table, "scale");

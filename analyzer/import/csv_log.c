@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+enum { UNKNOWN_SCALE = -1 }; /* as Megatron on DeepSpeed logs it */
+
 typedef struct {
     int64_t line, step;
     double values[COLUMN_RUN];
@@ -36,7 +38,9 @@ static bool read_sample(const csv *table, const csv_columns *columns, sample *in
         return csv_complain(table, "'%.80s' is not a step", csv_text(table, columns->of[COLUMN_STEP]));
     if (has(into, COLUMN_SKIPPED) && as_count(into->values[COLUMN_SKIPPED]) < 0)
         return csv_complain(table, "'%.80s' is not a number of skips", csv_text(table, columns->of[COLUMN_SKIPPED]));
-    if (columns->scale_is_a_guess && scale != 0 && isfinite(scale) && !is_power_of_two(scale))
+    if (scale < 0 && scale != UNKNOWN_SCALE)
+        return csv_complain(table, "'%.80s' is not a loss scale", csv_text(table, columns->of[COLUMN_SCALE]));
+    if (columns->scale_is_a_guess && scale > 0 && isfinite(scale) && !is_power_of_two(scale))
         return csv_complain(table,
                             "%g is no power of two, so this series does not look like a loss scale; if it is "
                             "one, give --scale-column Value",

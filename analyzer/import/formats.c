@@ -8,15 +8,19 @@
 static const log_format *const formats[] = {&fairseq_format, &megatron_format,      &deepspeed_format,
                                             &apex_format,    &trainer_state_format, &csv_format};
 
-static void remove_colours(text_line *line)
+/* Removes colour codes, and the no-break spaces of a log that was copied from a web page. */
+static void make_plain(text_line *line)
 {
-    char *out = strchr(line->text, '\033');
+    char *out = strpbrk(line->text, "\033\xc2");
     if (!out)
         return;
     for (const char *at = out; *at;) {
         if (at[0] == '\033' && at[1] == '[') {
             at += 2 + strspn(at + 2, "0123456789;?");
             at += *at != '\0';
+        } else if (at[0] == '\xc2' && at[1] == '\xa0') {
+            *out++ = ' ';
+            at += 2;
         } else {
             *out++ = *at++;
         }
@@ -32,7 +36,7 @@ static log_result read_lines(training_log *into, line_reader *file)
     int status = 0;
     while (!into->too_long && (status = lines_next(file, &line)) > 0) {
         size_t first = into->events.count;
-        remove_colours(&line);
+        make_plain(&line);
         is_recognised |= into->format->read_line(into, &line);
         int rank = into->events.count > first ? rank_of_line(line.text) : -1;
         for (size_t i = first; i < into->events.count; i++)

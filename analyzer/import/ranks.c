@@ -1,6 +1,7 @@
 #include "analyzer/import/ranks.h"
 
 #include <float.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,28 +32,48 @@ static int exponent_of(const event *skip)
     return skip->scale > 0 && isfinite(skip->scale) ? DBL_MAX_EXP - ilogb(skip->scale) : 0;
 }
 
-/* A skip at a scale that the lowest rank never prints is no copy, whatever its label. */
-static void keep_lowest_rank(training_log *log)
-{
-    int lowest = -1;
-    bool printed[EXPONENTS] = {false};
-    event *events = log->events.items, progress = {.count = -1};
-    for (size_t i = 0; i < log->events.count; i++)
-        if (events[i].kind == EVENT_SKIP && events[i].rank >= 0 && (lowest < 0 || events[i].rank < lowest))
-            lowest = events[i].rank;
-    for (size_t i = 0; i < log->events.count; i++)
-        if (events[i].kind == EVENT_SKIP && events[i].rank == lowest)
-            printed[exponent_of(&events[i])] = true;
+/* The lowest rank that prints skips. */
+typedef struct {
+    int rank;
+    bool prints_progress, prints_exponent[EXPONENTS];
+} lead_rank;
 
+static void find_lead(const training_log *log, lead_rank *lead)
+{
+    const event *events = log->events.items;
+    *lead = (lead_rank){.rank = INT_MAX};
+    for (size_t i = 0; i < log->events.count; i++)
+        if (events[i].kind == EVENT_SKIP && events[i].rank >= 0 && events[i].rank < lead->rank)
+            lead->rank = events[i].rank;
+    for (size_t i = 0; i < log->events.count; i++) {
+        lead->prints_progress |= events[i].rank == lead->rank && events[i].kind == EVENT_PROGRESS;
+        lead->prints_exponent[exponent_of(&events[i])] |= events[i].rank == lead->rank && events[i].kind == EVENT_SKIP;
+    }
+}
+
+/* A skip at a scale that the lead never prints is no copy, whatever its label. Progress may come from another rank:
+ * Megatron's is from the last. */
+static bool is_copy(const event *each, const lead_rank *lead, const event *last_progress)
+{
+    if (each->kind == EVENT_SKIP)
+        return each->rank > lead->rank && lead->prints_exponent[exponent_of(each)];
+    if (each->rank > lead->rank && lead->prints_progress)
+        return each->kind != EVENT_GAVE_UP;
+    return each->kind == EVENT_PROGRESS && each->rank != last_progress->rank && each->count <= last_progress->count;
+}
+
+static void keep_lead_rank(training_log *log)
+{
+    lead_rank lead;
+    find_lead(log, &lead);
+    event progress = {.count = -1};
     size_t kept = 0;
     for (size_t i = 0; i < log->events.count; i++) {
-        const event *each = &events[i];
-        if (each->kind == EVENT_SKIP && each->rank > lowest && printed[exponent_of(each)])
+        event each = log->events.items[i];
+        if (is_copy(&each, &lead, &progress))
             continue;
-        if (each->kind == EVENT_PROGRESS && each->rank != progress.rank && each->count <= progress.count)
-            continue;
-        progress = each->kind == EVENT_PROGRESS || each->kind == EVENT_START ? *each : progress;
-        events[kept++] = *each;
+        progress = each.kind == EVENT_PROGRESS || each.kind == EVENT_START ? each : progress;
+        log->events.items[kept++] = each;
     }
     log->events.count = kept;
 }
@@ -89,7 +110,7 @@ static int64_t copies_of_each_skip(const training_log *log)
 
 void merge_ranks(training_log *log)
 {
-    keep_lowest_rank(log);
+    keep_lead_rank(log);
     int64_t copies = copies_of_each_skip(log), repeats = 0;
     if (copies == 1)
         return;

@@ -86,10 +86,13 @@ static void add_printed_skips(timeline *self, const event *first, const event *e
     }
 }
 
+/* A scale of 0 may have been rounded from anything, so it proves one. */
 static int64_t halvings(double from, double to)
 {
-    const double least_float = 0x1p-150, slack = 0.01;
-    return to < from ? (int64_t)fmax(0, ceil(log2(from) - log2(fmax(to, least_float)) - slack)) : 0;
+    const double slack = 0.01;
+    if (!(to < from) || isinf(from))
+        return 0;
+    return to > 0 ? (int64_t)ceil(log2(from) - log2(to) - slack) : 1;
 }
 
 /* Skips that are only counted take the scale to `target`. Those that leave it as it is are due to hysteresis, and

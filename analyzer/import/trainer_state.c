@@ -31,7 +31,7 @@ static log_result read_history(line_reader *file, text *into, int64_t *line_numb
     int status;
     while ((status = lines_next(file, &line)) > 0 && into->count < LARGEST_FILE) {
         const char *start = line.text + strspn(line.text, " \t");
-        if (!is_object && *start && *start != '{')
+        if (!is_object && *start && !strchr("{`/#", *start)) /* a fence or a comment may come first */
             return LOG_IS_OTHER;
         is_object |= *start == '{';
         if (into->count == 0 && !(start = strstr(start, history_key)))

@@ -86,8 +86,10 @@ static bool makes_a_spiral(const scaler *model, const tick *now)
     if (now->log_flags & (GS_LOG_DEAD | GS_LOG_UNPLACED))
         return now->log_flags & GS_LOG_DEAD;
     /* Where a log does not show the whole way down, or the updates in between, only a scale of 1 or less is proof. */
-    if ((now->log_flags & GS_LOG_UNCOUNTED) || (isnan(model->streak.first_scale) && !isnan(now->scale_after)))
+    if (now->log_flags & GS_LOG_UNCOUNTED)
         return is_long && now->scale_after <= 1;
+    if (is_long && isnan(model->streak.first_scale) && now->scale_after <= 1)
+        return true;
 
     double backoff = model->policy.policy.backoff > 0 ? model->policy.policy.backoff : 0.5;
     bool falls_below_one = now->scale < model->streak.first_scale && now->scale * backoff < 1;

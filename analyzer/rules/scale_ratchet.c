@@ -61,15 +61,16 @@ static int start_of_ratchet(const state *own)
     return start;
 }
 
-/* The same for a log whose bursts cannot be counted. No scaler starts below 1, so a scale far below 1 has fallen that
- * far, even if it did so in the opening search or before the log begins. */
+/* The same for a log, by the depth of the fall alone. No scaler starts below 1, so a rough burst that ends far below 1
+ * shows such a fall, even if it came with the opening search or before the log begins. */
 static int start_of_collapse(const state *own)
 {
     double now = own->bursts[own->count - 1].after;
+    bool is_far_below_one = own->bursts[own->count - 1].rough && now <= -LEAST_ROUGH_HALVINGS;
     int start = -1;
     for (int first = own->count - 1; first >= 0 && now <= 0; first--) {
         const burst *each = &own->bursts[first];
-        bool is_deep = now <= -LEAST_ROUGH_HALVINGS || (!each->opening && each->before - now >= LEAST_ROUGH_HALVINGS);
+        bool is_deep = is_far_below_one || (!each->opening && each->before - now >= LEAST_ROUGH_HALVINGS);
         if (is_deep && (start < 0 || (each->before > own->bursts[start].before && !each->opening)))
             start = first;
     }
@@ -106,6 +107,16 @@ static void raise_ratchet(context *now, state *own, int start)
     found->place.layer = found->cause_origin && !is_incurable(found->cause_origin) ? found->cause_origin->layer : NULL;
 }
 
+static void judge(context *now, const tick *turn)
+{
+    int start = start_of_ratchet(now->state);
+    if (start < 0 && now->process->is_log)
+        start = start_of_collapse(now->state);
+    if (start >= 0)
+        raise_ratchet(now, now->state, start);
+    now->step = turn->step;
+}
+
 static burst *add_burst(state *own)
 {
     if (own->count == WINDOW_BURSTS)
@@ -118,7 +129,7 @@ static void on_rough_skip(context *now, const tick *turn)
 {
     state *own = now->state;
     const scaler *scale = now->scaler;
-    if (scale->streak.is_spiral || !(turn->scale_after > 0))
+    if (scale->streak.is_spiral || !(turn->scale_after >= 0))
         return;
     if (own->count == 0 || own->bursts[own->count - 1].step != scale->streak.first_step)
         *add_burst(own) = (burst){.step = scale->streak.first_step,
@@ -128,10 +139,7 @@ static void on_rough_skip(context *now, const tick *turn)
                                   .opening = scale->opening,
                                   .uncounted = turn->log_flags & GS_LOG_UNCOUNTED};
     own->bursts[own->count - 1].after = log2(turn->scale_after);
-    int start = start_of_ratchet(own);
-    if (start >= 0 || (start = start_of_collapse(own)) >= 0)
-        raise_ratchet(now, own, start);
-    now->step = turn->step;
+    judge(now, turn);
 }
 
 static void on_tick(context *now, const tick *turn)
@@ -151,13 +159,10 @@ static void on_tick(context *now, const tick *turn)
                               .before = log2(scale->streak.first_scale),
                               .after = log2(turn->scale),
                               .origin = scale->last.origin};
-    int start = start_of_ratchet(own);
-    if (start >= 0)
-        raise_ratchet(now, own, start);
-    now->step = turn->step;
+    judge(now, turn);
 }
 
-static void describe_rough_fall(const evidence *seen, description *out)
+static void describe_logged_fall(const evidence *seen, description *out)
 {
     text_add(&out->headline, "the scale fell");
     if (seen->from > seen->to)
@@ -165,7 +170,8 @@ static void describe_rough_fall(const evidence *seen, description *out)
     text_add(&out->headline, " to %s", spell_scale(exp2(seen->to)).s);
     if (!seen->uncounted)
         text_add(&out->headline, ", from step %lld or soon after", (long long)seen->first_step);
-    say(out, "Rate", "The log does not say which steps were skipped, so some may have come in a row.");
+    if (seen->rough)
+        say(out, "Rate", "The log does not say which steps were skipped, so some may have come in a row.");
     if (seen->to < 0)
         say(out, "Outlook", "Below a scale of 1, small gradients underflow.");
     advise_from_log(out, seen->uncounted ? -1 : seen->first_step - 1);
@@ -174,8 +180,8 @@ static void describe_rough_fall(const evidence *seen, description *out)
 static void describe_ratchet(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
-    if (seen->rough) {
-        describe_rough_fall(seen, out);
+    if (seen->rough || seen->bursts < LEAST_BURSTS) {
+        describe_logged_fall(seen, out);
         return;
     }
     double steps = (double)(seen->last_step - seen->first_step), gap = steps / (seen->bursts - 1);
