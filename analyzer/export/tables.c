@@ -41,7 +41,7 @@ static const char *const events[] = {"run",       "rank",   "step", "seq",  "pos
                                      "optimizer", "scaler", "file", "line", "source"};
 static const char *const findings[] = {"run",    "id",        "severity", "count",   "first_step", "last_step",
                                        "rank",   "model",     "layer",    "op",      "file",       "line",
-                                       "source", "caused_by", "headline", "message", "fix"};
+                                       "source", "caused_by", "headline", "message", "evidence",   "fix"};
 static const char *const nonfinite_losses[] = {"run", "rank", "step"};
 static const char *const update[] = {"run",   "rank",   "step", "call",      "optimizer", "file",    "line",   "source",
                                      "scale", "weight", "loss", "threshold", "norm",      "outcome", "finding"};

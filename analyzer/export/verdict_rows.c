@@ -9,6 +9,16 @@ static void write_sentence(sheet *to, text *sentence)
     text_free(sentence);
 }
 
+/* A line for each row, as in the text report. */
+static void add_evidence(text *to, const finding *found, const description *words)
+{
+    text_add(to, "%-8s %s.", "What", found->rule->summary);
+    for (size_t i = 0; i < words->rows.count; i++) {
+        text_add(to, "\n%-8s ", words->rows.items[i].label);
+        text_add_safely(to, text_of(&words->rows.items[i].body));
+    }
+}
+
 static void write_finding(sheet *to, const analysis *from, const finding *found)
 {
     const place *at = &found->place;
@@ -31,6 +41,8 @@ static void write_finding(sheet *to, const analysis *from, const finding *found)
     describe(from, found, &words);
     sheet_text(to, text_of(&words.headline));
     description_message(found, &words, &sentence);
+    write_sentence(to, &sentence);
+    add_evidence(&sentence, found, &words);
     write_sentence(to, &sentence);
     description_fix(&words, &sentence);
     write_sentence(to, &sentence);

@@ -86,7 +86,9 @@ static word log_label(int base, int exponent, double lowest, double highest)
     double value = pow(base, exponent);
     if (pow(base, lowest) < 0.9e-3 || pow(base, highest) > 5e6)
         return power_of(base, exponent);
-    return base == 2 ? spell_scale(value) : spell_number(value);
+    word fraction;
+    snprintf(fraction.s, sizeof fraction.s, "1/%.0f", 1 / value);
+    return base == 10 ? spell_number(value) : exponent < 0 ? fraction : spell_scale(value);
 }
 
 static void axis_log(page *on, extent values, int base, double spare)

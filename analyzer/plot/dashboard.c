@@ -12,6 +12,11 @@ const char *run_heading(const run_data *data)
                                     : "Mixed-precision training";
 }
 
+const char *routine_overflows(const run_data *data)
+{
+    return data->summary.rows.count ? ((const summary_row *)data->summary.rows.items[0])->overflows : "";
+}
+
 void add_layer_name(text *to, const run_data *data, const layer_history *named)
 {
     bool has_other_models = false;

@@ -15,14 +15,13 @@ static const char style[] =
     "}\n"
     "header, article { margin: 14px 2.2%; overflow-wrap: anywhere; }\n"
     "h1 { margin: 24px 0 4px; font-size: 22px; }\n"
-    "h2 { margin: 0; font-size: 16px; }\n"
-    "p, pre { margin: 6px 0; }\n"
-    "pre { white-space: pre-wrap; font-size: 13px; }\n"
-    "header p, .place { color: var(--muted); }\n"
+    "h2 { margin: 0 0 6px; font-size: 16px; color: var(--accent); }\n"
+    "p { margin: 6px 0; }\n"
+    "pre { margin: 0; padding-left: 9ch; text-indent: -9ch; white-space: pre-wrap; font-size: 13px; }\n"
+    "header p { color: var(--muted); }\n"
     "article { padding: 12px 16px 8px; border-left: 4px solid var(--accent); border-radius: 4px; background: "
     "var(--card); }\n"
-    "h2 { color: var(--accent); }\n"
-    "h2 small { font-weight: normal; color: var(--muted); }\n"
+    "h2 small { font-size: 15px; font-weight: normal; color: var(--ink); }\n"
     "figure { margin: 0; overflow-x: auto; }\n"
     "figure svg { display: block; min-width: 900px; }\n"
     "figure.dark { display: none; }\n"
@@ -55,18 +54,27 @@ static void add_colours(text *to, theme of)
     text_add(to, " }\n");
 }
 
-/* The first line is advice, and any others are code. */
-static void add_fix(text *to, const char *fix)
+static void add_lines(text *to, const char *lines)
 {
     text line = {0};
-    for (const char *at = fix; *at;) {
+    for (const char *at = lines; *at;) {
         size_t length = strcspn(at, "\n");
         line.count = 0;
         text_add(&line, "%.*s", (int)length, at);
-        add_element(to, at == fix ? "<p><b>Do:</b> " : "<pre>", text_of(&line), at == fix ? "</p>\n" : "</pre>\n");
+        add_element(to, "<pre>", text_of(&line), "</pre>\n");
         at += length + (at[length] != '\0');
     }
     text_free(&line);
+}
+
+/* The first line is advice, and any others are code. */
+static void add_fix(text *to, const char *fix)
+{
+    text advice = {0};
+    text_add(&advice, "%.*s", (int)strcspn(fix, "\n"), fix);
+    add_element(to, "<p><b>Do:</b> ", text_of(&advice), "</p>\n");
+    add_lines(to, fix + advice.count);
+    text_free(&advice);
 }
 
 static void add_finding(text *to, const finding_row *found)
@@ -76,13 +84,9 @@ static void add_finding(text *to, const finding_row *found)
     text_add(to, " <small>");
     add_escaped(to, found->severity);
     add_element(to, ", caused by ", found->caused_by, "");
+    add_element(to, ": ", found->headline, "");
     text_add(to, "</small></h2>\n");
-    text where = {0};
-    add_finding_place(&where, found);
-    add_element(to, "<p class=\"place\">", text_of(&where), "</p>\n");
-    text_free(&where);
-    add_element(to, "<pre>", found->source, "</pre>\n");
-    add_element(to, "<p>", found->message, "</p>\n");
+    add_lines(to, *found->evidence ? found->evidence : found->message);
     add_fix(to, found->fix);
     text_add(to, "</article>\n");
 }
@@ -111,7 +115,8 @@ void html_page(const run_data *data, const text pictures[THEMES], text *out)
     text_add(out, "}\n%s</style>\n</head>\n<body>\n<header>\n", style);
     add_element(out, "<h1>", run_heading(data), "</h1>\n");
     text remark = {0};
-    add_findings_remark(&remark, data);
+    add_finding_totals(&remark, data);
+    text_add(&remark, " %s", routine_overflows(data));
     add_element(out, "<p>", text_of(&remark), "</p>\n");
     text_free(&remark);
     text_add(out, "</header>\n");

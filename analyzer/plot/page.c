@@ -101,6 +101,7 @@ void panel_begin(page *on, const char *title, const char *remark)
                title);
     page_label(on, PLOT_LEFT, middle, PAGE_RIGHT - PLOT_LEFT, muted_type, remark);
     on->y += TITLE_HEIGHT;
+    on->title_end = on->y;
     on->key_y = on->y + LINE_HEIGHT / 2;
 }
 
@@ -112,13 +113,14 @@ void panel_end(page *on)
     page_command(on, "plot %s", on->clauses.count ? text_of(&on->clauses) : "-1");
     page_command(on, "unset label; unset arrow; unset object; unset ytics; unset y2tics");
     on->clauses.count = 0;
+    if (on->y == on->title_end)
+        on->y -= PANEL_GAP;
 }
 
 void panel_without_data(page *on, const char *title, const char *remark)
 {
     panel_begin(on, title, remark);
     panel_end(on);
-    on->y -= PANEL_GAP;
 }
 
 double round_interval(double span, int most)
@@ -187,8 +189,8 @@ static void add_terminal(text *to, picture_format format, theme colouring)
 {
     bool is_png = format == PICTURE_PNG;
     text_add(to, "face = \"%s\"; mark = %s\n", is_png ? "DejaVu Sans" : "sans-serif", is_png ? "1.2" : "0.8");
-    text_add(to, "plain(size) = sprintf(\"%%s,%%d\", face, size)\nbold(size) = sprintf(\"%%s%s,%%d\", face, size)\n",
-             is_png ? " Bold" : ":Bold");
+    text_add(to,
+             "plain(size) = sprintf(\"%%s,%%d\", face, size)\nbold(size) = sprintf(\"%%s Bold,%%d\", face, size)\n");
     text_add(to, "small = plain(%d)\n", SMALL_TYPE);
     text_add(to,
              "set encoding utf8\nset terminal %s size width, height %s noenhanced font plain(%d) background \"%s\"\n",

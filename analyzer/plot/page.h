@@ -17,7 +17,7 @@ typedef struct {
     text data, commands;
     text clauses; /* of the panel's plot command */
     int y;        /* where the next thing goes */
-    int key_y;
+    int title_end, key_y;
     bool with_words; /* the heading and the advice; an HTML page has them above the picture */
 } page;
 

@@ -16,7 +16,7 @@ const char *severity_colour(const char *severity_name)
     return strcasecmp(severity_name, severity_names[SEVERITY_WARNING]) == 0 ? "brown" : "blue";
 }
 
-void add_findings_remark(text *to, const run_data *data)
+void add_finding_totals(text *to, const run_data *data)
 {
     for (int level = SEVERITY_ERROR; level >= SEVERITY_NOTE; level--) {
         int64_t count = 0;
@@ -30,14 +30,13 @@ void add_findings_remark(text *to, const run_data *data)
         text_add(to, "Unknown: there is no findings.csv");
     else if (data->findings.rows.count == 0)
         text_add(to, "No findings");
-    const summary_row *summary = data->summary.rows.count ? data->summary.rows.items[0] : NULL;
-    text_add(to, ".%s%s", summary && *summary->overflows ? " " : "", summary ? summary->overflows : "");
+    text_add(to, ".");
 }
 
-void add_finding_place(text *to, const finding_row *found)
+static void add_finding_place(text *to, const finding_row *found)
 {
     size_t before = to->count;
-    text_add(to, "%s%s%s", found->op, *found->op && *found->layer ? " in " : "", found->layer);
+    text_add(to, "%s%s%s", found->op, !*found->layer ? "" : *found->op ? " in " : "layer ", found->layer);
     if (*found->file)
         text_add(to, "%s%s:%lld", to->count > before ? ", " : "", base_name(found->file), (long long)found->line);
 }
@@ -93,17 +92,19 @@ static void draw_finding(page *on, const finding_row *found)
 void draw_findings(page *on, const run_data *data)
 {
     size_t count = data->findings.rows.count;
+    if (count == 0 && !on->with_words)
+        return;
     text remark = {0};
-    add_findings_remark(&remark, data);
+    add_finding_totals(&remark, data);
     if (count > MOST_SHOWN)
         text_add(&remark, " The first %d are shown.", MOST_SHOWN);
-    if (count == 0) {
-        panel_without_data(on, "Findings", text_of(&remark));
-    } else {
-        panel_begin(on, "Findings", text_of(&remark));
-        for (size_t i = 0; i < count && i < MOST_SHOWN; i++)
-            draw_finding(on, data->findings.rows.items[i]);
-        panel_end(on);
-    }
+    const char *routine = on->with_words ? routine_overflows(data) : "";
+    bool fits_beside = width_of(muted_type, text_of(&remark)) + width_of(muted_type, routine) < PLOT_RIGHT - PLOT_LEFT;
+    text_add(&remark, " %s", fits_beside ? routine : "");
+    panel_begin(on, "Findings", text_of(&remark));
+    for (size_t i = 0; i < count && i < MOST_SHOWN; i++)
+        draw_finding(on, data->findings.rows.items[i]);
+    page_paragraph(on, PLOT_LEFT, 2, muted_type, fits_beside ? "" : routine);
+    panel_end(on);
     text_free(&remark);
 }

@@ -1,12 +1,13 @@
-/* A heat map of how near each layer's fp16 tensors come to 65,504. A layer has a row for its output and one for its
- * gradients, which carry the scale. The worst rows are named, and the last one holds the worst of all the others. */
+/* A heat map of how near each layer's fp16 tensors come to 65,504. Outputs and gradients are ranked apart, since a
+ * scaler keeps the gradients near the limit on purpose. In each group the worst layers are named, and a last row holds
+ * the worst of all the others. */
 #include "analyzer/plot/panels.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { NAMED_ROWS = 11, ROW_HEIGHT = 17, KIND_WIDTH = 44, SWATCH_WIDTH = 46, SWATCH_HEIGHT = 9 };
+enum { NAMED_ROWS = 6, KEY_RISE = 28, ROW_HEIGHT = 17, KIND_WIDTH = 44, SWATCH_WIDTH = 46, SWATCH_HEIGHT = 9 };
 
 static const double FP16_MAX = 65504;
 
@@ -18,10 +19,10 @@ static const type_style key_type = {.size = SMALL_TYPE - 1, .colour = "muted", .
 static const char title[] = "Headroom to 65,504";
 
 typedef struct {
-    const layer_history *layer;
+    const layer_history *layer; /* NULL for all the others */
     direction direction;
     const tensor_history *history;
-    int64_t births;
+    int64_t births, layer_count;
 } heat_row;
 
 typedef LIST(heat_row) heat_rows;
@@ -43,26 +44,40 @@ static int worst_first(const void *a, const void *b)
         return deserves_a_name(first) ? -1 : 1;
     if (own != other)
         return own > other ? -1 : 1;
-    int by_name = strcmp(first->layer->name, second->layer->name),
+    int by_name = strverscmp(first->layer->name, second->layer->name),
         by_model = strcmp(first->layer->model, second->layer->model);
-    return by_name ? by_name : by_model ? by_model : (int)first->direction - (int)second->direction;
+    return by_name ? by_name : by_model;
 }
 
-static heat_rows rows_of(const run_data *data)
+static heat_rows rows_of(const run_data *data, direction way)
 {
     heat_rows rows = {0};
     for (size_t i = 0; i < data->layers.list.count; i++) {
         const layer_history *each = data->layers.list.items[i];
-        for (direction way = 0; each->computes_in_fp16 && way < DIRECTIONS; way++) {
-            const tensor_history *history = &each->tensors[way];
-            if (history->peaks.all.count + history->overflows.all.count > 0)
-                *LIST_PUSH(rows) = (heat_row){each, way, history,
-                                              each->births[way == FORWARD ? PHASE_FORWARD : PHASE_BACKWARD].all.count};
-        }
+        const tensor_history *history = &each->tensors[way];
+        int64_t births = each->births[way == FORWARD ? PHASE_FORWARD : PHASE_BACKWARD].all.count;
+        if (each->computes_in_fp16 && history->peaks.all.count + history->overflows.all.count > 0)
+            *LIST_PUSH(rows) = (heat_row){each, way, history, births, 1};
     }
     if (rows.count > 1)
         qsort(rows.items, rows.count, sizeof *rows.items, worst_first);
     return rows;
+}
+
+/* Adds the worst rows, and one with `rest` as its history for all the others. */
+static void add_group(heat_rows *shown, const run_data *data, direction way, tensor_history *rest)
+{
+    heat_rows all = rows_of(data, way);
+    size_t i = 0;
+    for (; i < all.count && (i + 1 == all.count || (i < NAMED_ROWS && deserves_a_name(&all.items[i]))); i++)
+        *LIST_PUSH(*shown) = all.items[i];
+    if (i < all.count)
+        *LIST_PUSH(*shown) = (heat_row){.direction = way, .history = rest, .layer_count = (int64_t)(all.count - i)};
+    for (; i < all.count; i++) {
+        bins_merge(&rest->peaks, &all.items[i].history->peaks);
+        bins_merge(&rest->overflows, &all.items[i].history->overflows);
+    }
+    free(all.items);
 }
 
 static int shade_of(double peak)
@@ -185,66 +200,52 @@ static void draw_key(page *on, int y)
     }
     page_box(on, x + SWATCH_WIDTH / 2, y, 3 * SWATCH_WIDTH / 2, SWATCH_HEIGHT, "red", NULL);
     page_label(on, PLOT_RIGHT - 6, y + SWATCH_HEIGHT + 8, 2 * SWATCH_WIDTH, key_type, "inf or NaN");
+    page_label(on, PAGE_RIGHT, y + SWATCH_HEIGHT + 8, SWATCH_WIDTH, key_type, "peak");
 }
 
-static void draw_names(page *on, const run_data *data, const heat_row *row, int y, size_t others)
+static void draw_name(page *on, const run_data *data, const heat_row *row, int y)
 {
     text name = {0};
-    type_style kind = small_type;
-    kind.to_the_left = true;
-    if (others > 0) {
-        text_add(&name, "worst of %s", spell_count((int64_t)others, "other row").s);
-    } else {
+    type_style beside = small_type;
+    beside.to_the_left = true;
+    if (row->layer)
         add_layer_name(&name, data, row->layer);
-        page_label(on, PLOT_LEFT - 8, y, KIND_WIDTH, kind, row->direction == FORWARD ? "output" : "grads");
-    }
-    page_label(on, MARGIN, y, PLOT_LEFT - MARGIN - KIND_WIDTH - 10, others ? muted_type : plain_type, text_of(&name));
+    else
+        text_add(&name, "worst of %s", spell_count(row->layer_count, "other layer").s);
+    page_label(on, MARGIN, y, PLOT_LEFT - MARGIN - KIND_WIDTH - 10, row->layer ? plain_type : muted_type,
+               text_of(&name));
+    page_label(on, PLOT_LEFT - 8, y, KIND_WIDTH, beside, row->direction == FORWARD ? "output" : "grads");
     if (row->history->peaks.all.count > 0)
-        page_label(on, PAGE_RIGHT, y, PAGE_RIGHT - PLOT_RIGHT, kind, spell_number(row->history->peaks.all.high).s);
+        page_label(on, PAGE_RIGHT, y, PAGE_RIGHT - PLOT_RIGHT, beside, spell_number(row->history->peaks.all.high).s);
     text_free(&name);
 }
 
-/* Gives how many rows the last one now stands for, or 0. */
-static size_t fold_the_rest(heat_rows *rows, tensor_history *rest)
+static void draw_map(page *on, const run_data *data, const heat_row *rows, size_t count)
 {
-    size_t named = 0;
-    while (named < rows->count && named < NAMED_ROWS && deserves_a_name(&rows->items[named]))
-        named++;
-    size_t folded = rows->count - named;
-    if (folded <= 1)
-        return 0;
-    for (size_t i = named; i < rows->count; i++) {
-        bins_merge(&rest->peaks, &rows->items[i].history->peaks);
-        bins_merge(&rest->overflows, &rows->items[i].history->overflows);
-    }
-    rows->items[named].history = rest;
-    rows->count = named + 1;
-    return folded;
+    panel_begin(on, title, "How many times each fp16 peak could grow. Worst layers first.");
+    draw_key(on, on->y - KEY_RISE);
+    for (size_t i = 0; i < count; i++)
+        draw_name(on, data, &rows[i], on->y + (int)i * ROW_HEIGHT + ROW_HEIGHT / 2);
+    panel_frame(on, (int)count * ROW_HEIGHT, true);
+    page_command(on, "set yrange [%zu - 0.5:-0.5]", count);
+    draw_peaks(on, rows, count);
+    draw_overflows(on, data, rows, count);
+    panel_end(on);
 }
 
 void draw_headroom(page *on, const run_data *data)
 {
-    heat_rows rows = rows_of(data);
-    if (rows.count == 0) {
+    heat_rows rows = {0};
+    tensor_history rest[DIRECTIONS] = {0};
+    for (direction way = 0; way < DIRECTIONS; way++)
+        add_group(&rows, data, way, &rest[way]);
+    if (rows.count > 0)
+        draw_map(on, data, rows.items, rows.count);
+    else
         panel_without_data(on, title,
                            data->has_layer_rows ? "No layer was seen to compute in fp16."
                                                 : "No layers were recorded for these steps.");
-        return;
-    }
-    tensor_history rest = {0};
-    size_t folded = fold_the_rest(&rows, &rest);
-    panel_begin(on, title, "Room for each fp16 peak to grow, from samples. Worst layers first.");
-    draw_key(on, on->y - 28);
-    page_label(on, PAGE_RIGHT, on->y - 11, PAGE_RIGHT - PLOT_RIGHT, key_type, "peak");
-    for (size_t i = 0; i < rows.count; i++)
-        draw_names(on, data, &rows.items[i], on->y + (int)i * ROW_HEIGHT + ROW_HEIGHT / 2,
-                   i + 1 == rows.count ? folded : 0);
-    panel_frame(on, (int)rows.count * ROW_HEIGHT, true);
-    page_command(on, "set yrange [%zu - 0.5:-0.5]", rows.count);
-    draw_peaks(on, rows.items, rows.count);
-    draw_overflows(on, data, rows.items, rows.count);
-    panel_end(on);
-    bins_free(&rest.peaks);
-    bins_free(&rest.overflows);
+    for (direction way = 0; way < DIRECTIONS; way++)
+        tensor_history_free(&rest[way]);
     free(rows.items);
 }

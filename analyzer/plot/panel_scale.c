@@ -26,7 +26,7 @@ static void draw_stairs(page *on, int track, const bins *scales, pen with)
     }
     data_end(on);
     if (has_band) {
-        with.width = 1;
+        with.width = 1.3;
         panel_clause(
             on, "$%s using 1:(level($2)):(level($3)) with filledcurves fc rgb %s fs transparent solid 0.2 noborder",
             name.s, with.colour);

@@ -17,8 +17,9 @@ void draw_dashboard(page *on, const run_data *data);
 
 /* Words that the picture and the HTML page share. Each may hold users' text as it is. */
 const char *run_heading(const run_data *data);
-void add_findings_remark(text *to, const run_data *data);
-void add_finding_place(text *to, const finding_row *found);
+const char *routine_overflows(const run_data *data);
+void add_finding_totals(text *to, const run_data *data);
+
 const char *severity_colour(const char *severity);
 
 /* With its model's name in front if the run has several. */

@@ -31,14 +31,18 @@ layer_history *places_find(places *in, const char *model, const char *name, cons
     return in->slots[slot] = *LIST_PUSH(in->list) = added;
 }
 
+void tensor_history_free(tensor_history *unused)
+{
+    bins_free(&unused->peaks);
+    bins_free(&unused->overflows);
+}
+
 void places_free(places *unused)
 {
     for (size_t i = 0; i < unused->list.count; i++) {
         layer_history *each = unused->list.items[i];
-        for (int way = 0; way < DIRECTIONS; way++) {
-            bins_free(&each->tensors[way].peaks);
-            bins_free(&each->tensors[way].overflows);
-        }
+        for (int way = 0; way < DIRECTIONS; way++)
+            tensor_history_free(&each->tensors[way]);
         for (int when = 0; when < PHASES; when++) {
             bins_free(&each->births[when]);
             free(each->ops[when]);

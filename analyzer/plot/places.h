@@ -31,6 +31,7 @@ typedef struct {
 /* Finds or adds it. NULL after saying that the row names one layer too many. */
 layer_history *places_find(places *in, const char *model, const char *name, const csv *row);
 
+void tensor_history_free(tensor_history *unused);
 void places_free(places *unused);
 
 #endif

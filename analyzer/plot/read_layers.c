@@ -46,8 +46,26 @@ static bool take_tensor(void *context, const void *any_row, int64_t run, const c
     return true;
 }
 
+/* Where one of a layer's gradients overflowed, the peak is only that of the others, and no sign that things eased. */
+static void carry_over_overflows(tensor_history *of)
+{
+    const bin *overflow = of->overflows.list.items;
+    size_t next = 0;
+    for (size_t i = 1; i < of->peaks.list.count; i++) {
+        bin *peak = &of->peaks.list.items[i];
+        while (next < of->overflows.list.count && overflow[next].last_step < peak->first_step)
+            next++;
+        if (next < of->overflows.list.count && overflow[next].first_step <= peak->last_step)
+            peak->high = fmax(peak->high, peak[-1].high);
+    }
+}
+
 bool read_layers(run_data *into, const char *folder)
 {
     static const row_layout layout = LAYOUT(TABLE_LAYERS, tensor_row, fields);
-    return !table_exists(folder, TABLE_LAYERS) || table_read(folder, &layout, into->number, take_tensor, into);
+    if (table_exists(folder, TABLE_LAYERS) && !table_read(folder, &layout, into->number, take_tensor, into))
+        return false;
+    for (size_t i = 0; i < into->layers.list.count; i++)
+        carry_over_overflows(&into->layers.list.items[i]->tensors[BACKWARD]);
+    return true;
 }

@@ -8,7 +8,7 @@ static const field finding_fields[] = {
     REQUIRED_FIELD(finding_row, id, TEXT), REQUIRED_FIELD(finding_row, severity, TEXT),
     FIELD(finding_row, model, TEXT),       FIELD(finding_row, layer, TEXT),
     FIELD(finding_row, op, TEXT),          FIELD(finding_row, file, TEXT),
-    FIELD(finding_row, source, TEXT),      FIELD(finding_row, caused_by, TEXT),
+    FIELD(finding_row, evidence, TEXT),    FIELD(finding_row, caused_by, TEXT),
     FIELD(finding_row, headline, TEXT),    FIELD(finding_row, message, TEXT),
     FIELD(finding_row, fix, TEXT),         FIELD(finding_row, first_step, COUNT),
     FIELD(finding_row, last_step, COUNT),  FIELD(finding_row, line, COUNT)};
