@@ -52,7 +52,8 @@ static bool explain_failure(int status, int errors)
     while (said.count > 0 && strchr(" \t\n", said.items[said.count - 1]))
         said.items[--said.count] = '\0';
     const char *last = strrchr(text_of(&said), '\n');
-    last = last ? last + 1 + strspn(last + 1, " \t") : text_of(&said);
+    last = last ? last : text_of(&said);
+    last += strspn(last, " \t\n");
     if (WIFSIGNALED(status))
         complain("gnuplot was ended by signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
     else

@@ -68,9 +68,10 @@ static bool read_nonfinite_losses(run_data *into, const char *folder)
     return table_read(folder, &losses, into->number, take_loss, into);
 }
 
-/* The first finding from `first` on with that id, or the count. */
-static size_t index_of_id(const short_table *in, size_t first, const char *id)
+/* The first finding with that id, or the count. */
+static size_t index_of_id(const short_table *in, const char *id)
 {
+    size_t first = 0;
     while (first < in->rows.count && strcasecmp(((const finding_row *)in->rows.items[first])->id, id) != 0)
         first++;
     return first;
@@ -83,7 +84,7 @@ static void put_causes_first(short_table *all)
     for (size_t i = 0; i < all->rows.count; i++) {
         for (int link = 0; link < LONGEST_CHAIN; link++) {
             const char *id = ((const finding_row *)rows[i])->caused_by;
-            size_t at = *id ? index_of_id(all, 0, id) : 0;
+            size_t at = *id ? index_of_id(all, id) : 0;
             if (at <= i || at == all->rows.count)
                 break;
             void *cause = rows[at];
