@@ -36,8 +36,8 @@ static char *begin_cell(sheet *in, size_t size)
 {
     if (in->left_out >> in->column & 1)
         return NULL;
-    if (in->pending.count + size + 2 > in->pending.capacity)
-        LIST_RESERVE(in->pending, in->pending.count + size + 2);
+    if (in->pending.count + size + 1 > in->pending.capacity)
+        LIST_RESERVE(in->pending, in->pending.count + size + 1);
     if (in->column > 0)
         in->pending.items[in->pending.count++] = ',';
     return in->pending.items + in->pending.count;
@@ -50,7 +50,7 @@ static void end_cell(sheet *in, const char *end)
     if (++in->column < in->column_count)
         return;
     in->column = 0;
-    in->pending.items[in->pending.count++] = '\n';
+    *LIST_PUSH(in->pending) = '\n';
     if (in->pending.count >= BYTES_PER_WRITE)
         write_pending(in);
 }

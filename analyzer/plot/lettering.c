@@ -47,9 +47,9 @@ size_t line_length(const char *words, double ems)
     return space && space > words ? (size_t)(space - words) : length;
 }
 
-/* gnuplot runs what is in backticks and expands @macros before it reads escapes, so those are written in octal,
- * which after a 0 takes three more digits. Its SVG terminal passes on "&#x" and "]]>", which break XML, as do the
- * characters U+FFFE and U+FFFF, and it reads "\U+" as the start of a code point. */
+/* gnuplot runs what is in backticks and expands @macros before it reads escapes, so those are written in octal. A quote
+ * is not, since versions differ on octal that begins with 0. The SVG terminal passes on "&#x" and "]]>", which break
+ * XML, as do the characters U+FFFE and U+FFFF, and "\U+" may be read as the start of a code point. */
 static void add_escaped(text *to, const char *words, size_t length)
 {
     for (const char *at = words; at < words + length; at++) {
@@ -58,7 +58,7 @@ static void add_escaped(text *to, const char *words, size_t length)
             at += 2;
             continue;
         }
-        text_add(to, strchr("\"\\`@$", *at) ? "\\0%03o" : "%c", (unsigned char)*at);
+        text_add(to, strchr("\\`@", *at) ? "\\%o" : *at == '"' ? "\\%c" : "%c", (unsigned char)*at);
         if (strncmp(at, "&#x", 3) == 0 || strncmp(at, "]>", 2) == 0 || strncmp(at, "\\U+", 3) == 0)
             text_add(to, "%s", WORD_JOINER);
     }

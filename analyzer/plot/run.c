@@ -21,7 +21,7 @@ static const field call_fields[] = {
 static const field summary_fields[] = {REQUIRED_FIELD(summary_row, heading, TEXT), FIELD(summary_row, overflows, TEXT)};
 static const field coverage_fields[] = {REQUIRED_FIELD(coverage_row, topic, TEXT),
                                         REQUIRED_FIELD(coverage_row, text, TEXT)};
-static const field loss_fields[] = {{"step", FIELD_STEP, 0, true}};
+static const field loss_fields[] = {{"step", 0, FIELD_STEP, true}};
 
 static const row_layout findings = LAYOUT(TABLE_FINDINGS, finding_row, finding_fields),
                         calls = LAYOUT(TABLE_UPDATE, call_row, call_fields),

@@ -15,18 +15,18 @@ typedef enum {
 
 typedef struct {
     const char *column;
-    field_kind kind;
     size_t offset;
+    field_kind kind;
     bool required; /* in the header */
 } field;
 
 #define FIELD(type, column, kind)                            \
     {                                                        \
-#column, FIELD_##kind, offsetof(type, column), false \
+#column, offsetof(type, column), FIELD_##kind, false \
     }
 #define REQUIRED_FIELD(type, column, kind)                  \
     {                                                       \
-#column, FIELD_##kind, offsetof(type, column), true \
+#column, offsetof(type, column), FIELD_##kind, true \
     }
 
 enum { MOST_FIELDS = 24 };
