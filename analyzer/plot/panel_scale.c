@@ -5,7 +5,8 @@ enum { HEIGHT = 160 };
 
 static const char title[] = "Loss scale";
 
-/* A scale holds until the next one, so each bin is a level stretch. */
+/* Each bin is a level stretch. It reaches back to the one before, as a row from a log stands for the updates up to it.
+ */
 static void draw_stairs(page *on, int track, const bins *scales, pen with)
 {
     word name;
@@ -14,14 +15,13 @@ static void draw_stairs(page *on, int track, const bins *scales, pen with)
     bool has_band = false;
     for (size_t i = 0; i < scales->list.count; i++) {
         const bin *each = &scales->list.items[i];
-        double start = (double)each->first_step - 0.5;
+        double start = i > 0 ? (double)each[-1].last_step + 0.5 : (double)each->first_step - 0.5;
         while (i + 1 < scales->list.count && scales->list.items[i + 1].low == each->low &&
                scales->list.items[i + 1].high == each->high)
             i++;
-        int64_t end =
-            i + 1 < scales->list.count ? scales->list.items[i + 1].first_step : scales->list.items[i].last_step + 1;
-        text_add(&on->data, "%.1f %.9g %.9g\n%.1f %.9g %.9g\n", start, each->low, each->high, (double)end - 0.5,
-                 each->low, each->high);
+        double end = (double)scales->list.items[i].last_step + 0.5;
+        text_add(&on->data, "%.1f %.9g %.9g\n%.1f %.9g %.9g\n", start, each->low, each->high, end, each->low,
+                 each->high);
         has_band |= each->low < each->high;
     }
     data_end(on);

@@ -40,6 +40,7 @@ typedef struct {
 typedef struct {
     run_data *data;
     int64_t asked_run, latest_run;
+    double last_scale; /* that was known */
     overflow pending;
 } step_reader;
 
@@ -74,7 +75,7 @@ static bool take_overflow(step_reader *reader, const step_row *row, int when, co
         settle_overflow(reader);
     bool skipped = row->skipped > 0 || (pending->layer && pending->skipped);
     if (!pending->layer || when < pending->phase)
-        *pending = (overflow){row->step, row->optimizer, false, isfinite(row->scale) ? row->scale : 1, when, in};
+        *pending = (overflow){row->step, row->optimizer, false, reader->last_scale, when, in};
     pending->skipped = skipped;
     return true;
 }
@@ -135,6 +136,7 @@ static bool take_step(void *context, const void *any_row, int64_t run, const csv
     if (!read_phase(row, from, &when))
         return false;
     bool overflowed = row->skipped > 0 || when != PHASE_UNKNOWN;
+    reader->last_scale = isfinite(row->scale) ? row->scale : reader->last_scale;
     take_measures(reader->data, row, overflowed);
     if (isinf(row->loss) || (isnan(row->loss) && when < PHASE_BACKWARD))
         run_add_nonfinite_loss(reader->data, row->step);
@@ -144,7 +146,7 @@ static bool take_step(void *context, const void *any_row, int64_t run, const csv
 bool read_steps(run_data *into, const char *folder)
 {
     static const row_layout layout = LAYOUT(TABLE_STEPS, step_row, fields);
-    step_reader reader = {.data = into, .asked_run = into->number};
+    step_reader reader = {.data = into, .asked_run = into->number, .last_scale = 1};
     if (!table_read(folder, &layout, 0, take_step, &reader))
         return false;
     settle_overflow(&reader);

@@ -50,7 +50,7 @@ typedef struct {
     bool has_scaler;
     bins scales[TRACKS];             /* by scaler */
     bins measures[TRACKS][MEASURES]; /* by optimizer */
-    bins skips[PHASES];              /* the value is the scale, or 1 if that is unknown */
+    bins skips[PHASES];              /* the value is the last known scale, or else 1 */
     bins nonfinite_losses;
     places layers;
     bool has_layer_rows;

@@ -178,3 +178,10 @@ def test_a_run_is_chosen_in_a_trace_and_in_a_folder(tmp_path):
     for source in (trace, folder_with(tmp_path / "both", steps=["run,step,scale,skipped", *both])):
         assert "set xrange [-0.5:19.5]" in Dashboard(tmp_path, source).script
         assert "set xrange [-0.5:9.5]" in Dashboard(tmp_path, source, "--run", "1").script
+
+
+def test_a_row_from_a_log_stands_for_the_updates_up_to_it(tmp_path):
+    rows = ["99,16,0", "100,,1", "200,8,0"]
+    drawn = Dashboard(tmp_path, folder_with(tmp_path / "csv", steps=["step,scale,skipped", *rows]))
+    assert [row[:2] for row in drawn.data("scale_0")] == [[98.5, 16], [99.5, 16], [99.5, 8], [200.5, 8]]
+    assert drawn.data("skips_unknown") == [[100, 100, 1, 16]]
