@@ -313,6 +313,19 @@ void gs_ledger_backward(const void *payload)
     }
 }
 
+void gs_ledger_hooked(const void *payload)
+{
+    const gs_entry *entry = payload;
+    const account *of = &accounts[entry->slot];
+    if (of->divided || !gs_snapshot_is_clamped(&of->held) || of->totals.norm != of->update.norm_pre_unscale)
+        return;
+    gs_call call = entry->call;
+    call.detail = GS_EDIT_CLAMPED;
+    call.edit.bound = of->totals.peak;
+    call.edit.after = of->totals.norm;
+    record(call, of);
+}
+
 void gs_ledger_unscale(const void *payload)
 {
     const gs_entry *entry = payload;
@@ -353,8 +366,8 @@ void gs_ledger_begin_clip(const void *payload)
     call->clip.before = of->totals.norm;
     if (!entry->tickets[1])
         call->clip.seen = call->flags & GS_BY_VALUE ? of->totals.peak : of->totals.norm;
-    else if (!(call->flags & (GS_PARTIAL | GS_FAILED)) && gs_result(entry->tickets[1]) && !of->totals.nonfinite)
-        multiply(of, fmin(1, call->clip.threshold / (call->clip.seen + GS_CLIP_EPSILON)));
+    else if (!(call->flags & (GS_PARTIAL | GS_FAILED)) && gs_result(entry->tickets[1]))
+        multiply(of, of->totals.nonfinite ? 0 : fmin(1, call->clip.threshold / (call->clip.seen + GS_CLIP_EPSILON)));
     if (!of->consumed && !(call->flags & GS_BY_VALUE))
         of->update.clip_threshold = call->clip.threshold;
 }

@@ -45,6 +45,7 @@ void gs_ledger_open(const void *payload);
 void gs_ledger_measured(const void *payload);
 void gs_ledger_call(const void *payload);
 void gs_ledger_scale(const void *payload);
+void gs_ledger_hooked(const void *payload);
 void gs_ledger_unscale(const void *payload);
 void gs_ledger_begin_clip(const void *payload);
 void gs_ledger_end_clip(const void *payload);

@@ -210,6 +210,12 @@ void gs_loop_edited(int slot, int site, uint32_t flags, bool read)
     optimizers[slot].checked = true;
 }
 
+void gs_loop_hooked(int slot, int site)
+{
+    gs_call edit = gs_call_of(GS_CALL_EDIT, site, 0);
+    enter(gs_ledger_hooked, &edit, slot, 0, 0);
+}
+
 void gs_loop_unscale(int slot, const gs_call *call, gs_ticket scale)
 {
     enter(gs_ledger_unscale, call, slot, scale, 0);

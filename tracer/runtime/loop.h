@@ -75,6 +75,9 @@ void gs_loop_settle(int slot);
 /* After the script has had its hands on settled gradients. `read` says that it may have computed from them. */
 void gs_loop_edited(int slot, int site, uint32_t flags, bool read);
 
+/* On settled gradients that a hook at `site` may have clamped during backward. */
+void gs_loop_hooked(int slot, int site);
+
 /* Each after the call, on settled gradients. With GS_FAILED the call is recorded and has no effect. */
 void gs_loop_unscale(int slot, const gs_call *call, gs_ticket scale);
 

@@ -26,6 +26,7 @@ typedef struct {
 static scaling scalings[REMEMBERED_SCALINGS];
 static kept_loss kept_losses[MOST_OPEN_PASSES];
 static int hand_scaled_site; /* where a scale made by hand is still one after it has backed off */
+static double term_weight; /* a multiplier that has differed from a scaler's scale, which may later come to equal it */
 
 void gs_scaling_add(uint64_t serial, int scaler, double scale, double loss)
 {
@@ -41,8 +42,11 @@ static scaling scaling_of(uint64_t serial)
 static bool is_hand_scale(const gs_backward *pass, double scale)
 {
     int exponent;
-    if (pass->scalings > 0)
-        return pass->multiplier == scale && scale >= LEAST_HAND_SCALE;
+    if (pass->scalings > 0) {
+        if (pass->multiplier != scale && pass->multiplier >= LEAST_HAND_SCALE)
+            term_weight = pass->multiplier;
+        return pass->multiplier == scale && scale >= LEAST_HAND_SCALE && scale != term_weight;
+    }
     if (frexp(pass->multiplier, &exponent) != 0.5)
         return false;
     if (pass->multiplier >= LEAST_HAND_SCALE)

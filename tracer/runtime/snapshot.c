@@ -11,6 +11,9 @@ static const struct {
 } precision[] = {
     [GS_F16] = {4e-3, 1e-3}, [GS_BF16] = {2e-2, 1e-36}, [GS_F32] = {2e-5, 1e-36}, [GS_F64] = {2e-5, 1e-300}};
 
+/* A mask also lowers a tensor's peak, but not by this factor. */
+static const double DEEP_CUT = 16;
+
 gs_totals gs_totals_times(gs_totals totals, double factor)
 {
     if (totals.present > 0 && !isfinite(factor) && !totals.nonfinite) {
@@ -87,7 +90,7 @@ static bool is_zero(const gs_stats *stats)
 /* What all the changed tensors have in common. */
 typedef struct {
     int same, zeroed, changed, appeared;
-    bool one_ratio, one_peak, one_norm;
+    bool one_ratio, one_peak, one_norm, cut_deeply;
     double ratio, peak, norm;
     double largest_unchanged_peak;
 } differences;
@@ -113,6 +116,7 @@ static void add_difference(differences *all, const gs_stats *was, double factor,
         }
         all->one_ratio &= close_to(ratio, all->ratio, tolerance) && close_to(ratio * peak, now->stats.peak, tolerance);
         all->one_peak &= close_to(now->stats.peak, all->peak, tolerance) && now->stats.peak < peak;
+        all->cut_deeply |= now->stats.peak * DEEP_CUT < peak;
         all->one_norm &= close_to(now->stats.norm, all->norm, tolerance);
     }
 }
@@ -126,7 +130,8 @@ static gs_edit_shape shape_of(const differences *all, gs_call *edit)
         edit->edit.bound = all->norm;
         return all->same == 0 ? GS_EDIT_UNIFORM : GS_EDIT_SOME;
     }
-    if (all->one_peak && all->largest_unchanged_peak <= all->peak * (1 + precision[GS_F16].tolerance)) {
+    bool none_above = all->largest_unchanged_peak <= all->peak * (1 + precision[GS_F16].tolerance);
+    if (all->one_peak && (all->cut_deeply || (all->changed > 1 && none_above))) {
         edit->edit.bound = all->peak;
         return GS_EDIT_CLAMPED;
     }
@@ -182,6 +187,21 @@ gs_change gs_snapshot_compare(const gs_snapshot *before, const gs_snapshot *afte
     if (was.nonfinite || now.nonfinite || before->unreadable || after->unreadable)
         return GS_EDITED;
     return compare_finite(before, after, edit);
+}
+
+bool gs_snapshot_is_clamped(const gs_snapshot *snapshot)
+{
+    gs_totals totals = gs_snapshot_totals(snapshot);
+    const gs_stats *first = NULL;
+    int at_the_peak = 1;
+    for (size_t i = 0; i < snapshot->gradients.count; i++) {
+        const gs_stats *stats = &snapshot->gradients.items[i].stats;
+        if (stats->peak != totals.peak)
+            continue;
+        first = first ? first : stats;
+        at_the_peak += stats->norm != first->norm; /* two biases that are added get the very same gradient */
+    }
+    return at_the_peak > 1 && 2 * at_the_peak > totals.present;
 }
 
 void gs_snapshot_copy(gs_snapshot *to, const gs_snapshot *from)

@@ -42,6 +42,9 @@ typedef enum { GS_UNCHANGED, GS_ZEROED, GS_PARTLY_ZEROED, GS_EDITED } gs_change;
 /* For GS_EDITED, sets the call's detail, ratio and bound. */
 gs_change gs_snapshot_compare(const gs_snapshot *before, const gs_snapshot *after, gs_call *edit);
 
+/* Whether most gradients have exactly the same peak, as only a clamp leaves them. */
+bool gs_snapshot_is_clamped(const gs_snapshot *snapshot);
+
 void gs_snapshot_copy(gs_snapshot *to, const gs_snapshot *from);
 
 #endif

@@ -28,6 +28,7 @@ _PASSING = frozenset(
     )
     for variant in range(3)
 )
+_PENALTIES = frozenset(["PowBackward0", "AbsBackward0", "LinalgVectorNormBackward0", "NormBackward1"])
 _BRANCHING = frozenset(["AddBackward0", "AddBackward1", "SubBackward0", "RsubBackward1", "StackBackward0"])
 
 _tags: dict[int, int] = {}  # a scaling node's sequence number: the runtime's serial number
@@ -126,13 +127,23 @@ def _apply_factor(term: Term, node: Any, name: str, inputs: list[Any]) -> bool:
     return True
 
 
+def _size_of_mask(node: Any) -> float:
+    """The sum of the constant that a loss was multiplied by; NaN if there is none, or reading it would be a wait."""
+    mask = None
+    if type(node).__name__ == "MulBackward0":
+        (first, _), (second, _) = node.next_functions
+        mask = _saved(node, "other") if second is None else _saved(node, "self") if first is None else None
+    is_readable = type(mask) is torch.Tensor and mask.is_cpu and not mask.is_complex()
+    return float(torch.sum(mask).tolist()) if is_readable and mask is not None else math.nan
+
+
 def _apply_reduction(term: Term, node: Any, name: str, source: Any) -> None:
     sizes = getattr(node, "_saved_self_sym_sizes", ())
     if term.reduction or math.prod(sizes) == 1:
         return
     if name.startswith("Mean"):
         term.reduction = "mean"
-    elif term.divisor > 1 and term.divisor in (sizes[0], math.prod(sizes)):
+    elif term.divisor > 1 and (term.divisor in (sizes[0], math.prod(sizes)) or term.divisor == _size_of_mask(source)):
         term.reduction = "mean"
         term.weight *= term.divisor
     elif type(source).__name__ != "StackBackward0":
@@ -206,7 +217,7 @@ def _target(node: Any) -> Any:
 
 def _may_hide_a_scale(term: Term) -> bool:
     """Cached gradients carry the scale into a surrogate loss as a constant, and a compiled region swallows it."""
-    is_loss = term.reduction == "mean" or hasattr(term.end, "_saved_reduction")
+    is_loss = term.reduction == "mean" or hasattr(term.end, "_saved_reduction") or type(term.end).__name__ in _PENALTIES
     unseen = _lost_a_scaling or _native.CALL_SCALE in _patch.compiled_kinds
     return unseen or (_scaled_in_update and (not is_loss or math.isnan(term.weight)))
 

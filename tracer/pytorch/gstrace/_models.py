@@ -196,11 +196,14 @@ def describe_parameters(parameters: list[Any]) -> tuple[list[tuple[int, str, boo
 
 
 def working_copies(masters: list[Any]) -> list[Any]:
-    """The 16-bit parameters of the model that these belong to, if they are in no model themselves."""
-    if not _places().keys().isdisjoint(map(id, masters)):
+    """The 16-bit parameters of the model that these belong to, if they are in no model that runs."""
+    running = [model for model in _alive().values() if model.has_run]
+    if any(not model.parameters.keys().isdisjoint(map(id, masters)) for model in running):
+        return []
+    if any(master.element_size() == 2 for master in masters):
         return []
     size = sum(master.numel() for master in masters)
-    for model in _alive().values():
+    for model in running:
         root = model.root()
         copies = [parameter for parameter in root.parameters() if parameter.requires_grad] if root is not None else []
         if sum(copy.numel() for copy in copies) == size and any(copy.element_size() == 2 for copy in copies):

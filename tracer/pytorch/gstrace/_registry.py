@@ -3,7 +3,7 @@
 import weakref
 from typing import Any
 
-from gstrace import _models, _native
+from gstrace import _models, _native, _sites
 
 _LINKING_PASSES = 4  # after a new optimizer: by then its model has run
 
@@ -57,12 +57,18 @@ def slot_of(optimizer: Any) -> int:
     return _slots[id(optimizer)][1] if _known(optimizer) else _open(optimizer)
 
 
+def _hook_site(parameters: list[Any]) -> int:
+    tables = (table for p in parameters for table in (p._backward_hooks, p._post_accumulate_grad_hooks) if table)
+    return next(filter(None, (_sites.site_of_function(hook) for table in tables for hook in table.values())), 0)
+
+
 def before_backward() -> None:
     global _linking_left
     open_announced()
     if _linking_left:
         _linking_left -= 1
         for optimizer, slot in alive():
+            _native.set_hook_site(slot, _hook_site(parameters_of(optimizer)))
             if slot != _native.NONE and (copies := _models.working_copies(parameters_of(optimizer))):
                 _native.set_working_copies(slot, copies)
 

@@ -93,6 +93,14 @@ def site_of_error(error: BaseException) -> int:
     return _name(own[-1][0].f_code.co_filename, own[-1][1]) if own else 0
 
 
+def site_of_function(function: object) -> int:
+    """Its last line, where a hook gives its result; 0 if it is not the user's."""
+    code = getattr(function, "__code__", None)
+    if code is None or _owner_of(code.co_filename, getattr(function, "__module__", "")) != _USER:
+        return 0
+    return _name(code.co_filename, max(line or 0 for _, _, line in code.co_lines()))
+
+
 def name_error(error: BaseException) -> int:
     first_line = str(error).strip().partition("\n")[0]
     return _native.name_text(text(f"{type(error).__name__}: {first_line}".removesuffix(": ")))

@@ -125,6 +125,18 @@ static uint32_t reach_flags(int slot, int meant_for)
            (meant_for != GS_NONE && slot != meant_for ? GS_OVERLAP : 0);
 }
 
+static int hook_sites[GS_MAX_OPTIMIZERS]; /* of a hook on the optimizer's gradients, or 0 */
+
+static PyObject *py_set_hook_site(PyObject *self, PyObject *args)
+{
+    int slot, site;
+    if (!PyArg_ParseTuple(args, "O&i", to_slot, &slot, &site))
+        return NULL;
+    if (slot != GS_NONE)
+        hook_sites[slot] = site;
+    Py_RETURN_NONE;
+}
+
 static void unscale(int slot, gs_call call, PyObject *scale, uint32_t flags)
 {
     call.flags |= flags | (optimizer_in(slot)->has_fp16 ? GS_IN_FP16 : 0);
@@ -143,6 +155,8 @@ static PyObject *py_unscale(PyObject *self, PyObject *args)
     bool failed = call.flags & GS_FAILED;
     if (!touches.any_tensor && failed)
         gs_loop_settle(slot);
+    if (hook_sites[slot] && !failed)
+        gs_loop_hooked(slot, hook_sites[slot]);
     unscale(slot, call, scale, 0);
     for (uint32_t others = failed ? 0 : touches.reached & ~(1u << slot); others; others &= others - 1)
         unscale(__builtin_ctz(others), call, scale, GS_SAME_CALL | reach_flags(__builtin_ctz(others), slot));
@@ -244,6 +258,7 @@ PyMethodDef calls_functions[] = {
     {"backward", py_backward, METH_VARARGS, NULL},
     {"watching_backward", py_watching_backward, METH_NOARGS, NULL},
     {"backward_birth", py_backward_birth, METH_VARARGS, NULL},
+    {"set_hook_site", py_set_hook_site, METH_VARARGS, NULL},
     {"unscale", py_unscale, METH_VARARGS, NULL},
     {"clip", py_clip, METH_VARARGS, NULL},
     {"zero", py_zero, METH_VARARGS, NULL},
