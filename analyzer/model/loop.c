@@ -92,9 +92,14 @@ bool loop_clip_of(const loop *model, const gradients *of, const gs_call *call, g
     return of->held.passes > 0 && !of->held.unsure && !(call->flags & GS_FAILED) && isfinite(clip->clip.threshold);
 }
 
+bool clip_is_in_a_hook(const gs_call *clip)
+{
+    return clip->kind == GS_CALL_EDIT && clip->detail == GS_EDIT_CLAMPED && isnan(clip->clip.before);
+}
+
 bool clip_bit(const gs_call *clip)
 {
-    return clip->clip.after < clip->clip.before * (1 - ROUND_TOLERANCE);
+    return clip->clip.after < clip->clip.before * (1 - ROUND_TOLERANCE) || clip_is_in_a_hook(clip);
 }
 
 const pass *loop_pass(const loop *model, uint64_t number)
@@ -141,7 +146,7 @@ static void clear(loop *model, gradients *of)
 
 static void use(loop *model, gradients *of)
 {
-    of->held.leftovers = of->held.passes + (of->held.leftovers > 0);
+    of->held.leftovers += of->held.passes;
     of->held.mixing.kind = GS_CALL_FORWARD;
     release_passes(model, of, true);
 }
@@ -333,7 +338,8 @@ void loop_apply(loop *model, gradients *of, const gs_call *call)
     } else if (call->flags & GS_FAILED) {
         return;
     } else if (call->kind == GS_CALL_FORWARD) {
-        model->batches += !(call->flags & GS_SAME_BATCH);
+        model->batches += !(call->flags & GS_SAME_BATCH) && !model->same_batch_next;
+        model->same_batch_next = false;
         model->forward_pending = model->seen_forward = true;
         model->seen_fp16 |= (call->flags & GS_IN_FP16) != 0;
         model->seen_bf16 |= (call->flags & GS_IN_BF16) != 0;
@@ -343,6 +349,7 @@ void loop_apply(loop *model, gradients *of, const gs_call *call)
     } else if (call->kind == GS_CALL_GET_SCALE) {
         model->reads_scale = true;
     } else if (call->kind == GS_CALL_READ) {
+        model->same_batch_next |= !of;
         inspect(model, of);
     } else if (call->kind == GS_CALL_UPDATE) {
         update(model, call);

@@ -46,7 +46,7 @@ typedef struct {
     struct {
         bool unsure;
         int passes;          /* not yet used */
-        int leftovers;       /* used already, and still there */
+        int64_t leftovers;   /* used already, and still there */
         bool partly_cleared; /* of those */
         bool stepped;        /* and nothing has happened to them since */
         uint64_t first_pass, last_pass;
@@ -67,6 +67,7 @@ typedef struct {
     pass passes[LOOP_PASSES]; /* a ring; passes are numbered from 1 */
     uint64_t pass_count, batches;
     bool forward_pending; /* a forward pass has had no backward yet */
+    bool same_batch_next; /* the script has read the gradient of an input, as an attack on it does */
     bool seen_forward, seen_fp16, seen_bf16;
     bool reads_scale; /* the script calls get_scale() */
     int scale_sites[2];
@@ -104,6 +105,9 @@ edit_meaning loop_edit_meaning(const loop *model, const gradients *of, const gs_
 /* Whether the call clips unused gradients, through the library or by hand. If so, `clip` has a clip's operands. */
 bool loop_clip_of(const loop *model, const gradients *of, const gs_call *call, gs_call *clip);
 bool clip_bit(const gs_call *clip);
+
+/* Such a clip acts during backward, so the norm before it is not known. */
+bool clip_is_in_a_hook(const gs_call *clip);
 
 /* Whether the call is the moment at which the gradients' contents count: a step, or a failed attempt at one. */
 bool call_uses_gradients(const gs_call *call);

@@ -53,9 +53,11 @@ static uint64_t first_to_show(const call_order *order, int updates, const gs_cal
 {
     uint64_t oldest = order->count > REMEMBERED_CALLS ? order->count - REMEMBERED_CALLS : 0;
     uint64_t first = order->count, culprit_at = order->count;
+    bool has_backward = false; /* steps with none between them are those of one batch */
     for (uint64_t i = order->count; i-- > oldest && (updates > 0 || culprit_at == order->count);) {
         const ordered_call *call = call_at(order, i);
-        updates -= call->kind == GS_CALL_STEP && i + 1 < order->count;
+        has_backward |= call->kind == GS_CALL_BACKWARD;
+        updates -= call->kind == GS_CALL_STEP && i + 1 < order->count && (has_backward || updates > 1);
         if (updates > 0 && call->kind != GS_CALL_UPDATE && call->kind != GS_CALL_SCHEDULER)
             first = i;
         if (culprit_at == order->count && is_culprit(call, culprit))

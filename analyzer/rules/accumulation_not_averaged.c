@@ -11,6 +11,7 @@ typedef struct {
 
 typedef struct {
     int size;
+    bool scaled_by_the_script;
     series norm;
 } evidence;
 
@@ -33,6 +34,8 @@ static void on_call(context *now, const gs_call *step)
     evidence *seen = found->evidence;
     found->tentative = found->count == 1 && !own->averaged;
     seen->size = micro.size > seen->size ? micro.size : seen->size;
+    const pass *last = loop_pass(now->loop, now->gradients->held.last_pass);
+    seen->scaled_by_the_script = last && last->scale_sites[0];
     series_add(&seen->norm, now->step, step->step.norm);
 }
 
@@ -44,7 +47,7 @@ static void describe_sum(const finding *found, description *out)
         "and for any clip. Its median norm was %s.",
         seen->size, seen->size, spell_number(series_median(&seen->norm)).s);
     text_add(&out->fix, "Divide each loss by %d before backward.", seen->size);
-    if (!is_in_c(found))
+    if (!is_in_c(found) && !seen->scaled_by_the_script)
         text_add(&out->fix, " Hugging Face Trainer leaves that to a model whose forward takes **kwargs; if yours "
                             "returns a mean, set trainer.model_accepts_loss_kwargs = False.");
 }

@@ -4,6 +4,9 @@
 static const double IMPLAUSIBLE_SHARE = 1e-3;
 static const double UNLIKELY_SHARE = 0.05;
 
+/* No mask or projection shrinks gradients by as much as a scale from here up. */
+static const double LEAST_TELLING_SCALE = 256;
+
 typedef struct {
     gs_call clip; /* of this update, on scaled gradients; of kind FORWARD if there is none */
     double scale;
@@ -49,6 +52,19 @@ static void see_clip(context *now, state *own, const gs_call *clip)
     }
 }
 
+/* An adaptive clip has a bound for each tensor or row. That it ignores the scale shows in its cutting all of it away.
+ */
+static void see_uneven_edit(const gradients *of, state *own, const gs_call *edit)
+{
+    if (of->held.unsure || of->held.carrying != CARRIES_SCALE || of->held.scale < LEAST_TELLING_SCALE ||
+        !(edit->edit.ratio * of->held.scale < 1))
+        return;
+    own->clip = *edit;
+    own->clip.clip.threshold = NAN;
+    own->scale = of->held.scale;
+    own->divided = false;
+}
+
 static void raise_clip(context *now, const state *own)
 {
     const gs_call *clip = &own->clip;
@@ -70,6 +86,8 @@ static void on_call(context *now, const gs_call *call)
         see_clip(now, own, &clip);
     } else if (call->kind == GS_CALL_BACKWARD) {
         own->mid_group = pending;
+    } else if (call->kind == GS_CALL_EDIT && call->detail == GS_EDIT_OTHER) {
+        see_uneven_edit(now->gradients, own, call);
     } else if (call->kind == GS_CALL_UNSCALE || call->kind == GS_CALL_EDIT) {
         own->divided |= call->kind == GS_CALL_UNSCALE ||
                         loop_edit_meaning(now->loop, now->gradients, call) == EDIT_DIVIDES_BY_SCALE;
@@ -86,7 +104,8 @@ static void describe_clip(const finding *found, description *out)
     bool by_value = (found->culprit.flags & GS_BY_VALUE) || found->culprit.detail == GS_EDIT_CLAMPED;
     double truth = series_median(&seen->truth), asked = series_median(&seen->asked), got = series_median(&seen->got);
     text remark = {0};
-    text_add(&remark, "%s times too small", spell_number((by_value ? truth : fmin(truth, asked)) / got).s);
+    if (!isnan(truth))
+        text_add(&remark, "%s times too small", spell_number((by_value ? truth : fmin(truth, asked)) / got).s);
     say_literally(out, "Median gradient norm", "%s", "");
     say_figure(out, "true", truth, "");
     say_figure(out, "seen by the clip", series_median(&seen->seen), "");
@@ -95,7 +114,11 @@ static void describe_clip(const finding *found, description *out)
     text_free(&remark);
 
     const char *unscale = is_in_c(found) ? "gstrace_scaler_unscale" : "scaler.unscale_(optimizer)";
-    if (seen->mid_group)
+    if (clip_is_in_a_hook(&found->culprit))
+        text_add(&out->fix,
+                 "A gradient hook runs during backward, before any unscale. Call clip_grad_value_ after %s instead.",
+                 unscale);
+    else if (seen->mid_group)
         text_add(&out->fix,
                  "Clip once per update: after the last backward pass, and after %s. A trainer library does "
                  "that if it is given the threshold (max_grad_norm, gradient_clip_val).",

@@ -35,7 +35,7 @@ typedef struct {
 static watched_clip *clip_at(state *own, int site_id)
 {
     for (int i = 0; i < WATCHED_CLIPS; i++) {
-        if (own->clips[i].call.kind == GS_CALL_CLIP && own->clips[i].call.site == site_id)
+        if (own->clips[i].call.kind != GS_CALL_FORWARD && own->clips[i].call.site == site_id)
             return &own->clips[i];
     }
     watched_clip *fresh = &own->clips[own->next++ % WATCHED_CLIPS];
@@ -43,17 +43,25 @@ static watched_clip *clip_at(state *own, int site_id)
     return fresh;
 }
 
+/* An idle optimizer still holds the passes that another one over the same parameters has unscaled and used. */
+static bool holds_unused_passes(const loop *model, const gradients *of)
+{
+    const pass *last = loop_pass(model, of->held.last_pass);
+    bool is_twin = of->held.carrying == CARRIES_DIVIDED && (of->held.division.flags & GS_OVERLAP);
+    return of->held.passes > 0 && !(is_twin && last && last->used_by);
+}
+
 static reason reason_for(const context *now, const gs_call *call)
 {
     if (call->flags & GS_NO_PARAMETERS)
         return NO_PARAMETERS;
     for (int slot = 0; slot < now->loop->optimizer_count; slot++) {
-        if (now->loop->optimizers[slot].held.passes > 0)
+        if (holds_unused_passes(now->loop, &now->loop->optimizers[slot]))
             return UNUSED_PARAMETERS;
     }
     if (!now->gradients)
         return call->flags & GS_EMPTY ? BEFORE_BACKWARD : UNUSED_PARAMETERS;
-    return now->gradients->held.leftovers > 0 ? AFTER_STEP : BEFORE_BACKWARD;
+    return now->gradients->held.leftovers + now->gradients->held.passes > 0 ? AFTER_STEP : BEFORE_BACKWARD;
 }
 
 static void see_clip(context *now, state *own, const gs_call *call)
@@ -70,10 +78,22 @@ static void see_clip(context *now, state *own, const gs_call *call)
         clip->passed_over = false;
     }
     const gradients *of = now->gradients;
-    if (of && (of->held.passes > 0 || of->held.unsure)) {
+    if (of && (holds_unused_passes(now->loop, of) || of->held.unsure)) {
         clip->holders |= 1u << of->slot;
         own->clipped |= 1u << of->slot;
     }
+}
+
+/* Without its own line, an edit of used gradients may be the optimizer's. */
+static void see_edit(context *now, state *own, const gs_call *edit)
+{
+    const gradients *of = now->gradients;
+    gs_call clip;
+    if (!of->held.stepped || (edit->flags & GS_ROUGH_SITE) || loop_edit_meaning(now->loop, of, edit) != EDIT_CLIPS)
+        return;
+    loop_clip_of(now->loop, of, edit, &clip);
+    clip.flags |= edit->detail == GS_EDIT_UNIFORM ? 0 : GS_BY_VALUE;
+    see_clip(now, own, &clip);
 }
 
 static void raise_clip(context *now, watched_clip *clip, double applied)
@@ -121,12 +141,18 @@ static void see_zero(context *now, state *own)
 
 static void on_call(context *now, const gs_call *call)
 {
+    state *own = now->state;
+    gs_call clip;
     if (call->kind == GS_CALL_CLIP)
-        see_clip(now, now->state, call);
+        see_clip(now, own, call);
+    else if (now->gradients && call->kind == GS_CALL_EDIT && loop_clip_of(now->loop, now->gradients, call, &clip))
+        own->clipped |= 1u << now->gradients->slot;
+    else if (now->gradients && call->kind == GS_CALL_EDIT)
+        see_edit(now, own, call);
     else if (now->gradients && call->kind == GS_CALL_STEP)
-        see_step(now, now->state, call);
+        see_step(now, own, call);
     else if (now->gradients && call->kind == GS_CALL_ZERO && !(call->flags & GS_PARTIAL))
-        see_zero(now, now->state);
+        see_zero(now, own);
 }
 
 static void describe_clip(const finding *found, description *out)
@@ -162,8 +188,8 @@ const rule clip_without_effect = {
     .redundant_if_explained = true,
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
-    .updates_in_order = 1,
-    .calls = CALL(CLIP) | CALL(STEP) | CALL(ZERO),
+    .updates_in_order = 2,
+    .calls = CALL(CLIP) | CALL(EDIT) | CALL(STEP) | CALL(ZERO),
     .on_call = on_call,
     .describe = describe_clip,
 };

@@ -11,6 +11,7 @@ typedef struct {
 typedef struct {
     bool is_foreign, partly;
     int foreign_site;
+    int64_t most_passes;
     double first_norm, last_norm;
 } evidence;
 
@@ -45,6 +46,8 @@ static void see_use(context *now, state *own, const gs_call *call)
         finding *found = raise_on(now, &first->call);
         evidence *seen = found->evidence;
         seen->partly = of->held.partly_cleared;
+        if (of->held.leftovers + of->held.passes > seen->most_passes)
+            seen->most_passes = of->held.leftovers + of->held.passes;
         if (call->kind == GS_CALL_STEP && call->step.norm > 0) {
             seen->first_norm = seen->first_norm > 0 ? seen->first_norm : of->last_step.step.norm;
             seen->last_norm = call->step.norm;
@@ -55,6 +58,13 @@ static void see_use(context *now, state *own, const gs_call *call)
     }
 }
 
+/* A loop that drops overflows itself never comes to a step again. */
+static bool finds_an_overflow_again(const gradients *of, const gs_call *call)
+{
+    return call->kind == GS_CALL_UNSCALE && (call->flags & GS_NONFINITE) && !(call->flags & GS_OVERLAP) &&
+           of->held.leftovers > 0;
+}
+
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
@@ -62,7 +72,7 @@ static void on_call(context *now, const gs_call *call)
         see_backward(now, own, call);
     else if (call->kind == GS_CALL_ZERO && !own->used_at)
         own->own_number = 0;
-    else if (call_uses_gradients(call))
+    else if (call_uses_gradients(call) || finds_an_overflow_again(now->gradients, call))
         see_use(now, own, call);
 }
 
@@ -78,11 +88,13 @@ static void describe_leak(const finding *found, description *out)
         text_add(&out->fix, "Clear this optimizer's gradients after that pass, just before %s.", line.s);
         return;
     }
-    say(out, "Why", "%s between the last step and this backward pass.",
+    say(out, "Why", "%s between the last update and this backward pass.",
         seen->partly ? "Only some of the optimizer's gradients were cleared" : "Nothing cleared the gradients");
-    if (seen->first_norm > 0)
-        say(out, "Damage", "The gradient norm that the optimizer got went from %s to %s.",
-            spell_number(seen->first_norm).s, spell_number(seen->last_norm).s);
+    text *damage =
+        say(out, "Damage", "One update held the gradients of %s.", spell_count(seen->most_passes, "backward pass").s);
+    if (seen->last_norm > seen->first_norm && !nearly(seen->last_norm, seen->first_norm))
+        text_add(damage, " The norm that the optimizer got grew from %s to %s.", spell_number(seen->first_norm).s,
+                 spell_number(seen->last_norm).s);
     if (is_in_c(found))
         text_add(&out->fix, "Clear the gradients after every step, applied or skipped.");
 }

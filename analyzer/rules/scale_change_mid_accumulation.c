@@ -36,12 +36,33 @@ static void see_unscale(context *now, const gs_call *call)
     }
 }
 
+/* Passes of other lines may differ by a term's weight. */
+static void see_division_by_hand(context *now, const gs_call *edit)
+{
+    const gradients *of = now->gradients;
+    const pass *last = loop_pass(now->loop, of->held.last_pass);
+    if (!last || of->held.unsure || of->held.carrying != CARRIES_SCALE || of->held.hand_factor != 1 ||
+        loop_edit_meaning(now->loop, of, edit) != EDIT_DIVIDES_BY_SCALE)
+        return;
+    uint64_t number = 0;
+    for (const pass *each; (each = loop_next_pass(now->loop, of, &number));) {
+        const gs_call *made = &each->call;
+        if ((made->flags & GS_BY_HAND) && made->site == last->call.site && made->detail == last->call.detail &&
+            made->backward.scale != of->held.scale) {
+            *(evidence *)raise_on(now, made)->evidence = (evidence){made->backward.scale, of->held.scale};
+            return;
+        }
+    }
+}
+
 static void on_call(context *now, const gs_call *call)
 {
     if (call->kind == GS_CALL_UPDATE && (call->flags & GS_FAILED))
         see_refused_update(now, call);
     else if (call->kind == GS_CALL_UNSCALE && now->gradients && now->scaler)
         see_unscale(now, call);
+    else if (call->kind == GS_CALL_EDIT && now->gradients)
+        see_division_by_hand(now, call);
 }
 
 static void describe_change(const finding *found, description *out)
@@ -50,7 +71,8 @@ static void describe_change(const finding *found, description *out)
     if (found->error)
         say(out, "Why", "update() was called while gradients were still being accumulated, before any step.");
     else
-        say(out, "Damage", "A microbatch that carried the scale %s was divided by %s, so it counted %s times.",
+        say(out, "Damage",
+            "A microbatch that carried the scale %s was divided by %s, which multiplied its weight by %s.",
             spell_scale(seen->carried).s, spell_scale(seen->divided_by).s,
             spell_number(seen->carried / seen->divided_by).s);
 }
@@ -62,11 +84,11 @@ const rule scale_change_mid_accumulation = {
     .summary = "The scale was updated in the middle of an update's microbatches",
     .harm = "Their gradients carry different scales and are all divided by the last, so some count double or half.",
     .quiet_on = "A shared scaler that is updated only when none of its optimizers is accumulating.",
-    .fix = "Update the scaler only after every optimizer that it serves has stepped, or let them all accumulate "
-           "over the same microbatches.",
+    .fix = "Change the scale only after the step. If optimizers share a scaler, let them accumulate over the same "
+           "microbatches, or give each its own.",
     .evidence_size = sizeof(evidence),
     .updates_in_order = 2,
-    .calls = CALL(UNSCALE) | CALL(UPDATE),
+    .calls = CALL(UNSCALE) | CALL(EDIT) | CALL(UPDATE),
     .on_call = on_call,
     .describe = describe_change,
 };

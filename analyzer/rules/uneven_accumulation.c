@@ -54,7 +54,7 @@ const rule uneven_accumulation = {
     .harm =
         "Its update is smaller than the others, usually once an epoch. Accelerate and Lightning do this by default.",
     .quiet_on = "A short group that is divided by its real length.",
-    .fix = "Divide by the number of microbatches that the group really has, or drop the short group.",
+    .fix = "Divide by the number of microbatches that the group really has, or leave its batches out.",
     .explained_by = (const char *const[]){"zero-grad-mid-accumulation", NULL},
     .redundant_if_explained = true,
     .scope = PER_OPTIMIZER,

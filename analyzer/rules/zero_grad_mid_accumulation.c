@@ -1,7 +1,17 @@
 /* Passes that are thrown away are judged at the next step, which shows whether they were meant to be part of it. */
 #include "analyzer/engine/rule.h"
 
+/* A script may give up a whole batch on purpose, after a spike of its loss or a lack of memory. A mistake recurs on
+ * every update, so in a loop that has had complete updates it takes this many in a row. */
+enum { LOSSES_IN_A_ROW = 3 };
+
 typedef struct {
+    bool has_kept_all, is_sporadic;
+    int streak; /* of updates before which passes were lost */
+} habit;
+
+typedef struct {
+    habit habits[LOOP_OPTIMIZERS]; /* by slot */
     int count;
     gs_call zero, pass;
     uint64_t last_number;
@@ -15,6 +25,7 @@ typedef struct {
 typedef struct {
     int64_t lost, kept;
     int pass_site;
+    bool is_short_group; /* that came before a full one */
 } evidence;
 
 static void see_zero(context *now, state *own, const gs_call *zero)
@@ -57,17 +68,52 @@ static bool was_meant_for_the_step(const context *now, const state *own, bool fa
     return same_line || lost->scaler != GS_NONE || (lost->flags & GS_MEAN);
 }
 
+static bool keeps_a_full_group(const context *now)
+{
+    const gradients *of = now->gradients;
+    const pass *kept = of->held.passes > 1 ? loop_pass(now->loop, of->held.last_pass) : NULL;
+    return kept && nearly(kept->call.backward.weight * of->held.passes, 1);
+}
+
+/* Whole updates were lost, or the batch was done again in smaller pieces. */
+static bool may_be_a_skipped_batch(const context *now, const state *own)
+{
+    const gradients *of = now->gradients;
+    const pass *kept = of->held.passes > 0 ? loop_pass(now->loop, of->held.last_pass) : NULL;
+    if (!kept)
+        return true;
+    double weight = own->pass.backward.weight, total = weight * own->count;
+    if (keeps_a_full_group(now) && !nearly(weight, kept->call.backward.weight))
+        return true;
+    bool is_a_part = total < 1 && !nearly(total, 1) && (own->pass.flags & GS_MEAN);
+    return own->pass.site == kept->call.site && own->count % of->held.passes == 0 && !is_a_part;
+}
+
+static void raise_loss(context *now, const state *own, const gs_call *call)
+{
+    finding *found = raise_on(now, &own->zero);
+    evidence *seen = found->evidence;
+    int kept = now->gradients->held.passes;
+    *seen = (evidence){seen->lost + own->count, seen->kept + kept, own->pass.site,
+                       own->count < kept && keeps_a_full_group(now)};
+    attach_error(now, found, call);
+}
+
 static void see_use(context *now, state *own, const gs_call *call)
 {
     const gradients *of = now->gradients;
+    habit *usual = &own->habits[of->slot];
+    bool failed = call->flags & GS_FAILED;
     if (own->count > 0 && (own->reached & (1u << of->slot))) {
-        if (!of->held.unsure && was_meant_for_the_step(now, own, call->flags & GS_FAILED)) {
-            finding *found = raise_on(now, &own->zero);
-            evidence *seen = found->evidence;
-            *seen = (evidence){seen->lost + own->count, seen->kept + of->held.passes, own->pass.site};
-            attach_error(now, found, call);
+        if (!of->held.unsure && was_meant_for_the_step(now, own, failed)) {
+            usual->streak += usual->streak < LOSSES_IN_A_ROW;
+            bool recurs = !usual->has_kept_all || (!usual->is_sporadic && usual->streak == LOSSES_IN_A_ROW);
+            if (failed || recurs || !may_be_a_skipped_batch(now, own))
+                raise_loss(now, own, call);
         }
         own->count = 0;
+    } else if (of->held.passes > 0) {
+        *usual = (habit){.has_kept_all = true, .is_sporadic = usual->is_sporadic || usual->streak > 0};
     }
     own->has_used_gradients |= of->held.passes > 0;
 }
@@ -93,6 +139,12 @@ static void describe_loss(const finding *found, description *out)
     const evidence *seen = found->evidence;
     text *damage = say(out, "Damage", "%s at %s never reached the optimizer",
                        spell_count(seen->lost, "backward pass").s, spell_line(found, seen->pass_site).s);
+    if (seen->is_short_group) {
+        text_add(damage, ": a short group was cleared without a step.");
+        text_add(&out->fix, "Step on the short group before %s, or leave its batches out.",
+                 spell_line(found, found->culprit.site).s);
+        return;
+    }
     if (seen->kept > 0)
         text_add(damage, "; those updates kept only %s of their %s", spell_number((double)seen->kept).s,
                  spell_count(seen->kept + seen->lost, "microbatch").s);
@@ -108,8 +160,9 @@ const rule zero_grad_mid_accumulation = {
     .summary = "The gradients of a backward pass were thrown away unused",
     .harm = "The update sees only its last microbatch, with that microbatch's small weight, and the rest of the data "
             "and of the computing is wasted.",
-    .quiet_on = "A pass that another optimizer or the script itself used (a GAN, SAM, a gradient with respect to the "
-                "input); an overflow that is given up; a dry run before training.",
+    .quiet_on =
+        "A pass that another optimizer or the script itself used (a GAN, SAM, a gradient with respect to the "
+        "input); an overflow that is given up; a whole batch that is skipped now and then; a dry run before training.",
     .fix = "Clear the gradients once per update, after the step.",
     .explained_by = (const char *const[]){"closure-unsupported", NULL},
     .redundant_if_explained = true,
