@@ -12,8 +12,8 @@ MORE_FP16 = """uint16_t half = 0x3c00; float gradient = 0;
 """
 RESUME = """REPEAT(step, 8) ITERATION;
     gstrace_scaler_state state = gstrace_scaler_save(scaler);
-    gstrace_mark_resume(net->optimizer);
-    scaler = gstrace_scaler_new(options); /* HERE */
+    gstrace_mark_resume(net->optimizer); /* HERE */
+    scaler = gstrace_scaler_new(options);
     %s
     REPEAT(step, 8) ITERATION;"""
 SAM = """PASS(SCALE, 1); UNSCALE; UPDATE; gstrace_mark_read(net->optimizer);
@@ -156,7 +156,7 @@ MISTAKES = {
         ["low-headroom"],
         loop(
             "uint16_t value = gs_f16_from_float(1000 * powf(1.04f, step));",
-            here('gstrace_mark_output("rising", gstrace_host(&value, GSTRACE_F16, 1))'),
+            'gstrace_mark_output("rising", gstrace_host(&value, GSTRACE_F16, 1));',
             "ITERATION;",
             steps=100,
         ),
@@ -170,7 +170,8 @@ MISTAKES = {
         loop(trouble("output_grad_gains[0]", "step > 5"), "ITERATION;", steps=40),
         {},
     ),
-    "bad state": (["nonfinite-state"], loop("net->at.running_mean = step > 5 ? NAN : 0;", "ITERATION;"), {}),
+    # A buffer that spoils no loss is seen only by an audit, as the first updates have.
+    "bad state": (["nonfinite-state"], loop("net->at.running_mean = step > 1 ? NAN : 0;", "ITERATION;"), {}),
 }
 
 OWN_SCALER = f"""float scale = 512;
