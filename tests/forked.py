@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import importlib
 import os
 import runpy
 import sys
@@ -14,6 +15,8 @@ from support import query, record, report, run, write_script
 def _run_in_forks(paths):
     import torch._dynamo  # noqa: F401 - the first optimizer of each script would import it
 
+    for module in os.environ["FORKED_IMPORTS"].split():
+        importlib.import_module(module)
     for path in paths:
         if os.fork() == 0:
             sys.argv = [path]
@@ -30,16 +33,17 @@ def _run_in_forks(paths):
 
 
 class Batch:
-    """Scripts by name, traced into one file. With `compare`, they also run untraced."""
+    """Scripts by name, traced into one file. With `compare`, they also run untraced. They share `imports` too."""
 
-    def __init__(self, folder, sources, options=(), compare=True):
+    def __init__(self, folder, sources, options=(), compare=True, imports=()):
         self.trace = folder / "trace.sqlite"
         self.scripts = {name: write_script(folder, source, f"{name}.py") for name, source in sources.items()}
         self.compare = compare
         command = [sys.executable, __file__, *self.scripts.values()]
+        how = {"cwd": folder, "env": {"FORKED_IMPORTS": " ".join(imports)}}
         if compare:
-            run(*command, cwd=folder)
-        result = record(self.trace, *command, options=["--quiet", *options], cwd=folder)
+            run(*command, **how)
+        result = record(self.trace, *command, options=["--quiet", *options], **how)
         assert result.returncode == 0, result.stderr
 
     def output(self, name, how="traced"):

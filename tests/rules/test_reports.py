@@ -1,0 +1,182 @@
+"""What a report says, in each format, and how it ends a CI job."""
+
+import json
+import re
+from urllib.parse import quote
+
+import pytest
+
+from forked import Batch
+from loop_scripts import labelled, read_scripts
+from support import GSANALYZE, run
+
+pytestmark = pytest.mark.xdist_group("reports")
+
+ERROR, WARNING, NOTE, CLEAN = (
+    "clip_in_a_later_epoch",
+    "inner_loop_not_averaged",
+    "one_cycle_on_skips",
+    "scheduler_guarded",
+)
+HOSTILE_NAME = "a b#<img src=x>[l](u){0}%41\x1b[2J"
+HOSTILE_TEXT = "``` <script>alert(1)</script> @team \x1b[31m %s%n"
+HOSTILE = f"""
+scaler = Scaler()
+for x, y in data:
+    scaler.scale(mse(x, y)).backward()
+    clip_grad_norm_(params, 1.0)  # {HOSTILE_TEXT}
+    scaler.step(opt)
+    scaler.update()
+    opt.zero_grad()
+raise ValueError({HOSTILE_TEXT!r})
+"""
+
+# script: (what its report says, what it must not say)
+WORDING = {
+    "divided_after_unscale": ("1,024 times too small. Do Remove the division at line", "Replace"),
+    "zeroed_once_an_epoch": ("One update held the gradients of 12 backward passes", "0.5 to 0.5"),
+    "leftover_dropped_each_epoch": ("Step on the short group", "Move line"),
+    "model_zeroed_each_microbatch": ("kept only 3 of their 12 microbatches", "short group"),
+    "second_optimizer_stepped_plainly": ("Order backward (24) ->", "Order STEP"),
+    WARNING: ("Divide each loss by 4 before backward.", "Hugging Face"),
+}
+
+
+@pytest.fixture(scope="module")
+def batch(tmp_path_factory):
+    scripts = read_scripts("correct_methods", "order", "accumulation")
+    chosen = {name: scripts[name] for name in (ERROR, NOTE, CLEAN, *WORDING)}
+    chosen[HOSTILE_NAME] = labelled("clip-before-unscale", HOSTILE)
+    return Batch(tmp_path_factory.mktemp("reports"), chosen, compare=False)
+
+
+def report_on(batch, name, *options):
+    return run(GSANALYZE, "report", "--run", batch.run_number(name), batch.trace, *options, cwd=batch.trace.parent)
+
+
+def sarif_run(batch, name):
+    log = json.loads(report_on(batch, name, "--format", "sarif").stdout)
+    assert log["version"] == "2.1.0"
+    (only,) = log["runs"]
+    return only
+
+
+def test_a_healthy_run_gets_one_line(batch):
+    verdict = r"OK: \d+ of 12 updates applied; \d start-up overflows; scale settled at \d+\.\n"
+    assert re.fullmatch(verdict, report_on(batch, CLEAN).stdout)
+
+
+def test_a_report_gives_verdict_place_order_numbers_and_fix(batch):
+    line = batch.report(ERROR)["findings"][0]["line"]
+    shape = (
+        r"\S+: 48 updates, 48 applied, 0 skipped; scale 1024 -> 1024 "
+        r"ERROR clip-before-unscale: on 12 of 48 updates, from step 36 to 47 What .* "
+        rf"Where {ERROR}.py:{line} clip_grad_norm_\(params, 0.5\) .* "
+        rf"Order .*backward \(\d+\) -> CLIP \({line}\) -> unscale_ \(\d+\) -> scaler.step \(\d+\) "
+        r"Median gradient norm true (\S+) seen by the clip (\S+) you asked for 0.5 "
+        r"optimizer got (\S+) \S+ times too small "
+        rf"Do Call scaler.unscale_\(optimizer\) before line {line}. 1 error"
+    )
+    figures = re.fullmatch(shape, " ".join(report_on(batch, ERROR).stdout.split()))
+    true, seen, got = (float(figure.replace(",", "")) for figure in figures.groups())
+    assert (seen, got) == pytest.approx((true * 1024, 0.5 / 1024), rel=0.01)
+
+
+@pytest.mark.parametrize("name", WORDING)
+def test_the_advice_fits_the_loop(batch, name):
+    said, unsaid = WORDING[name]
+    words = " ".join(report_on(batch, name).stdout.split())
+    assert said in words
+    assert unsaid not in words
+
+
+@pytest.mark.parametrize(
+    ("options", "failing"),
+    [
+        ([], [ERROR]),
+        (["--fail-on", "warning"], [ERROR, WARNING]),
+        (["--fail-on", "note", "--format", "sarif"], [ERROR, WARNING, NOTE]),
+        (["--fail-on", "never"], []),
+        (["--fail-on", "note", "--ignore", "clip-before-unscale,scheduler-on-skipped-step"], [WARNING]),
+        (["--fail-on", "note", "--ignore", "clip-before-unscale", "--ignore", "accumulation-not-averaged"], [NOTE]),
+    ],
+)
+def test_exit_status(batch, options, failing):
+    for name in (ERROR, WARNING, NOTE, CLEAN):
+        assert report_on(batch, name, *options).returncode == (name in failing)
+
+
+def test_an_ignored_finding_is_left_out(batch):
+    result = report_on(batch, ERROR, "--ignore", "clip-before-unscale", "--format", "json")
+    assert json.loads(result.stdout)["findings"] == []
+
+
+@pytest.mark.parametrize("option", ["--ignore", "--fail-on", "--format"])
+def test_a_mistyped_option_is_no_pass(batch, option):
+    result = report_on(batch, CLEAN, option, "clip-before-unscal")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "clip-before-unscal" in result.stderr
+    assert result.stderr.count("\n") == 1
+
+
+def test_markdown(batch):
+    lines = report_on(batch, ERROR, "--format", "markdown").stdout.splitlines()
+    assert lines[0].startswith("## ")
+    assert "### error `clip-before-unscale`: on 12 of 48 updates, from step 36 to 47" in lines
+    assert [line for line in lines if line.startswith("    ") and "clip_grad_norm_(params, 0.5)" in line]
+    assert lines[-1].startswith("**Do** Call scaler.unscale\\_(optimizer) before line")
+
+
+@pytest.mark.parametrize(("name", "level"), [(ERROR, "error"), (WARNING, "warning"), (NOTE, "note")])
+def test_sarif_places_a_finding_relative_to_the_repository(batch, name, level):
+    sarif, (finding,) = sarif_run(batch, name), batch.report(name)["findings"]
+    (result,) = sarif["results"]
+    assert (result["ruleId"], result["level"]) == (finding["id"], level)
+    assert result["message"]["text"]
+    assert result["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": f"{name}.py", "uriBaseId": "SRCROOT"},
+        "region": {"startLine": finding["line"]},
+    }
+    assert sarif["originalUriBaseIds"]["SRCROOT"]["uri"] == batch.trace.parent.as_uri() + "/"
+
+
+def test_sarif_of_a_clean_run_has_no_result_and_every_rule_is_explained(batch):
+    sarif = sarif_run(batch, CLEAN)
+    assert sarif["results"] == []
+    assert sarif["tool"]["driver"]["name"] == "gsanalyze"
+    ids = [rule["id"] for rule in sarif["tool"]["driver"]["rules"]]
+    assert re.findall(r"^  (\S+) +(?:error|warning|note) ", run(GSANALYZE, "explain").stdout, re.MULTILINE) == ids
+    for finding in ids:
+        explanation = run(GSANALYZE, "explain", finding).stdout
+        assert re.findall(r"^  (What|Why|Do|Quiet on) +\w", explanation, re.MULTILINE) == [
+            "What",
+            "Why",
+            "Do",
+            "Quiet on",
+        ]
+
+
+def test_explain_suggests_a_finding():
+    result = run(GSANALYZE, "explain", "clip-before-unscal")
+    assert result.returncode == 2
+    assert "clip-before-unscale" in result.stderr
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "json", "sarif"])
+def test_users_text_cannot_steer_a_terminal(batch, form):
+    output = report_on(batch, HOSTILE_NAME, "--format", form).stdout
+    assert "%s%n" in output
+    assert "\x1b" not in output
+
+
+def test_users_text_is_no_markup(batch):
+    lines = report_on(batch, HOSTILE_NAME, "--format", "markdown").stdout.splitlines()
+    prose = "\n".join(line for line in lines if not line.startswith("    "))
+    assert "&lt;script&gt;" in prose
+    assert not re.search(r"<|```|@team|(?<!\\)\[", prose)
+
+
+def test_users_text_is_no_link_in_sarif(batch):
+    (result,) = sarif_run(batch, HOSTILE_NAME)["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == quote(f"{HOSTILE_NAME}.py")
+    assert not re.search(r"(?<!\\)\[|(?<!\{)\{0", result["message"]["text"])
