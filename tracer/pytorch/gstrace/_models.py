@@ -53,11 +53,15 @@ def _prune() -> None:
 
 
 def _note_child(parent: nn.Module, name: str, child: nn.Module | None) -> None:
-    if not is_dynamo_compiling():
-        others = [other for other in _parents.get(id(child), ()) if other() not in (None, parent)]
-        _parents[id(child)] = [*others, weakref.ref(parent)]
-        if len(_ids) + len(_parents) > _prune_at:
-            _prune()
+    if is_dynamo_compiling() or child is None:
+        return
+    if _patch.inside_compiler():  # a graph adopts a stand-in for a module, under a name of its own
+        _set_id(child, 0)
+        return
+    others = [other for other in _parents.get(id(child), ()) if other() not in (None, parent)]
+    _parents[id(child)] = [*others, weakref.ref(parent)]
+    if len(_ids) + len(_parents) > _prune_at:
+        _prune()
 
 
 def note_children(parent: nn.Module) -> None:

@@ -10,6 +10,7 @@ import functools
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
+from torch._guards import _TLS as compiler_state
 from torch.compiler import is_dynamo_compiling
 
 from gstrace import _native, _sites
@@ -73,11 +74,16 @@ def wrap(original: Callable[..., Any], around: Handler) -> Callable[..., Any]:
     return functools.update_wrapper(traced, original)
 
 
+def inside_compiler() -> bool:
+    return getattr(compiler_state, "compile_context", None) is not None
+
+
 def wrap_for_compile(original: Callable[..., Any], native: Callable[..., Any]) -> Callable[..., Any]:
-    """Dynamo cannot trace into C, so it is given the original."""
+    """Dynamo cannot trace into C, so it is given the original. So is a compiler that runs a module on fake tensors."""
 
     def traced(*args: Any, **kwargs: Any) -> Any:
-        if is_dynamo_compiling():
+        # Not inside_compiler(): Dynamo would be offered that call as a frame to compile.
+        if is_dynamo_compiling() or getattr(compiler_state, "compile_context", None):
             return original(*args, **kwargs)
         return native(*args, **kwargs)
 
