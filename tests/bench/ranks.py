@@ -1,5 +1,6 @@
 """Times the report of 64 simulated ranks of 10,000 steps."""
 
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -19,7 +20,8 @@ def main():
         summary = report(trace)["summary"]
         seconds = time.perf_counter() - start
     assert summary["steps"] == STEPS
-    print(f"report of {RANKS} ranks of {STEPS} steps: {seconds:.2f} s (target {TARGET_S})")
+    busy = os.times().children_user + os.times().children_system
+    print(f"report of {RANKS} ranks of {STEPS} steps: {seconds:.2f} s, {busy:.2f} s of CPU (target {TARGET_S})")
 
 
 if __name__ == "__main__":
