@@ -139,7 +139,7 @@ CREATE TABLE records (
     norm_applied      REAL,
     inf_count         INTEGER,
     nan_count         INTEGER,
-    grad_peak         REAL,    -- largest scaled parameter gradient of the layers that compute in fp16
+    grad_peak         REAL,    -- largest scaled gradient of the parameters that are used in fp16
     learning_rate     REAL,
     clip_threshold    REAL,
     origin            INTEGER,

@@ -220,7 +220,7 @@ void gs_ledger_measured(const void *payload)
     of->totals = gs_snapshot_totals(&of->held);
     if (entry->reason == GS_MEASURE_BACKWARD && !of->divided) {
         keep_as_scaled(of);
-        of->update.grad_peak = gs_snapshot_fp16_peak(&of->held);
+        of->update.grad_peak = gs_snapshot_fp16_peak(&of->held, of->update.microbatches == 1);
     }
     if (kept && of->totals.nonfinite && !of->consumed)
         gs_incident_add_gradients(&of->incident, &of->held, of->first_probe);

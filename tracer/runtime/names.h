@@ -30,7 +30,8 @@ typedef struct {
     int module;
     gs_role role;
     gs_dtype dtype;
-    bool tied; /* a parameter of several modules */
+    bool tied;         /* a parameter of several modules */
+    int8_t fp16_signs; /* how often its gradient has lately had just fp16's digits; -1 after one with more */
     struct {
         size_t offset, size;
     } unsent; /* its definition, until a row refers to it */

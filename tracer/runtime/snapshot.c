@@ -2,6 +2,7 @@
 
 #include "tracer/runtime/names.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -45,16 +46,43 @@ gs_totals gs_snapshot_totals(const gs_snapshot *snapshot)
     return gs_totals_times(totals, snapshot->factor);
 }
 
-double gs_snapshot_fp16_peak(const gs_snapshot *snapshot)
+static bool fits_in_digits(double value, int digits)
 {
-    double peak = NAN;
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (bits & ((UINT64_C(1) << (DBL_MANT_DIG - digits)) - 1)) == 0;
+}
+
+/* A module whose output is wide may still use a weight in an fp16 op, by a functional call. That
+ * shows in the gradient of one pass, which then has fp16's digits, and more than bf16's. */
+static bool passed_through_fp16(const gs_gradient *gradient, bool of_one_pass)
+{
+    enum { BF16_DIGITS = 8, FP16_DIGITS = 11, DIGITS_OF_A_FEW_ADDED = 16 };
+    gs_tensor_info *info = gs_tensor_named(gradient->tensor);
+    if (!gs_module(info->module)->computes_wide)
+        return true;
+    double peak = gradient->stats.peak;
+    if (of_one_pass && !fits_in_digits(peak, DIGITS_OF_A_FEW_ADDED))
+        info->fp16_signs = -1;
+    else if (of_one_pass && fits_in_digits(peak, FP16_DIGITS) && !fits_in_digits(peak, BF16_DIGITS))
+        info->fp16_signs += info->fp16_signs < 1;
+    return info->fp16_signs > 0;
+}
+
+double gs_snapshot_fp16_peak(const gs_snapshot *snapshot, bool of_one_pass)
+{
+    double peak = NAN, tied_peak = 0;
     for (size_t i = 0; i < snapshot->gradients.count; i++) {
         const gs_gradient *gradient = &snapshot->gradients.items[i];
         if (!gs_stats_finite(&gradient->stats))
             return NAN;
-        if (!(gradient->stats.peak <= peak) && !gs_module(gs_tensor_named(gradient->tensor)->module)->computes_wide)
-            peak = gradient->stats.peak;
+        if (passed_through_fp16(gradient, of_one_pass))
+            peak = fmax(peak, gradient->stats.peak);
+        else if (gs_tensor_named(gradient->tensor)->tied)
+            tied_peak = fmax(tied_peak, gradient->stats.peak);
     }
+    /* An embedding that is also the head computes in fp16 there, if anything does. */
+    peak = tied_peak > peak ? tied_peak : peak;
     return snapshot->unreadable ? NAN : peak * snapshot->factor;
 }
 

@@ -31,8 +31,8 @@ gs_totals gs_snapshot_totals(const gs_snapshot *snapshot);
 /* The totals after all gradients are multiplied by `factor`. */
 gs_totals gs_totals_times(gs_totals totals, double factor);
 
-/* The largest gradient of the layers that compute in fp16. */
-double gs_snapshot_fp16_peak(const gs_snapshot *snapshot);
+/* The largest gradient of the parameters that are used in fp16. */
+double gs_snapshot_fp16_peak(const gs_snapshot *snapshot, bool of_one_pass);
 
 /* The bad gradient nearest to the loss, which backward made first; or NULL. */
 const gs_gradient *gs_snapshot_frontier(const gs_snapshot *snapshot);
