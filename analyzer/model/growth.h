@@ -7,6 +7,9 @@
 
 #define FP16_MAX 65504.0
 
+/* Of a layer's scaled output gradient. Below it the weights' gradients were 13% or more off; above it, at most 6.5%. */
+#define LEAST_SOUND_PEAK 0x1p-18
+
 enum { RECENT_PEAKS = 16 };
 
 typedef struct {

@@ -4,6 +4,9 @@
 
 #include "analyzer/trace/trace.h"
 
+/* PyTorch's 1/scale is inf from here down, and is applied after the test for inf. */
+#define FATAL_SCALE 0x1p-128
+
 enum { MODELLED_SCALERS = 8 };
 
 /* One turn of a scaler. It is skipped if any of its optimizers was. */

@@ -3,9 +3,6 @@
 /* From Megatron's 2^32, a healthy search for the scale can take twenty skips. */
 enum { OPENING_SKIPS_TO_ALERT = 30 };
 
-/* PyTorch's 1/scale is inf from here down, and is applied after the test for inf. */
-static const double FATAL_SCALE = 0x1p-128;
-
 static const char lower_the_floor[] = "Lower the floor, or let the scale be dynamic.";
 
 typedef struct {

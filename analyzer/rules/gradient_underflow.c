@@ -3,9 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Below this peak the weights' gradients were 13% or more off; above it, at most 6.5%. */
-static const double LEAST_SOUND_PEAK = 0x1p-18;
-
 enum {
     WINDOW = 9, /* samples; a layer behind a zero-initialised one starts tiny and recovers within a few */
     LEAST_SAMPLES = 3,

@@ -23,7 +23,7 @@ static manner manner_of(const context *now, const state *own, const gs_call *cal
     if (born->tensor && born->tensor->role == ROLE_BUFFER)
         return IN_FORWARD;
     if (own->happened && now->step - own->step <= SCAN_LAG)
-        return own->scale <= 0x1p-128 ? BY_INVERSE_SCALE : IN_BAD_STEP;
+        return own->scale <= FATAL_SCALE ? BY_INVERSE_SCALE : IN_BAD_STEP;
     return call->flags & GS_AFTER_STEP ? IN_SOUND_STEP : UNSEEN;
 }
 

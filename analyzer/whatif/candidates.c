@@ -21,14 +21,23 @@ typedef enum { UNGUARDED, HOLDING, FLOORED, GUARDS } guard;
 
 _Static_assert((1 + COUNT_OF(MARGINS)) * COUNT_OF(INTERVALS) * GUARDS <= MOST_CANDIDATES, "room for all");
 
+static bool has_peaks(const window *opening)
+{
+    for (size_t i = 0; i < opening->count; i++) {
+        if (opening->observations[i].kind == PEAK_MEASURED)
+            return true;
+    }
+    return false;
+}
+
 size_t candidates_for(const window *opening, policy changes[MOST_CANDIDATES])
 {
     const observation *first = &opening->observations[0];
     double highest = fmin(exp2(floor(log2(opening->trends[first->lane].limit[0]))), HIGHEST_START);
-    size_t count = 0;
+    size_t count = 0, starts = 1 + (has_peaks(opening) ? COUNT_OF(MARGINS) : 0);
     for (guard kind = UNGUARDED; kind < GUARDS; kind++) {
         for (size_t i = 0; i < COUNT_OF(INTERVALS); i++) {
-            for (size_t j = 0; j <= COUNT_OF(MARGINS) && INTERVALS[i] != first->recorded.growth_interval; j++) {
+            for (size_t j = 0; j < starts && INTERVALS[i] != first->recorded.growth_interval; j++) {
                 policy *next = &changes[count];
                 *next = NO_CHANGES;
                 next->growth_interval = INTERVALS[i];

@@ -1,10 +1,6 @@
 /* Spells a scaler's settings for a reader, for PyTorch and for gstrace.h. */
 #include "analyzer/whatif/advice.h"
 
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
 void advice_settings(const policy *settings, text *out)
 {
     policy usual = policy_defaults(settings->framework, 1);
@@ -26,19 +22,6 @@ void advice_settings(const policy *settings, text *out)
         text_add(out, ", no back-off on a NaN loss");
 }
 
-/* The shortest floating-point literal, in C or Python, that is the same float. update() refuses an int. */
-static word literal(double value)
-{
-    word result;
-    int digits = value >= 1 && value < 1e10 ? (int)log10(value) + 1 : 1;
-    do
-        snprintf(result.s, sizeof result.s, "%.*g", digits++, value);
-    while ((float)strtod(result.s, NULL) != (float)value);
-    size_t length = strlen(result.s);
-    snprintf(result.s + length, sizeof result.s - length, "%s", strpbrk(result.s, ".e") ? "" : ".0");
-    return result;
-}
-
 static bool trains_in_c(const forecast *of)
 {
     return same_string(of->lead->front_end, "c");
@@ -54,22 +37,23 @@ static bool can_be_set_up(const forecast *of, const policy *settings)
 static void add_c_code(const policy *settings, text *out)
 {
     text_add(out,
-             "gstrace_scaler *scaler = gstrace_scaler_new(&((gstrace_scaler_options){"
+             "gstrace_scaler *scaler = gstrace_scaler_new(((gstrace_scaler_options){"
              ".struct_size = sizeof(gstrace_scaler_options), .init_scale = %s, .growth_factor = %s, "
              ".backoff_factor = %s, .min_scale = %s, .growth_interval = %lld, .hysteresis = %lld}));",
-             literal(settings->init_scale).s, literal(settings->growth_factor).s, literal(settings->backoff_factor).s,
-             literal(settings->min_scale).s, (long long)settings->growth_interval, (long long)settings->hysteresis);
+             spell_literal(settings->init_scale).s, spell_literal(settings->growth_factor).s,
+             spell_literal(settings->backoff_factor).s, spell_literal(settings->min_scale).s,
+             (long long)settings->growth_interval, (long long)settings->hysteresis);
 }
 
 static void add_python_code(const forecast *of, const policy *settings, text *out)
 {
     policy usual = policy_defaults(PYTORCH, 1);
     text_add(out, "scaler = torch.amp.GradScaler(\"%s\", init_scale=%s",
-             same_string(of->lead->backend, "cpu") ? "cpu" : "cuda", literal(settings->init_scale).s);
+             same_string(of->lead->backend, "cpu") ? "cpu" : "cuda", spell_literal(settings->init_scale).s);
     if (settings->growth_factor != usual.growth_factor)
-        text_add(out, ", growth_factor=%s", literal(settings->growth_factor).s);
+        text_add(out, ", growth_factor=%s", spell_literal(settings->growth_factor).s);
     if (settings->backoff_factor != usual.backoff_factor)
-        text_add(out, ", backoff_factor=%s", literal(settings->backoff_factor).s);
+        text_add(out, ", backoff_factor=%s", spell_literal(settings->backoff_factor).s);
     text_add(out, ", growth_interval=%lld)", (long long)settings->growth_interval);
 }
 
@@ -95,5 +79,5 @@ void advice_update_code(const forecast *of, const policy *settings, text *out)
         text_add(out, "scaler.update(%s)",
                  settings->holds_on_nan_loss ? "None if loss.isfinite() else scaler.get_scale()" : "");
     if (settings->min_scale > 0)
-        text_add(out, "; scaler.update(max(scaler.get_scale(), %s))", literal(settings->min_scale).s);
+        text_add(out, "; scaler.update(max(scaler.get_scale(), %s))", spell_literal(settings->min_scale).s);
 }

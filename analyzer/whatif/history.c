@@ -4,14 +4,10 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 
 /* Values round to inf from half a unit in the last place above the largest. */
 static const double FP16_OVERFLOW = FP16_MAX + 16;
-
-/* A peak under the smallest normal number has lost too many of its terms to be scaled back up. */
-static const double FP16_SMALLEST_NORMAL = 0x1p-14;
-
-static const double UNDERFLOW_PEAK = 0x1p-18;
 
 history history_of(const attempt *run)
 {
@@ -75,6 +71,12 @@ static int64_t count_or(double value, int64_t otherwise)
     return value >= 1 && value < (double)INT64_MAX ? (int64_t)value : otherwise;
 }
 
+/* A factor is a double in the scaler and a float in the trace. */
+static double as_typed(double factor)
+{
+    return strtod(spell_literal(factor).s, NULL);
+}
+
 /* Whatever the trace does not say is PyTorch's default. */
 static policy recorded_policy(const scaler *model, const record *update)
 {
@@ -85,8 +87,8 @@ static policy recorded_policy(const scaler *model, const record *update)
         return rule;
     }
     rule.init_scale = known_or(made->policy.scale, rule.init_scale);
-    rule.growth_factor = known_or(made->policy.growth, rule.growth_factor);
-    rule.backoff_factor = known_or(made->policy.backoff, rule.backoff_factor);
+    rule.growth_factor = known_or(as_typed(made->policy.growth), rule.growth_factor);
+    rule.backoff_factor = known_or(as_typed(made->policy.backoff), rule.backoff_factor);
     rule.min_scale = known_or(made->policy.floor, 0);
     rule.growth_interval = count_or(made->policy.interval, rule.growth_interval);
     rule.hysteresis = count_or(made->policy.hysteresis, rule.hysteresis);
@@ -98,8 +100,10 @@ static void observe_scaler(history *so_far, const record *update, observation *o
     scaler *model = scaler_for(so_far, scaler_id_of(update));
     out->scaler_slot = model->slot;
     out->has_scaler = model->policy.kind != GS_CALL_FORWARD;
-    out->recorded = recorded_policy(model, update);
     out->before = so_far->pending[model->slot];
+    if (out->before.start != SCALER_CONTINUES)
+        so_far->policies[model->slot] = recorded_policy(model, update);
+    out->recorded = so_far->policies[model->slot];
     out->scale = out->has_scaler && !isnan(model->scale) ? model->scale : update->scale;
 
     /* Where no call of update() can be seen, one follows each step. */
@@ -121,7 +125,7 @@ static double recorded_peak(const record *update)
 /* Activations' gradients are seen only on sampled updates; they are taken to keep their proportions in between. */
 static void read_sample(history *so_far, const record *update, const observation *of)
 {
-    double largest = isnan(update->grad_peak) ? 0 : recorded_peak(update), smallest = INFINITY;
+    double largest = 0, smallest = INFINITY;
     for (size_t i = 0; i < update->layer_row_count; i++) {
         const layer_row *row = &update->layer_rows[i];
         if (row->tensor->role == ROLE_OUTPUT_GRAD && row->tensor->is_fp16 && row->peak > 0) {
@@ -133,10 +137,10 @@ static void read_sample(history *so_far, const record *update, const observation
     }
     if (isinf(smallest) || update->skipped || !(of->scale > 0))
         return;
-    so_far->least_scale = of->scale * UNDERFLOW_PEAK / smallest;
+    so_far->least_scale = of->scale * LEAST_SOUND_PEAK / smallest;
     so_far->seen.saw_underflow_sample = true;
-    if (recorded_peak(update) >= FP16_SMALLEST_NORMAL)
-        so_far->hidden_ratio[of->lane] = largest / recorded_peak(update);
+    if (recorded_peak(update) > 0)
+        so_far->sampled_ratio[of->lane] = largest / recorded_peak(update);
 }
 
 static void observe_peak(history *so_far, const round_of_records *round, observation *out)
@@ -149,9 +153,10 @@ static void observe_peak(history *so_far, const round_of_records *round, observa
 
     /* An imported log has norms at best, and does not say what was computed in which type. */
     bool says_precision = in_fp16 || lead->call_count > 0;
-    peak *= known_or(so_far->hidden_ratio[out->lane], 1);
+    double ratio = known_or(so_far->sampled_ratio[out->lane], 1);
+    peak *= isnan(lead->grad_peak) ? ratio : fmax(ratio, 1);
     out->limit = out->scale * (in_fp16 ? FP16_OVERFLOW : FLT_MAX) / peak;
-    bool measured = says_precision && peak >= (in_fp16 ? FP16_SMALLEST_NORMAL : FLT_MIN) && known_or(out->limit, 0) > 0;
+    bool measured = says_precision && known_or(out->limit, 0) > 0;
     out->kind = measured ? PEAK_MEASURED : PEAK_UNKNOWN;
     so_far->seen.measured += measured;
     so_far->seen.in_fp16 += measured && in_fp16;
@@ -169,6 +174,8 @@ static void observe_overflow(history *so_far, const round_of_records *round, obs
     }
     out->in_backward = !fatal || fatal->phase == PHASE_BACKWARD;
     out->nan_loss = !out->in_backward && lacks_loss;
+    so_far->seen.born_of_weights |= fatal && (fatal->phase == PHASE_FORWARD || fatal->phase == PHASE_STATE) &&
+                                    so_far->seen.measured > 0 && so_far->seen.ruin_step < 0;
     out->may_be_incurable = !proved_curable;
     out->kind = fatal ? PEAK_INCURABLE : PEAK_OVERFLOWED;
     if (so_far->seen.ruin_step >= 0)
@@ -201,16 +208,25 @@ static void add_to_evidence(evidence *seen, const record *update, const observat
     seen->misapplied_scale |= islessgreater(update->scale, next->scale);
     seen->microbatches = next->microbatches > seen->microbatches ? next->microbatches : seen->microbatches;
     seen->ranks = next->ranks > seen->ranks ? next->ranks : seen->ranks;
-    if (seen->ruin_step < 0 && !next->skipped && scale_destroys_weights(next->scale))
+    if (seen->ruin_step < 0 && !next->skipped && next->scale <= FATAL_SCALE)
         seen->ruin_step = next->step;
     lane_counts *lane = &seen->lanes[next->lane];
     seen->updates += update->span;
     seen->skipped += next->skipped;
-    lane->updates++;
+    lane->updates += update->span;
     lane->skipped += next->skipped;
     lane->incurable += next->kind == PEAK_INCURABLE;
     lane->bounded += next->kind == PEAK_OVERFLOWED;
     lane->after_ruin += next->kind == PEAK_AFTER_RUIN;
+}
+
+/* A script that abandons an overflowed pass calls update() before the record closes. That call follows the skip. */
+static size_t calls_before_verdict(const record *update)
+{
+    size_t count = update->call_count;
+    for (size_t i = count; i-- > update->trailing_calls && update->calls[i].kind != GS_CALL_BACKWARD;)
+        count = update->calls[i].kind == GS_CALL_UPDATE ? i : count;
+    return count;
 }
 
 bool history_observe(history *so_far, const round_of_records *round, observation *out)
@@ -218,7 +234,8 @@ bool history_observe(history *so_far, const round_of_records *round, observation
     const record *lead = round->records[0];
     if (lead->process != so_far->lead)
         return false;
-    for (size_t i = 0; i < lead->call_count; i++)
+    size_t own_calls = lead->optimizer == GS_NONE ? lead->call_count : calls_before_verdict(lead);
+    for (size_t i = 0; i < own_calls; i++)
         note_call(so_far, &lead->calls[i]);
     if (lead->optimizer == GS_NONE)
         return false;
@@ -236,5 +253,7 @@ bool history_observe(history *so_far, const round_of_records *round, observation
     else
         observe_peak(so_far, round, out);
     add_to_evidence(&so_far->seen, lead, out);
+    for (size_t i = own_calls; i < lead->call_count; i++)
+        note_call(so_far, &lead->calls[i]);
     return true;
 }

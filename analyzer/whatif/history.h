@@ -11,7 +11,7 @@ enum { LANES = 4 };
 
 typedef enum {
     PEAK_MEASURED,
-    PEAK_UNKNOWN,    /* applied, but unreadable or too small for fp16 to hold */
+    PEAK_UNKNOWN,    /* applied, but unreadable or zero */
     PEAK_OVERFLOWED, /* so it is only bounded */
     PEAK_INCURABLE,
     PEAK_AFTER_RUIN /* skipped because a vanishing scale had destroyed the weights */
@@ -56,6 +56,7 @@ typedef struct {
     int64_t updates, skipped;  /* of all lanes */
     int64_t measured, in_fp16; /* updates of any lane that have a peak, and those among them in fp16 */
     bool saw_nan_loss, saw_underflow_sample, saw_gap;
+    bool born_of_weights; /* a forward pass or a state failed after updates had been applied */
     bool without_scaler, resumed, misapplied_scale, set_by_hand;
     int microbatches, ranks; /* the most */
     int64_t ruin_step;       /* or -1 */
@@ -68,9 +69,10 @@ typedef struct {
     const process *lead;
     scaler_set scalers;
     scaler_events pending[MODELLED_SCALERS];
+    policy policies[MODELLED_SCALERS];
     double last_raise, standing_floor; /* of the scale, by the script */
     uint32_t precisions;               /* GS_IN_FP16 and GS_IN_BF16, of the forward passes so far */
-    double hidden_ratio[LANES];        /* of the largest fp16 gradient to the one that every update records */
+    double sampled_ratio[LANES];       /* of the last sample's largest gradient to the peak that every update records */
     double least_scale;
 } history;
 

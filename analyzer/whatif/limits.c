@@ -21,9 +21,11 @@ static const double NORMAL_PER_LOGISTIC = 1.7;          /* the logistic curve th
 static const double SPIKE_CHANCE = 0.02;                /* that an update overflows whatever the trend */
 static const double UNSEEN_CHANCE = 0.1;                /* that the largest gradient is in a tensor with no probe */
 static const double UNSEEN_BITS = 1.5;                  /* by how much it then leads, on average */
-static const double PATH_NOISE = 0.5;                   /* the share of the spread that other weights draw afresh */
-static const double PATH_BIAS = 0.2;                    /* bits by which other weights may shift the whole trend */
-static const double SPIKE_TAIL = 0.35;                  /* a spike passes its bound by this share of its height */
+static const double NOISE_SPREAD = 0.3;                 /* of the peak of gradients that are all noise */
+static const double LEAD_DOUBT = 0.25; /* the share by which the lead of one pass over the mean may be off */
+static const double PATH_NOISE = 0.5;  /* the share of the spread that other weights draw afresh */
+static const double PATH_BIAS = 0.2;   /* bits by which other weights may shift the whole trend */
+static const double SPIKE_TAIL = 0.35; /* a spike passes its bound by this share of its height */
 
 typedef struct {
     double excess;
@@ -136,14 +138,20 @@ static void fit_spread(lane *of)
 }
 
 /* A recorded peak is of the mean over microbatches and ranks. One pass's is the same if they all agree, and larger by
- * the root of their number, and by the luck of the largest, if they are noise. */
-static double prior_of_hidden(const lane *of, double bits)
+ * the root of their number, and by the luck of the largest, if they are noise; the spread tells which. */
+static double lead_of_one_pass(const lane *of)
 {
     double passes = (double)member(of, 0)->microbatches * member(of, 0)->ranks;
-    double widest = passes > 1 ? log2(passes) / 2 + 2 * of->spread : 0;
-    double points = 1 + floor(widest / HIDDEN_GRID_STEP);
-    double averaged = bits <= widest ? 1 / points : 0;
-    return (1 - UNSEEN_CHANCE) * averaged + UNSEEN_CHANCE * HIDDEN_GRID_STEP / UNSEEN_BITS * exp(-bits / UNSEEN_BITS);
+    double noise = fmin(of->spread / NOISE_SPREAD, 1);
+    double luck = fmin(of->spread * sqrt(passes), NOISE_SPREAD) * sqrt(log(passes) / 2);
+    return log2(1 + (passes - 1) * noise * noise) / 2 + luck;
+}
+
+static double prior_of_hidden(const lane *of, double bits)
+{
+    double lead = lead_of_one_pass(of), width = fmax(LEAD_DOUBT * lead, HIDDEN_GRID_STEP / 3);
+    double averaged = exp(-pow((bits - lead) / width, 2) / 2) / (width * sqrt(2 * M_PI));
+    return (1 - UNSEEN_CHANCE) * averaged + UNSEEN_CHANCE * exp(-bits / UNSEEN_BITS) / UNSEEN_BITS;
 }
 
 /* An applied update rules out a lead that would have overflowed, and an overflow favours one that explains it. */

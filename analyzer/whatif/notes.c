@@ -13,7 +13,8 @@ static void note_no_peaks(const forecast *of, sentences *notes)
     text_add(sentence(notes),
              "No prediction: this trace holds no gradient peaks, %s. Skips alone cannot say what another scaler would "
              "do. Record a few applied updates with `gstrace run`.",
-             of->seen.skipped == of->seen.updates ? "since every update overflowed" : "as is so for an imported log");
+             of->seen.skipped == of->seen.updates ? "since every update overflowed"
+                                                  : "as when it is an imported log, or all gradients are zero");
 }
 
 static void note_incurable(const forecast *of, sentences *notes)
@@ -34,6 +35,9 @@ static void note_outcome(const forecast *of, const prediction *first, sentences 
         text_add(sentence(notes),
                  "%s would end the run at step %lld, on reaching its lowest scale. The counts stop there.",
                  framework_names[first->settings.framework], (long long)first->abort_step);
+    if (first->settings.framework == PYTORCH && first->settings.hysteresis > 1 &&
+        !same_string(of->lead->front_end, "c"))
+        text_add(sentence(notes), "PyTorch's GradScaler has no hysteresis; Megatron's and DeepSpeed's scalers do.");
     if (first->ruin_step >= 0)
         text_add(sentence(notes),
                  "At step %lld the scale would be so low that 1/scale is inf. That update destroys the weights.",
@@ -106,6 +110,10 @@ sentences advice_uncertainty(const forecast *of)
         text_add(sentence(&reasons),
                  "The recorded weights were destroyed at step %lld, so nothing is known of %s after it.",
                  (long long)seen->ruin_step, spell_count(of->recorded.after_ruin, "update").s);
+    if (seen->born_of_weights)
+        text_add(sentence(&reasons),
+                 "Inf or NaN that was born in the model is kept at its recorded steps. If the weights are to blame, it "
+                 "may come sooner, later or never, which the range does not cover.");
     if (seen->lane_count > 1)
         text_add(sentence(&reasons),
                  "Optimizers are replayed apart. Where one's skips change another's gradients, as in "

@@ -1,6 +1,8 @@
 #include "analyzer/whatif/policy.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 const char *const framework_names[FRAMEWORKS] = {"pytorch",          "megatron", "deepspeed",
                                                  "deepspeed-legacy", "fairseq",  "apex"};
@@ -108,7 +110,14 @@ void policy_turn(const policy *rule, policy_state *state, bool overflowed)
     }
 }
 
-bool scale_destroys_weights(double scale)
+word spell_literal(double value)
 {
-    return scale <= 0x1p-128;
+    word result;
+    int digits = value >= 1 && value < 1e10 ? (int)log10(value) + 1 : 1;
+    do
+        snprintf(result.s, sizeof result.s, "%.*g", digits++, value);
+    while (islessgreater((float)strtod(result.s, NULL), (float)value));
+    size_t length = strlen(result.s);
+    snprintf(result.s + length, sizeof result.s - length, "%s", strpbrk(result.s, ".e") ? "" : ".0");
+    return result;
 }

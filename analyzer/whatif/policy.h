@@ -2,18 +2,18 @@
 #ifndef ANALYZER_WHATIF_POLICY_H
 #define ANALYZER_WHATIF_POLICY_H
 
-#include "analyzer/util/base.h"
+#include "analyzer/util/text.h"
 
 typedef enum { PYTORCH, MEGATRON, DEEPSPEED, DEEPSPEED_LEGACY, FAIRSEQ, APEX, FRAMEWORKS } framework;
 
 extern const char *const framework_names[FRAMEWORKS];
 
 typedef struct {
-    framework framework;
     double init_scale, growth_factor, backoff_factor;
     double min_scale; /* the floor, or 0 */
     double tolerance; /* the share of overflows since the last change at which it backs off */
     int64_t growth_interval, hysteresis;
+    framework framework;
     bool holds_on_nan_loss; /* a loss that is not finite leaves the scaler as it is */
 } policy;
 
@@ -40,7 +40,7 @@ bool policy_moves_alike(const policy *a, const policy *b);
 policy_state policy_start(const policy *rule);
 void policy_turn(const policy *rule, policy_state *state, bool overflowed);
 
-/* Gradients are tested and then multiplied by 1/scale in fp32, so an update at such a scale writes inf or NaN. */
-bool scale_destroys_weights(double scale);
+/* The shortest floating-point literal, in C or Python, that is the same float. */
+word spell_literal(double value);
 
 #endif

@@ -43,6 +43,19 @@ static void print_code(const forecast *of, const char *heading, speller *spell, 
     text_free(&code);
 }
 
+static void print_advice(const forecast *of, FILE *out)
+{
+    const prediction *first = &of->predictions.items[0];
+    if (of->is_ranking && first->skipped.likely == of->recorded.updates) {
+        fputs("\nNo setting of the scaler gets an update through.\n", out);
+        return;
+    }
+    const char *best =
+        first->is_recorded ? "Nothing that was tried beats the recorded settings:" : "The best of these:";
+    print_code(of, of->is_ranking ? best : "To try it:", advice_code, out);
+    print_code(of, "And in place of the scaler's update:", advice_update_code, out);
+}
+
 static void print_sentences(const char *label, sentences list, FILE *out)
 {
     for (size_t i = 0; i < list.count; i++)
@@ -58,11 +71,8 @@ void write_text_forecast(const forecast *of, FILE *out)
         fprintf(out, ", %s in underflow", spell_number((double)of->recorded_underflowed).s);
     fputc('\n', out);
     if (of->predictions.count > 0) {
-        const char *best = of->predictions.items[0].is_recorded ? "Nothing that was tried beats the recorded settings:"
-                                                                : "The best of these:";
         print_table(of, out);
-        print_code(of, of->is_ranking ? best : "To try it:", advice_code, out);
-        print_code(of, "And in place of the scaler's update:", advice_update_code, out);
+        print_advice(of, out);
     }
     print_sentences("Note:", advice_notes(of), out);
     print_sentences("Uncertainty:", advice_uncertainty(of), out);

@@ -19,27 +19,30 @@ void control_start(control *fresh)
     fresh->first_departure = -1;
 }
 
+static void take_turns(played_scaler *own, const policy *rule, int turns)
+{
+    for (int turn = 0; turn < turns && !(own->nan_loss && rule->holds_on_nan_loss); turn++)
+        policy_turn(rule, &own->state, own->overflowed && turn == 0);
+    own->overflowed = own->nan_loss = false;
+}
+
 /* Does to the scaler what the script did before this update. */
 static played_scaler *prepare(rerun *run, const policy *rule, const observation *next)
 {
     played_scaler *own = &run->scalers[next->scaler_slot];
     const scaler_events *events = &next->before;
-    if (events->start == SCALER_IS_RESTORED && run->started) {
-        *own = run->scalers[run->last_slot]; /* the checkpoint is the rerun's own */
-        if (own->overflowed || next->scaler_slot != run->last_slot)
-            policy_turn(rule, &own->state, own->overflowed);
-        own->overflowed = own->nan_loss = false;
-    } else if (events->start != SCALER_CONTINUES) {
+    if (events->start == SCALER_IS_NEW || !run->started) {
         *own = (played_scaler){.state = policy_start(rule)};
-    } else if (events->turns > 0 || events->is_set) {
-        for (int turn = 0; turn < events->turns && !(own->nan_loss && rule->holds_on_nan_loss); turn++)
-            policy_turn(rule, &own->state, own->overflowed && turn == 0);
-        own->overflowed = own->nan_loss = false;
-        if (events->floor > own->state.scale)
-            own->state.scale = events->floor;
-        if (events->ceiling > 0 && events->ceiling < own->state.scale)
-            own->state.scale = events->ceiling;
+    } else if (events->start == SCALER_IS_RESTORED && next->scaler_slot != run->last_slot) {
+        *own = run->scalers[run->last_slot]; /* the checkpoint is the rerun's own, saved after its last turn */
+        take_turns(own, rule, 1);
     }
+    if (events->turns > 0 || events->is_set)
+        take_turns(own, rule, events->turns);
+    if (events->floor > own->state.scale)
+        own->state.scale = events->floor;
+    if (events->ceiling > 0 && events->ceiling < own->state.scale)
+        own->state.scale = events->ceiling;
     run->started = true;
     run->last_slot = next->scaler_slot;
     return own;
@@ -99,7 +102,7 @@ static void play_update(rerun *run, int draw, const policy *rule, const control 
     bool ruined = run->ruin_step >= 0;
     bool skipped = (ruined && (next->skipped || run->parted)) || !(own->state.scale < limit_for(run, draw, of, index));
     own->nan_loss |= ruined || (next->nan_loss && next->kind == PEAK_INCURABLE);
-    if (!skipped && !ruined && scale_destroys_weights(own->state.scale))
+    if (!skipped && !ruined && own->state.scale <= FATAL_SCALE)
         run->ruin_step = next->step;
     run->parted |= skipped != next->skipped;
     run->delay[next->lane] += skipped - next->skipped;
