@@ -65,3 +65,9 @@ def query(trace, sql, *parameters):
     with closing(sqlite3.connect(trace)) as database:
         database.row_factory = sqlite3.Row
         return [dict(row) for row in database.execute(sql, parameters)]
+
+
+def edit_trace(trace, sql):
+    """Run statements that change a trace."""
+    with closing(sqlite3.connect(trace)) as database:
+        database.executescript(sql)

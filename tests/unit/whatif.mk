@@ -1,0 +1,1 @@
+$(BUILD)/tests/test_policy: $(call objects,analyzer/whatif/policy.c)
