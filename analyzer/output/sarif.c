@@ -7,9 +7,14 @@
 #include <string.h>
 #include <unistd.h>
 
+/* In a SARIF message, brackets make links and braces placeholders. */
 static void add_message(cJSON *object, const char *name, const char *words)
 {
-    json_add_string(cJSON_AddObjectToObject(object, name), "text", words);
+    text message = {0};
+    for (const char *at = words; *at; at++)
+        text_add(&message, strchr("[]\\", *at) ? "\\%c" : strchr("{}", *at) ? "%c%c" : "%c", *at, *at);
+    json_add_string(cJSON_AddObjectToObject(object, name), "text", text_of(&message));
+    text_free(&message);
 }
 
 static cJSON *add_to_array(cJSON *array)
@@ -62,23 +67,19 @@ static void add_location(cJSON *result, const finding *found, const char *root)
 static void add_result(cJSON *results, const analysis *of, const finding *found, const char *root)
 {
     description words;
-    text plain = {0}, message = {0};
+    text plain = {0};
     describe(of, found, &words);
     description_message(found, &words, &plain);
     text_add(&plain, " Do: ");
     description_fix(&words, &plain);
-    /* In a SARIF message, brackets make links and braces placeholders. */
-    for (const char *at = text_of(&plain); *at; at++)
-        text_add(&message, strchr("[]\\", *at) ? "\\%c" : strchr("{}", *at) ? "%c%c" : "%c", *at, *at);
 
     cJSON *result = add_to_array(results);
     json_add_string(result, "ruleId", found->rule->id);
     json_add_string(result, "level", severity_names[found->rule->severity]);
-    add_message(result, "message", text_of(&message));
+    add_message(result, "message", text_of(&plain));
     add_location(result, found, root);
     json_add_number(result, "occurrenceCount", (double)found->count);
     text_free(&plain);
-    text_free(&message);
     description_free(&words);
 }
 

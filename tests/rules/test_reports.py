@@ -19,7 +19,7 @@ ERROR, WARNING, NOTE, CLEAN = (
     "scheduler_guarded",
 )
 HOSTILE_NAME = "a b#<img src=x>[l](u){0}%41\x1b[2J"
-HOSTILE_TEXT = "``` <script>alert(1)</script> @team \x1b[31m %s%n"
+HOSTILE_TEXT = "``` <script>alert(1)</script> @team [l](u) {0} \x1b[31m %s%n"
 HOSTILE = f"""
 scaler = Scaler()
 for x, y in data:
@@ -177,6 +177,8 @@ def test_users_text_is_no_markup(batch):
 
 
 def test_users_text_is_no_link_in_sarif(batch):
-    (result,) = sarif_run(batch, HOSTILE_NAME)["results"]
+    sarif = sarif_run(batch, HOSTILE_NAME)
+    (result,), (crash,) = sarif["results"], sarif["invocations"][0]["toolExecutionNotifications"]
+    assert "\\[l\\](u) {{0}}" in crash["message"]["text"]
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == quote(f"{HOSTILE_NAME}.py")
     assert not re.search(r"(?<!\\)\[|(?<!\{)\{0", result["message"]["text"])
