@@ -12,7 +12,7 @@
 enum {
     OPENING_ROWS = 4000, /* spent on the first steps, so that a short run can be judged */
     OPENING_SAMPLES = 3, /* taken whatever they cost: a median needs three */
-    SAMPLE_ROWS_PER_STEP = 3,
+    SAMPLE_ROWS_PER_STEP = 2,
     SHORTEST_INTERVAL = 8,     /* a sample's probes slow its step by a quarter */
     SAMPLES_PER_DOUBLING = 64, /* of the run's length */
     INCIDENT_ROWS = 16000,     /* saved up for incidents */

@@ -90,11 +90,11 @@ static void multiply(account *of, double factor)
     of->totals = gs_totals_times(of->totals, factor);
 }
 
-/* Takes the gradients as they are now for the update's "before the division". Bad ones are kept as first seen,
+/* Takes the gradients as they are now for the update's "before the division". Bad ones are kept as backward left them,
  * since a clip spreads NaN over all of them. */
-static void keep_as_scaled(account *of)
+static void keep_as_scaled(account *of, bool after_backward)
 {
-    if (of->incident.frontier.origin.phase)
+    if (of->incident.frontier.origin.phase && !after_backward)
         return;
     gs_snapshot_copy(&of->scaled, &of->held);
     of->update.norm_pre_unscale = of->totals.norm;
@@ -199,7 +199,7 @@ static bool book_edit(account *of, const gs_entry *entry)
         record(call, of);
         bool scaled = of->update.scale > 1 || of->update.scale < 1;
         if (scaled && !of->divided && !of->consumed && call.edit.ratio * of->update.scale <= DIVISION_TOLERANCE) {
-            keep_as_scaled(of);
+            keep_as_scaled(of, false);
             divide(of, of->update.scale);
         }
     }
@@ -219,7 +219,7 @@ void gs_ledger_measured(const void *payload)
     of->arriving = (gs_snapshot){.gradients = {.items = spare.gradients.items, .capacity = spare.gradients.capacity}};
     of->totals = gs_snapshot_totals(&of->held);
     if (entry->reason == GS_MEASURE_BACKWARD && !of->divided) {
-        keep_as_scaled(of);
+        keep_as_scaled(of, true);
         of->update.grad_peak = gs_snapshot_fp16_peak(&of->held, of->update.microbatches == 1);
     }
     if (kept && of->totals.nonfinite && !of->consumed)
@@ -340,7 +340,7 @@ void gs_ledger_unscale(const void *payload)
     if (isnan(of->update.scale))
         of->update.scale = call.unscale.scale;
     if (!of->divided) {
-        keep_as_scaled(of);
+        keep_as_scaled(of, false);
         divide(of, call.unscale.scale);
     }
     if (isnan(call.unscale.scale)) {
