@@ -96,6 +96,7 @@ static PyObject *before(handler *called, PyObject **args, PyObject **kwargs, tou
 
 static void after(handler *called, PyObject *generator, PyObject *result, PyObject *error, bool by_hand)
 {
+    bridge_check_modes();
     bridge_shield shield = bridge_raise_shield();
     if (called->of_the_loop && by_hand)
         touches_close();

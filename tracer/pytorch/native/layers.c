@@ -281,7 +281,7 @@ static PyObject *call_module(PyObject *module, PyObject *args, PyObject *kwargs)
 PyObject *layers_install(PyObject *original)
 {
     static PyMethodDef method = {"__call__", (PyCFunction)(void (*)(void))call_module, METH_VARARGS | METH_KEYWORDS,
-                                 NULL};
+                                 "__call__($self, /, *args, **kwargs)\n--\n\n"};
     bind_original = (descrgetfunc)PyType_GetSlot(Py_TYPE(original), Py_tp_descr_get);
     if (!bind_original)
         return PyErr_Format(PyExc_TypeError, "Module.__call__ is not a function");

@@ -43,10 +43,15 @@ optimizer_facts *optimizer_in(int slot)
     return &optimizers[slot].facts;
 }
 
+/* Loops go through the parameters in order, and fetch each gradient several times. */
 parameter_facts *optimizers_find(const PyObject *address)
 {
-    uint64_t position = address_map_get(&positions, address);
-    return position ? &known.items[position - 1] : NULL;
+    static size_t last;
+    if (last + 1 < known.count && known.items[last + 1].address == address)
+        last++;
+    else if (last >= known.count || known.items[last].address != address)
+        last = (size_t)address_map_get(&positions, address) - 1;
+    return last < known.count ? &known.items[last] : NULL;
 }
 
 static void index_list(const parameter_list *list, int slot, bool is_master)
@@ -54,7 +59,7 @@ static void index_list(const parameter_list *list, int slot, bool is_master)
     for (size_t i = 0; i < list->count; i++) {
         parameter_facts *facts = optimizers_find(list->items[i].object);
         if (!facts && (facts = GS_PUSH(known))) {
-            *facts = (parameter_facts){0};
+            *facts = (parameter_facts){.address = list->items[i].object};
             address_map_set(&positions, list->items[i].object, known.count);
         }
         if (facts) {
@@ -80,12 +85,14 @@ static void empty_list(parameter_list *list)
         Py_XDECREF(list->items[--list->count].name);
 }
 
-static void add_items(object_list *objects, PyObject *list)
+/* What is where it was before has been checked, and need not be fetched from memory. */
+static void add_items(object_list *objects, PyObject *list, const parameter_list *before)
 {
     Py_ssize_t count = list && PyList_Check(list) ? PyList_Size(list) : 0;
     for (Py_ssize_t i = 0; i < count && GS_RESERVE(*objects, objects->count + 1); i++) {
-        if (tensor_check(PyList_GetItem(list, i)))
-            objects->items[objects->count++] = PyList_GetItem(list, i);
+        PyObject *item = PyList_GetItem(list, i);
+        if ((objects->count < before->count && before->items[objects->count].object == item) || tensor_check(item))
+            objects->items[objects->count++] = item;
     }
 }
 
@@ -138,7 +145,7 @@ static bool refresh(int slot, bool force)
     objects.count = 0;
     for (Py_ssize_t i = 0; groups && PyList_Check(groups) && i < PyList_Size(groups); i++) {
         PyObject *group = PyList_GetItem(groups, i);
-        add_items(&objects, PyDict_Check(group) ? PyDict_GetItem(group, attribute.params) : NULL);
+        add_items(&objects, PyDict_Check(group) ? PyDict_GetItem(group, attribute.params) : NULL, &each->own);
     }
     bool changed = update_list(&each->own, &objects, &each->facts, force);
     if (alive == Py_None) {
@@ -147,7 +154,7 @@ static bool refresh(int slot, bool force)
         gs_loop_close_optimizer(slot);
     }
     objects.count = 0;
-    add_items(&objects, each->working);
+    add_items(&objects, each->working, &each->copies);
     changed |= update_list(&each->copies, &objects, &each->facts, force && each->working);
     Py_XDECREF(groups);
     Py_XDECREF(alive);

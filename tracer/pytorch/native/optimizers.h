@@ -20,6 +20,7 @@ typedef struct {
 
 /* What is known of a parameter by its address. */
 typedef struct {
+    const PyObject *address;
     uint32_t owners; /* slots */
     bool is_master;
     uint64_t touched_in, cleared_in; /* for touches.c */

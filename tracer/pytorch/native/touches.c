@@ -97,6 +97,8 @@ static void note(const PyObject *tensor, bool had_gradient, const PyObject *valu
     touch_mode mode = touches_mode;
     const parameter_facts *facts = optimizers_find(tensor);
     bool shielded = mode == TOUCHES_BY_HAND || (facts && (facts->owners & ~touches.reached));
+    if (shielded && !touches.reached)
+        bridge_check_modes();
     bridge_shield shield = shielded ? bridge_raise_shield() : (bridge_shield){0};
     if (facts)
         note_parameter(tensor, had_gradient, value);
@@ -116,19 +118,33 @@ static PyObject *get_grad(PyObject *tensor, void *unused)
     PyObject *gradient = get_original(original, tensor, (PyObject *)Py_TYPE(tensor));
     if (!gradient || touches_mode == TOUCHES_IGNORED || !gs_tracing)
         return gradient;
+    if (touches_mode != TOUCHES_BY_HAND && tensor == touches.last_fetched)
+        return gradient;
+    touches.last_fetched = tensor;
+    touches.last_had_gradient = gradient != Py_None;
     note(tensor, gradient != Py_None, NULL);
     return bridge_return(gradient);
+}
+
+static bool has_gradient(PyObject *tensor)
+{
+    if (tensor == touches.last_fetched)
+        return touches.last_had_gradient;
+    if (!optimizers_find(tensor)) /* peeking at a tensor that is no leaf would warn */
+        return false;
+    bridge_shield shield = bridge_raise_shield();
+    PyObject *gradient = touches_peek(tensor);
+    bridge_lower_shield(shield);
+    Py_XDECREF(gradient);
+    return gradient != NULL;
 }
 
 static int set_grad(PyObject *tensor, PyObject *value, void *unused)
 {
     touches_total++;
-    if (touches_mode != TOUCHES_IGNORED && gs_tracing) {
-        /* Peeking at a tensor that is no leaf would warn. */
-        PyObject *gradient = optimizers_find(tensor) ? touches_peek(tensor) : NULL;
-        note(tensor, gradient != NULL, value ? value : Py_None);
-        Py_XDECREF(gradient);
-    }
+    if (touches_mode != TOUCHES_IGNORED && gs_tracing)
+        note(tensor, has_gradient(tensor), value ? value : Py_None);
+    touches.last_fetched = NULL;
     return bridge_raised() ? -1 : set_original(original, tensor, value);
 }
 

@@ -16,10 +16,12 @@ typedef enum {
 } touch_mode;
 
 typedef struct {
-    uint32_t reached;                /* optimizers with a gradient that was touched */
-    int counts[GS_MAX_OPTIMIZERS];   /* how many of each one's */
-    int emptied[GS_MAX_OPTIMIZERS];  /* how many were set to None */
-    uint32_t assigned;               /* optimizers that were given a gradient */
+    uint32_t reached;               /* optimizers with a gradient that was touched */
+    int counts[GS_MAX_OPTIMIZERS];  /* how many of each one's */
+    int emptied[GS_MAX_OPTIMIZERS]; /* how many were set to None */
+    uint32_t assigned;              /* optimizers that were given a gradient */
+    const PyObject *last_fetched;
+    bool last_had_gradient;
     bool any_tensor, other_gradient; /* the latter: of a tensor that no optimizer has */
 } touch_window;
 
