@@ -17,7 +17,7 @@ NONFINITE, IN_FP16, MEAN, IN_SCALER, SKIPPED, SYNCED = 1 << 4, 1 << 10, 1 << 13,
 ORIGINS = {"backward": 1, "forward": 2, "input": 3}
 LINES = {"scaler_new": 10, "optimizer_load": 12, "scaler_load": 13, "zero_grad": 20, "backward": 23, "unscale": 24}
 LINES |= {"clip": 25, "step": 26, "update": 27}
-LAYER_ROWS_PER_STEP = 3
+LAYER_ROWS_PER_STEP = 2
 
 
 def scaled_steps(count, peak_at, fault_at=lambda step: None, scale=65536.0, interval=2000, floor=0.0):
