@@ -1,0 +1,37 @@
+"""The manual stays true to the product."""
+
+import re
+
+import pytest
+
+from support import GSANALYZE, ROOT, query, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUERIES = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "trace-format.md").read_text(), re.S)
+FIXTURE = ROOT / "tests" / "fixtures" / "format-1.sqlite"
+
+
+def test_the_findings_page_is_what_the_rules_say():
+    written = run(GSANALYZE, "explain", "--format", "markdown").stdout
+    assert (ROOT / "docs" / "findings.md").read_text() == written, "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+@pytest.mark.parametrize("sql", QUERIES, ids=range(len(QUERIES)))
+def test_each_query_gives_rows(sql):
+    assert query(FIXTURE, sql)
+
+
+@pytest.mark.parametrize("view", ["steps", "layers", "events"])
+def test_every_column_is_described(view):
+    section = (ROOT / "docs" / "trace-format.md").read_text().split(f"## `{view}`")[1].split("\n## ")[0]
+    assert [row["name"] for row in query(FIXTURE, f"PRAGMA table_info({view})") if f"`{row['name']}`" not in section] == []
