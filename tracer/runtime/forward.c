@@ -34,6 +34,7 @@ typedef struct {
     double input_peak;
     taint last_bad;
     gs_ticket last_bad_ticket;
+    gs_ticket opened_after; /* the newest value that is older than the scope */
     bool took_parents_bad, has_clean_output, has_bad_output;
 } open_scope;
 
@@ -47,6 +48,7 @@ static taint taints[REMEMBERED_VALUES]; /* beside the values, so that clean ones
 static GS_ARRAY(open_scope) scopes;
 static open_scope top; /* code outside any module */
 static uint64_t returns;
+static gs_ticket newest;
 
 static GS_ARRAY(unsigned char) habits; /* by tensor: the kinds that it has held on a healthy step */
 static GS_ARRAY(habit) new_habits;
@@ -84,6 +86,18 @@ static taint taint_of(gs_ticket producer)
 {
     size_t slot = producer % REMEMBERED_VALUES;
     return producer && values[slot].ticket == producer && values[slot].kinds ? taints[slot] : (taint){0};
+}
+
+/* Memory is reused, so a value that was probed anew may only seem to be one from before `since`. */
+static taint taint_made_after(const gs_value *value, gs_ticket since)
+{
+    return value->ticket && value->producer <= since ? (taint){0} : taint_of(value->producer);
+}
+
+static void keep_value(const known_value *seen)
+{
+    values[seen->ticket % REMEMBERED_VALUES] = *seen;
+    newest = seen->ticket > newest ? seen->ticket : newest;
 }
 
 static bool is_habit(int tensor, unsigned kinds)
@@ -133,7 +147,7 @@ static void remember(const gs_value *value, const known_value *seen, taint *foun
 
 static taint taint_of_input(const gs_value *value, const known_value *seen, const open_scope *parent)
 {
-    taint found = taint_of(value->producer);
+    taint found = taint_made_after(value, top.opened_after);
     if (explains(&found, seen->kinds))
         return found;
     bool computed = value->flags & GS_VALUE_COMPUTED, parameter = value->flags & GS_VALUE_PARAMETER;
@@ -158,6 +172,7 @@ static void begin_pass_if_due(void)
         return;
     top.last_bad.concern = CLEAN;
     top.input_peak = NAN;
+    top.opened_after = newest;
     pass.bad_root = 0;
     pass.ended = false;
 }
@@ -181,7 +196,7 @@ static void replay_input(const void *payload)
         if (value->tensor && value->ticket && found.concern == HARMFUL)
             gs_layer_rows_add(value->tensor, gs_result(value->ticket));
     }
-    values[seen.ticket % REMEMBERED_VALUES] = seen;
+    keep_value(&seen);
 }
 
 static void pass_to_parent(const open_scope *scope, open_scope *parent, const known_value *seen, const taint *found)
@@ -201,8 +216,8 @@ static void pass_to_parent(const open_scope *scope, open_scope *parent, const kn
 static void follow_bad_output(const gs_value *value, const known_value *seen)
 {
     open_scope *scope = scope_at(0);
-    taint found = taint_of(value->producer);
-    if (found.concern == CLEAN)
+    taint found = taint_made_after(value, scope->opened_after);
+    if (!explains(&found, seen->kinds))
         found = scope->last_bad;
     if (!explains(&found, seen->kinds)) {
         found = born_in(scope, seen, value->tensor);
@@ -230,7 +245,7 @@ static void replay_output(const void *payload)
         scope_at(1)->input_peak = seen.peak; /* the likeliest input of the next */
     scope->has_bad_output |= seen.kinds != 0;
     scope->has_clean_output |= seen.kinds == 0;
-    values[seen.ticket % REMEMBERED_VALUES] = seen;
+    keep_value(&seen);
     if (!value->tensor)
         return;
     gs_module(scope->scope.module)->computes_wide = gs_tensor_named(value->tensor)->dtype != GS_F16;
@@ -253,6 +268,7 @@ static void replay_enter(const void *payload)
     entered->input_peak = NAN;
     entered->last_bad.concern = CLEAN;
     entered->last_bad_ticket = 0;
+    entered->opened_after = newest;
     entered->took_parents_bad = entered->has_clean_output = entered->has_bad_output = false;
     if (scope->flags & GS_SCOPE_UNLINKED) {
         entered->input_peak = scope_at(1)->input_peak;

@@ -78,8 +78,11 @@ int gs_incident_record(gs_incident *incident, const gs_update *update, uint32_t 
         birth = backward_birth(incident);
     if (!birth.origin.phase && update->skipped) /* in gradients that could not be read, or on another rank */
         birth = (gs_birth){.origin.phase = GS_PHASE_BACKWARD, .input_peak = NAN};
-    if (!birth.origin.phase)
+    if (!birth.origin.phase) {
+        if (!(flags & GS_DROPPED))
+            gs_plan_healthy_gradients(update->grad_peak / update->scale);
         return 0;
+    }
 
     gs_call call = gs_call_of(GS_CALL_ORIGIN, 0, flags);
     if (birth.origin.phase != GS_PHASE_BACKWARD)

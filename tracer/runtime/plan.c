@@ -17,14 +17,18 @@ enum {
     FORWARD_WATCH_MISSES = 3,
 
     BACKWARD_WATCH_UPDATES = 64,
-    SUSPECT_WATCH_UPDATES = 4096, /* when the overflow is back in the same layer although the scale is far lower */
+    SUSPECT_WATCH_GAPS = 6, /* times the last gap between bursts; one that comes at random outlasts that once in 7 */
+    SUSPECT_WATCH_UPDATES = 4096,
     BACKWARD_WATCH_MISSES = 3,
     FREE_BACKWARD_WATCHES = 3, /* in one layer; after these, every 2nd, 4th, 8th burst */
     SUSPECT_STREAK = 4,
     SCANNED_STREAK = 4
 };
 
-static const double SUSPECT_SCALE_DROP = 2;
+/* An overflow is suspect when it is back in the same layer at a lower scale, although the gradients of the updates
+ * before it stayed two doublings short of fp16's end. */
+static const double SUSPECT_SCALE_DROP = 2, SUSPECT_PEAK = 16384;
+static const double PEAK_MEMORY = 0.98; /* per update */
 
 gs_plan_state gs_plan = {.probe_layers = true, .sample = true, .audit = true, .audit_state = true};
 
@@ -37,7 +41,7 @@ typedef struct {
 
 /* What is known of the backward overflows whose frontier is in one module. */
 typedef struct {
-    int64_t bursts, watches, next_watch;
+    int64_t bursts, watches, next_watch, last_update;
     double last_scale;
     int incurable; /* the origin that explains those with NaN, or those without */
     bool incurable_has_nan;
@@ -45,6 +49,7 @@ typedef struct {
 
 static int64_t updates, streak, audits_left = OPENING_AUDITS, state_audits_left = OPENING_AUDITS, pattern_audits;
 static bool had_healthy_update;
+static double recent_peak; /* of the unscaled gradients */
 static forward_watch forward_watches[MOST_WATCHES];
 static GS_ARRAY(backward_history) histories; /* by module */
 
@@ -113,6 +118,13 @@ static void arm_backward(int module, int coarse, int64_t duration)
     backward.proved_routine = false;
 }
 
+static int64_t watch_duration(const backward_history *history, double scale)
+{
+    bool suspect = scale * SUSPECT_SCALE_DROP <= history->last_scale && recent_peak * scale < SUSPECT_PEAK;
+    int64_t duration = BACKWARD_WATCH_UPDATES + (suspect ? SUSPECT_WATCH_GAPS * (updates - history->last_update) : 0);
+    return duration < SUSPECT_WATCH_UPDATES ? duration : SUSPECT_WATCH_UPDATES;
+}
+
 static int coarse_backward_origin(gs_origin origin, gs_ticket seen_at, double scale, bool has_nan)
 {
     backward_history *history = GS_AT(histories, origin.module);
@@ -123,13 +135,13 @@ static int coarse_backward_origin(gs_origin origin, gs_ticket seen_at, double sc
         return coarse;
 
     bool new_burst = streak == 0, due = new_burst && ++history->bursts >= history->next_watch;
-    bool suspect = new_burst && had_healthy_update && scale * SUSPECT_SCALE_DROP <= history->last_scale;
     if (due || streak == SUSPECT_STREAK || gs_plan.watch_backward)
-        arm_backward(origin.module, coarse, due && suspect ? SUSPECT_WATCH_UPDATES : BACKWARD_WATCH_UPDATES);
+        arm_backward(origin.module, coarse, due ? watch_duration(history, scale) : BACKWARD_WATCH_UPDATES);
     if (due && ++history->watches >= FREE_BACKWARD_WATCHES)
         history->next_watch = history->bursts + ((int64_t)2 << (history->watches - FREE_BACKWARD_WATCHES));
     if (had_healthy_update)
         history->last_scale = scale;
+    history->last_update = updates;
     return coarse;
 }
 
@@ -158,6 +170,11 @@ int gs_plan_origin(gs_origin origin, gs_ticket seen_at, double scale, bool has_n
         return forward_origin(origin, seen_at);
     return origin.op ? exact_backward_origin(origin, seen_at, has_nan)
                      : coarse_backward_origin(origin, seen_at, scale, has_nan);
+}
+
+void gs_plan_healthy_gradients(double unscaled_peak)
+{
+    recent_peak = fmax(recent_peak * PEAK_MEMORY, unscaled_peak);
 }
 
 static void plan_audits(bool incident, bool new_pattern)

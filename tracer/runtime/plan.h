@@ -28,6 +28,9 @@ extern gs_plan_state gs_plan;
 /* Arms or disarms for this birth, and gives the id of the most exact origin known for it. */
 int gs_plan_origin(gs_origin origin, gs_ticket seen_at, double scale, bool has_nan);
 
+/* NaN if unknown. */
+void gs_plan_healthy_gradients(double unscaled_peak);
+
 void gs_plan_end_update(bool incident, bool new_pattern);
 
 /* In a long streak of incidents the state is scanned ever more rarely. */

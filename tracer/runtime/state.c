@@ -8,7 +8,7 @@
 #include <math.h>
 
 typedef struct {
-    bool scanned, bad, from_the_start, reported;
+    bool scanned, bad, has_nan, from_the_start, reported;
     float peak;
 } tensor_state;
 
@@ -40,7 +40,10 @@ static void replay_tensor(const void *payload)
         lost_weights -= gs_tensor_named(scanned->tensor)->role == GS_ROLE_WEIGHT;
         state->reported = false;
     }
+    /* A buffer that is made on first use, such as a cache, starts later than its model. */
+    state->from_the_start |= bad && !state->scanned && gs_tensor_named(scanned->tensor)->role == GS_ROLE_BUFFER;
     state->scanned = true;
+    state->has_nan = stats->nan_count > 0;
     state->bad = bad;
     state->peak = (float)stats->peak;
 }
@@ -115,7 +118,8 @@ double gs_state_explain(gs_birth *birth)
         bool is_own = module && info->module == module;
         if (state->scanned && is_own && info->role == GS_ROLE_WEIGHT)
             weight_peak = fmax(weight_peak, state->peak);
-        if (!state->bad || info->role == GS_ROLE_OPTIMIZER)
+        bool is_sentinel = info->role == GS_ROLE_BUFFER && state->from_the_start && !state->has_nan;
+        if (!state->bad || is_sentinel || info->role == GS_ROLE_OPTIMIZER)
             continue;
         /* A module may use weights that it does not own, as attention does with its output projection. */
         bool same_model = !module || !info->module || gs_module(info->module)->model == gs_module(module)->model;

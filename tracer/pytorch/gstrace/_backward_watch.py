@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,6 +12,17 @@ from gstrace import _loss, _native, _sites, _tensors
 
 _CASTS_AND_VIEWS = 4  # at most, between a weight's gradient and the weight
 _TORCH_OWN_NODE = re.compile(r"\w+Backward\d")
+# For each op, the arguments at which its derivative is not finite.
+_SINGULAR_AT: dict[str, Callable[..., Any]] = {
+    "sqrt": lambda x: x <= 0,
+    "rsqrt": lambda x: x <= 0,
+    "pow": lambda x, power: x <= 0 if isinstance(power, float) and 0 < power < 1 else None,
+    "acos": lambda x: x.abs() >= 1,
+    "asin": lambda x: x.abs() >= 1,
+    "acosh": lambda x: x <= 1,
+    "log": lambda x: x == 0,
+    "div": lambda x, divisor, *_: divisor == 0 if isinstance(divisor, torch.Tensor) else None,
+}
 
 
 class _Birth(NamedTuple):
@@ -23,6 +34,7 @@ class _Birth(NamedTuple):
 
 _made: dict[int, tuple[int, str, int]] = {}  # by a node's sequence number: module, op and site
 _carried: dict[int, _Birth] = {}  # likewise: the birth of the bad gradient that is on its way there
+_singular: dict[int, Any] = {}  # likewise: a tensor that says whether the op was at such an argument
 _arrived: list[_Birth] = []
 _last_number = -1
 
@@ -31,13 +43,25 @@ def _newest_node() -> int:
     return int(torch._C._autograd._get_sequence_nr()) - 1  # type: ignore[attr-defined]
 
 
-def note_op(module: int, op: str) -> None:
+def _note_singular(number: int, op: str, args: tuple[Any, ...]) -> None:
+    """A node inside a checkpoint cannot be called a second time, so its argument is judged in the forward pass."""
+    tensors = [value for value in args if isinstance(value, torch.Tensor)]
+    is_plain = all(type(x) is torch.Tensor and x.layout == torch.strided and not x.is_nested for x in tensors)
+    if is_plain and isinstance(args[0], torch.Tensor) and args[0].is_floating_point():
+        with _tensors.unobserved():
+            if (where := _SINGULAR_AT[op](*args)) is not None:
+                _singular[number] = where.any()
+
+
+def note_op(module: int, op: str, args: tuple[Any, ...]) -> None:
     """Autograd makes an op's node just before the op runs."""
     global _last_number
     number = _newest_node()
     if number != _last_number:
         _made[number] = module, op, _sites.user_site()
         _last_number = number
+        if op in _SINGULAR_AT:
+            _note_singular(number, op, args)
 
 
 def _cure(node: Any, gradients: tuple[Any, ...], bad: list[int]) -> int:
@@ -45,7 +69,7 @@ def _cure(node: Any, gradients: tuple[Any, ...], bad: list[int]) -> int:
     saved = [getattr(node, name) for name in dir(node) if name.startswith("_raw_saved_")]
     saved = [raw for each in saved for raw in (each if isinstance(each, tuple) else [each])]
     if not _TORCH_OWN_NODE.fullmatch(type(node).__name__) or not all(_loss.may_unpack(node, raw) for raw in saved):
-        return _native.CURE_UNTESTED
+        return _native.INCURABLE if _singular.get(node._sequence_nr()) else _native.CURE_UNTESTED
     results = node(*(None if gradient is None else torch.zeros_like(gradient) for gradient in gradients))
     results = results if isinstance(results, tuple) else (results,)
     cured = all(results[index] is None or _tensors.is_finite(results[index]) for index in bad)
@@ -69,6 +93,8 @@ def _follow(node: Any, results: tuple[Any, ...], gradients: tuple[Any, ...]) -> 
     number = node._sequence_nr()
     if all(gradient is None or _tensors.is_finite(gradient) for gradient in gradients):
         birth = _Birth(*_made[number], _cure(node, gradients, bad))
+        if isinstance(node, torch.autograd.function.BackwardCFunction):  # not the op that its forward began with
+            birth = birth._replace(op=_sites.text(type(node).__name__))
     elif number in _carried:
         birth = _carried[number]
     else:
@@ -122,4 +148,5 @@ def report() -> None:
         _native.backward_birth(*max(_arrived, key=lambda birth: birth.cure))
     _made.clear()
     _carried.clear()
+    _singular.clear()
     _arrived.clear()

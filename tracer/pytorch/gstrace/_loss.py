@@ -205,7 +205,10 @@ def _is_model_output(node: Any) -> bool:
 
 
 def _target(node: Any) -> Any:
-    """The targets; or a model's output less the targets, which can only go bad through them."""
+    """The targets or weights; or a model's output less the targets, which can only go bad through them."""
+    if type(node).__name__ == "MulBackward0":  # soft labels or weights
+        first, second = (source for source, _ in node.next_functions)
+        return None if first and second else _saved(node, "other" if first else "self")
     if type(node).__name__ not in ("PowBackward0", "AbsBackward0"):
         return _saved(node, "target")
     difference = node.next_functions[0][0]

@@ -43,7 +43,7 @@ class _Mode(TorchDispatchMode):
             self.listener(op, args, kwargs)
         module, probing, wants_lines = _native.watched_place() if self.for_layers else (0, False, False)
         if wants_lines:
-            _backward_watch.note_op(module, _op_name(op))
+            _backward_watch.note_op(module, _op_name(op), args)
         if not probing or op.is_view or op.__name__.startswith(_UNINITIALISED):
             return None
         inputs = args, [value for name, value in kwargs.items() if name != "out"]
