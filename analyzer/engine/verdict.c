@@ -123,6 +123,19 @@ static void add_steps(const overflow_list *list, text *out)
     text_add(out, "%s)", listed < list->count ? " and so on" : "");
 }
 
+/* An overflow that no scale cures looks routine until it has been watched. Beside one, only opening skips are cleared.
+ */
+static overflow_list cleared(const analysis *of, overflow_list list)
+{
+    for (size_t i = 0; i < of->findings.count; i++) {
+        const finding *each = of->findings.items[i];
+        bool is_backward = each->shown && each->origin && each->origin->phase == PHASE_BACKWARD;
+        for (int64_t j = 0; is_backward && j < list.count && j < LISTED_OVERFLOWS; j++)
+            list.count = list.steps[j] >= each->first_step || list.steps[j] != j ? j : list.count;
+    }
+    return list;
+}
+
 void verdict_routine(const analysis *of, text *out)
 {
     const observer *lead = analysis_lead(of);
@@ -132,20 +145,21 @@ void verdict_routine(const analysis *of, text *out)
         collapsed |= each->shown && each->rule->severity == SEVERITY_ERROR && each->rule->group >= GROUP_DYNAMICS;
         skips_are_the_fault |= each->shown && each->rule->on_tick && each->rule->severity == SEVERITY_WARNING;
     }
-    int64_t routine = lead->routine.count;
+    overflow_list start_up = cleared(of, lead->start_up), later = cleared(of, lead->routine);
+    int64_t routine = later.count;
     const tally *counts = analysis_summary(of);
     bool are_placed = !counts || !(counts->log_flags & GS_LOG_ROUGH);
-    if (lead->start_up.count + routine == 0 || skips_are_the_fault || !are_placed)
+    if (start_up.count + routine == 0 || skips_are_the_fault || !are_placed)
         return;
     text_add(out, "%s: ", collapsed ? "Not the cause" : "Normal");
-    if (lead->start_up.count > 0) {
-        text_add(out, "%s", spell_count(lead->start_up.count, "start-up overflow").s);
-        add_steps(&lead->start_up, out);
+    if (start_up.count > 0) {
+        text_add(out, "%s", spell_count(start_up.count, "start-up overflow").s);
+        add_steps(&start_up, out);
         text_add(out, " while the scale settled%s", routine ? ", and " : "");
     }
     if (routine > 0) {
         text_add(out, "%s", spell_count(routine, "routine overflow").s);
-        add_steps(&lead->routine, out);
+        add_steps(&later, out);
         text_add(out, ", %scured by backing off", routine > 1 ? "each " : "");
     }
     text_add(out, ".");

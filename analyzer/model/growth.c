@@ -6,6 +6,8 @@
 /* Eight doublings short of the end of the range. Most layers never get here, and cost no memory. */
 static const double LARGE_PEAK = 256;
 
+static const double CLEAR_RATE_RISE = 1.25; /* a plateau or a decay never gives this */
+
 static void add_peak(peak_history *history, int64_t step, double peak)
 {
     series_add(&history->whole, step, peak);
@@ -26,9 +28,12 @@ void growth_add(growth *model, const record *update)
         if (!*history && row->peak >= LARGE_PEAK) {
             *history = allocate(1, sizeof **history);
             (*history)->tensor = row->tensor;
+            (*history)->first_rate = update->learning_rate;
         }
-        if (*history)
+        if (*history) {
             add_peak(*history, update->step, row->peak);
+            (*history)->last_rate = update->learning_rate;
+        }
     }
 }
 
@@ -51,6 +56,11 @@ const peak_history *growth_of_layer(const growth *model, const layer *owner)
             return model->by_tensor.items[i];
     }
     return NULL;
+}
+
+bool growth_follows_rate(const peak_history *history)
+{
+    return history->last_rate > history->first_rate * CLEAR_RATE_RISE;
 }
 
 int growth_story(const peak_history *history, point *story, int most)

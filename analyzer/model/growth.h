@@ -17,6 +17,7 @@ typedef struct {
     series whole;
     point recent[RECENT_PEAKS]; /* oldest first */
     int recent_count;
+    double first_rate, last_rate; /* the learning rate at the first and the last peak, or NaN */
 } peak_history;
 
 typedef struct {
@@ -29,6 +30,9 @@ void growth_free(growth *model);
 /* NULL if that output has never been large. */
 const peak_history *growth_of_tensor(const growth *model, const tensor *output);
 const peak_history *growth_of_layer(const growth *model, const layer *owner);
+
+/* Whether the learning rate rose clearly while the output was large. */
+bool growth_follows_rate(const peak_history *history);
 
 /* Up to `most` points that tell the story, oldest first: the last peak, and earlier ones well below it. */
 int growth_story(const peak_history *history, point *story, int most);

@@ -17,20 +17,32 @@ static const op_advice advice[] = {
     {"sqrt", "Its derivative is infinite at 0. Add a small epsilon under the root, or mask the zeros out before it."},
     {"acos", "Its derivative is infinite at 1 and -1. Clamp the argument just inside them, in fp32."},
     {"asin", "Its derivative is infinite at 1 and -1. Clamp the argument just inside them, in fp32."},
-    {"pow", "A power under 1 has an infinite derivative at 0. Add a small epsilon to the base."},
-    {"log", "Its derivative is infinite at 0. Clamp the argument before it; masking the result comes too late."},
-    {"div", "Keep the divisor away from zero; masking the result comes too late."},
+    {"pow", "A power under 1 has an infinite derivative at 0: add a small epsilon to the base. With a higher power, "
+            "the base itself is inf or NaN, as from a missing target: fill it in first."},
+    {"log", "Its derivative is infinite at 0. Clamp the argument before it."},
+    {"div", "Keep the divisor away from zero."},
     {NULL, NULL},
 };
+
+/* Without a scale nothing has magnified the gradients, and there is no second occurrence to wait for: this update
+ * spoils the weights. Inf may still be a true gradient that outgrew fp16, so only NaN alone counts. */
+static bool is_fatal_unscaled(const context *now, const gs_call *call)
+{
+    return now->record->scale == 1 && now->record->scaler == GS_NONE && !now->record->skipped &&
+           !(call->flags & GS_DROPPED) && call->origin.nan_count > 0 && call->origin.inf_count == 0 &&
+           now->attempt->world_size < 2;
+}
 
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
     const origin *born = origin_of_phase(now, call, PHASE_BACKWARD);
-    if (born && born->curable != 0)
-        *own = (state){born, now->step};
-    if (!born || born->curable != 0)
+    if (!born)
         return;
+    if (born->curable != 0 && !is_fatal_unscaled(now, call)) {
+        *own = (state){born, now->step};
+        return;
+    }
     finding *found = raise_birth(now, call, born);
     if (found->count == 1 && born->replaces && born->replaces == own->last && own->last_step < now->step) {
         found->first_step = own->last_step; /* the one that armed the watch */
@@ -64,16 +76,22 @@ static void describe_backward(const finding *found, description *out)
     if (found->origin->curable == 0)
         say(out, "Proof",
             "The forward pass was finite, and this op's backward gives inf or NaN even for a gradient of zeros.");
+    else if (seen->lowest_scale == 0)
+        say(out, "Proof", "The forward pass was finite, and the gradients held NaN although nothing scaled them.");
     else
-        say(out, "Proof", "The forward pass was finite, and the overflow stayed down to a scale of %s.%s",
-            spell_scale(seen->lowest_scale).s,
-            found->origin->op ? ""
-                              : " It is born in this layer's backward, or between it and the next layer with weights.");
+        say(out, "Proof", "The forward pass was finite, and the overflow stayed down to a scale of %s.",
+            spell_scale(seen->lowest_scale).s);
+    if (!found->origin->op)
+        say(out, "", "It is born in this layer's backward, or between it and the next layer with weights.");
     say_kernels(out, found->origin);
     say_outcomes(out, found);
     const char *specific = advice_for(advice, found->origin->op);
     if (specific)
         text_add(&out->fix, "%s", specific);
+    else
+        text_add(&out->fix, "%s", found->rule->fix);
+    if (!is_in_c(found))
+        text_add(&out->fix, " A mask or torch.where on the result comes too late: in backward, 0 times inf is NaN.");
 }
 
 const rule nonfinite_backward = {

@@ -10,6 +10,7 @@ typedef struct {
     bool is_exact;
     point story[STORY_POINTS];
     int story_length;
+    bool rate_rose;
 } evidence;
 
 static const op_advice advice[] = {
@@ -24,7 +25,7 @@ static const op_advice advice[] = {
     {"div", "Keep the divisor away from zero, and compute it in fp32: an epsilon under 6e-08 is zero in fp16."},
     {"exp", "Clamp its argument, or subtract the maximum first, and compute it in fp32."},
     {"bmm", "Scale an operand down before the product, not the result after it, or compute the product in fp32."},
-    {"to_copy", "The value does not fit fp16. Normalise it before it reaches this layer."},
+    {"to_copy", "This op is a cast to fp16, which ends at 65,504. Normalise the value before it gets here."},
     {NULL, NULL},
 };
 
@@ -39,6 +40,7 @@ static void on_call(context *now, const gs_call *call)
     if (seen->first.kind != GS_CALL_ORIGIN) {
         const peak_history *peaks = growth_of_layer(now->growth, born->layer);
         seen->story_length = peaks ? growth_story(peaks, seen->story, STORY_POINTS) : 0;
+        seen->rate_rose = peaks && growth_follows_rate(peaks);
     }
     if (seen->first.kind != GS_CALL_ORIGIN || (born->op && !seen->is_exact)) {
         seen->first = *call;
@@ -72,11 +74,15 @@ static void describe_forward(const finding *found, description *out)
     if (found->count == 1 && !found->origin->op && !is_in_c(found))
         text_add(why, " It happened once; a second time would have given the op.");
 
+    if (!found->origin->op && !found->origin->layer && !is_in_c(found))
+        text_add(why, " Look at the targets too: not every tensor that the loss uses could be seen.");
+
     const char *specific = advice_for(advice, found->origin->op);
     if (grew && seen->first.origin.inf_count > 0)
         text_add(&out->fix,
-                 "Stop the growth: lower the learning rate, or normalise this layer's input. fp32 or bf16 "
-                 "for it lifts the limit, not the growth. Resume from step %.0f or before.",
+                 "%s fp32 or bf16 for this layer lifts the limit, not the growth. Resume from step %.0f or before.",
+                 seen->rate_rose ? "Lower the learning rate: this output grew as the rate rose."
+                                 : "Stop the growth: lower the learning rate, or normalise this layer's input.",
                  seen->story[(seen->story_length - 1) / 2].step);
     else if (specific)
         text_add(&out->fix, "%s", specific);

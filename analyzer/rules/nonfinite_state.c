@@ -1,6 +1,6 @@
 #include "analyzer/rules/births.h"
 
-typedef enum { IN_BAD_STEP, BY_INVERSE_SCALE, IN_SOUND_STEP, IN_FORWARD, UNSEEN } manner;
+typedef enum { IN_BAD_STEP, BY_INVERSE_SCALE, IN_SOUND_STEP, IN_FORWARD, UNSEEN, AT_THE_START, BY_ROUTINE_SCAN } manner;
 
 /* The last applied update whose gradients were not finite. */
 typedef struct {
@@ -21,10 +21,12 @@ enum { SCAN_LAG = 3 }; /* steps from a bad update to the scan that finds its dam
 static manner manner_of(const context *now, const state *own, const gs_call *call, const origin *born)
 {
     if (born->tensor && born->tensor->role == ROLE_BUFFER)
-        return IN_FORWARD;
+        return now->cause ? IN_FORWARD : BY_ROUTINE_SCAN;
     if (own->happened && now->step - own->step <= SCAN_LAG)
         return own->scale <= FATAL_SCALE ? BY_INVERSE_SCALE : IN_BAD_STEP;
-    return call->flags & GS_AFTER_STEP ? IN_SOUND_STEP : UNSEEN;
+    if (call->flags & GS_AFTER_STEP)
+        return IN_SOUND_STEP;
+    return now->step == 0 ? AT_THE_START : now->cause ? UNSEEN : BY_ROUTINE_SCAN;
 }
 
 static void see_state(context *now, const state *own, const gs_call *call, const origin *born)
@@ -36,7 +38,7 @@ static void see_state(context *now, const state *own, const gs_call *call, const
     *(evidence *)found->evidence =
         (evidence){how, how <= BY_INVERSE_SCALE ? own->step : now->step, call->state.tensors};
     const origin *source = how == IN_BAD_STEP ? own->origin : how == IN_FORWARD ? now->cause : NULL;
-    found->cause_origin = source && source->phase != PHASE_STATE && is_incurable(source) ? source : NULL;
+    found->cause_origin = source && source->phase != PHASE_STATE ? source : NULL;
 }
 
 static void on_call(context *now, const gs_call *call)
@@ -56,7 +58,7 @@ static void on_call(context *now, const gs_call *call)
         if (!found->origin) {
             found->origin = born;
             found->place = (place){.layer = born->layer, .rough = true};
-            *(evidence *)found->evidence = (evidence){UNSEEN, now->step, 1};
+            *(evidence *)found->evidence = (evidence){now->step == 0 ? AT_THE_START : UNSEEN, now->step, 1};
         }
     }
 }
@@ -72,22 +74,28 @@ static void describe_state(const finding *found, description *out)
         [IN_FORWARD] = "A forward pass updates running statistics even if its update is skipped. Training hides the "
                        "damage, and evaluation gives NaN.",
         [UNSEEN] = "No bad gradient explains it: the optimizer's own arithmetic or the script has written it, in that "
-                   "step or shortly before."};
+                   "step or shortly before.",
+        [AT_THE_START] = "It was there before the first update, so it came from the initialisation or a checkpoint.",
+        [BY_ROUTINE_SCAN] = "No loss or gradient gave it away. State is scanned only now and then, so it may have been "
+                            "written long before."};
     const evidence *seen = found->evidence;
     const tensor *bad = found->origin->tensor;
-    text_add(&out->headline, "since step %lld", (long long)seen->step);
+    text_add(&out->headline, "%s step %lld", seen->how == BY_ROUTINE_SCAN ? "found at" : "since",
+             (long long)seen->step);
     text *why = say(out, "Why", "%s", whys[seen->how]);
     if (seen->tensors > 1)
         text_add(why, " %s are affected.", spell_count((int64_t)fmin(seen->tensors, 1e9), "tensor").s);
 
     if (seen->how == IN_FORWARD)
         text_add(&out->fix, "Keep the bad batch out, and restore or reset the running statistics.");
-    else if (seen->how >= IN_SOUND_STEP && bad && bad->is_fp16)
+    else if (seen->how == AT_THE_START)
+        text_add(&out->fix, "Repair the code that initialises this tensor, or load a sound checkpoint.");
+    else if (seen->how >= IN_SOUND_STEP && bad && bad->is_fp16 && bad->role != ROLE_BUFFER)
         text_add(&out->fix, "Keep this parameter in fp32. In fp16, Adam's epsilon and its squared gradients are zero, "
                             "and it divides by them.");
     else if (!borrow_fix(out, found) && seen->how == IN_BAD_STEP)
         text_add(&out->fix, "Skip updates whose gradients are not finite, as a loss scaler does.");
-    if (out->fix.count > 0 && seen->how != IN_FORWARD && seen->step > 0)
+    if (out->fix.count > 0 && seen->how != IN_FORWARD && seen->how != BY_ROUTINE_SCAN && seen->step > 0)
         text_add(&out->fix, " Resume from before step %lld.", (long long)seen->step);
 }
 
@@ -98,7 +106,7 @@ const rule nonfinite_state = {
     .summary = "A weight, buffer or optimizer state became inf or NaN",
     .harm = "The damage is permanent: no skip undoes it, and every later checkpoint holds it.",
     .quiet_on = "A buffer that holds -inf as a mask, or that was not finite from the start.",
-    .fix = "Find what writes to that tensor, and resume from a checkpoint from before.",
+    .fix = "Find what writes to that tensor, and resume from an earlier checkpoint.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, "fp16-params", "death-spiral", NULL},
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
