@@ -8,6 +8,11 @@ static const double LEAST_RISE = 1.05;
 /* Over the last few peaks alone, where chance has many more tries. */
 static const double LEAST_SUDDEN_RISE = 1.3;
 
+/* A long run gives chance thousands of tries, so a rise must also be this many deviations of the peaks' own noise:
+ * between the medians of two thirds, and between two single peaks. */
+static const double THIRDS_DEVIATIONS = 4, STEADY_DEVIATIONS = 7;
+static const double BEND_PER_DEVIATION = 1.65; /* the median size of a second difference of normal noise */
+
 typedef struct {
     point story[STORY_POINTS];
     int story_length;
@@ -27,6 +32,19 @@ static spread spread_of(const point *points, int count)
     return (spread){values[0], median, values[count - 1]};
 }
 
+/* The deviation of the peaks' logarithms. Second differences take any smooth growth out. */
+static double noise_of(const point *points, int count)
+{
+    double bends[SERIES_POINTS];
+    size_t known = 0;
+    for (int i = 2; i < count; i++) {
+        double bend = log(points[i].value * points[i - 2].value / (points[i - 1].value * points[i - 1].value));
+        if (isfinite(bend))
+            bends[known++] = fabs(bend);
+    }
+    return known ? median_of(bends, known) / BEND_PER_DEVIATION : 0;
+}
+
 static bool rises_by_thirds(const point *points, int count, double least_in_all)
 {
     if (count < LEAST_POINTS)
@@ -38,23 +56,26 @@ static bool rises_by_thirds(const point *points, int count, double least_in_all)
            last.low > first.high && last.median > first.median * least_in_all;
 }
 
-static bool rises_steadily(const point *points, int count)
+static bool rises_steadily(const point *points, int count, double least_in_all)
 {
     for (int i = count - STEADY_POINTS + 1; i > 0 && i < count; i++) {
         if (points[i].value < points[i - 1].value * LEAST_RISE)
             return false;
     }
-    return count >= STEADY_POINTS;
+    return count >= STEADY_POINTS && points[count - 1].value > points[count - STEADY_POINTS].value * least_in_all;
 }
 
 static bool is_rising(const peak_history *peaks)
 {
     double latest = peaks->recent[peaks->recent_count - 1].value;
-    if (rises_by_thirds(peaks->whole.points, peaks->whole.count, 1))
+    double noise =
+        fmax(noise_of(peaks->whole.points, peaks->whole.count), noise_of(peaks->recent, peaks->recent_count));
+    double beyond_noise = exp(THIRDS_DEVIATIONS * noise);
+    if (rises_by_thirds(peaks->whole.points, peaks->whole.count, beyond_noise))
         return true;
     return latest > series_median(&peaks->whole) * LEAST_SUDDEN_RISE / LEAST_RISE &&
-           (rises_by_thirds(peaks->recent, peaks->recent_count, LEAST_SUDDEN_RISE) ||
-            rises_steadily(peaks->recent, peaks->recent_count));
+           (rises_by_thirds(peaks->recent, peaks->recent_count, fmax(LEAST_SUDDEN_RISE, beyond_noise)) ||
+            rises_steadily(peaks->recent, peaks->recent_count, exp(STEADY_DEVIATIONS * noise)));
 }
 
 /* Along the line through the recent peaks, or through all of them if those do not rise. */
@@ -103,7 +124,7 @@ const rule low_headroom = {
     .summary = "An fp16 activation is growing towards the end of its range",
     .harm = "It is past half of 65,504 and still rising. When it gets there the forward pass overflows on every "
             "batch, and a death spiral follows.",
-    .quiet_on = "A large value that stays as it is, such as a mask constant.",
+    .quiet_on = "A large value that stays as it is, such as a mask constant, or that only varies from batch to batch.",
     .fix = "Stop the growth: normalise this layer's input, lower the learning rate, or add weight decay. fp32 or bf16 "
            "for this layer lifts the limit, not the growth.",
     .explained_by = (const char *const[]){"step-with-scaled-grads", "missing-zero-grad", "double-scale", NULL},

@@ -121,7 +121,8 @@ FORWARD = {
     "attention_all_padding": forward(
         "layer=block.attention line=@fault",
         parts="self.attention = nn.MultiheadAttention(8, 2)",
-        block="pad = torch.arange(6) >= (0 if bad else 4)\nh = self.attention(h, h, h, key_padding_mask=pad)[0]  # @fault",
+        block="pad = torch.arange(6) >= (0 if bad else 4)\n"
+        "h = self.attention(h, h, h, key_padding_mask=pad)[0]  # @fault",
     ),
     "log_beside_a_mask": forward(
         "layer=block op=log line=@fault",

@@ -42,7 +42,8 @@ LOOK_ALIKES = {
         "block": "h = self.scores((h @ h.T).masked_fill(torch.ones(6, 6).triu(1) * step > 20, -6e4)).softmax(-1) @ h",
     },
     "masked_row_filled": {
-        "block": "s = (h @ h.T).masked_fill(torch.ones(6, 6).triu() > 0, -inf)\nh = s.softmax(-1).nan_to_num() @ h.detach() + h",
+        "block": "s = (h @ h.T).masked_fill(torch.ones(6, 6).triu() > 0, -inf)\n"
+        "h = s.softmax(-1).nan_to_num() @ h.detach() + h",
     },
     "masked_logits": {
         "net": "return self.head(self.block(self.stem(x))).masked_fill(torch.arange(4) == 3, -inf)",
@@ -64,7 +65,8 @@ LOOK_ALIKES = {
     "recurrent": {"parts": "self.rnn = nn.GRU(8, 8)", "block": "h = self.rnn(h.float())[0]"},
     "lstm_cell": {"parts": "self.rnn = nn.LSTMCell(8, 8)", "block": "h = self.rnn(h)[0]"},
     "convolution": {
-        "parts": "self.conv = nn.Sequential(nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4)).to(memory_format=torch.channels_last)",
+        "parts": "self.conv = nn.Sequential(nn.Conv2d(4, 4, 1), "
+        "nn.BatchNorm2d(4)).to(memory_format=torch.channels_last)",
         "block": "h = self.conv(h.view(3, 4, 2, 2)).reshape(6, 8)",
     },
     "function": {"define": FUNCTION.format(forward="* 8", backward="* 8"), "block": "h = Root.apply(h) / 8"},
