@@ -87,6 +87,7 @@ def script(compiling, expect="none", early_clip="", each_step=""):
 def batch(tmp_path_factory):
     sources = {way: script(compiling) for way, compiling in WAYS.items()}
     sources["early_clip"] = script(WAYS["eager"], "clip-before-unscale line=@", early_clip=EARLY_CLIP)
+    sources["compiled_clip"] = script(WAYS["train_step"], "clip-before-unscale", early_clip=EARLY_CLIP)
     sources["model_overflows"] = script(WAYS["method"], "nonfinite-forward layer=", each_step=OVERFLOW)
     sources["block_overflows"] = script(WAYS["block"], "nonfinite-forward layer=body", each_step=OVERFLOW)
     return Batch(tmp_path_factory.mktemp("compile"), sources, options=["--layer-every", "1"])
@@ -126,7 +127,7 @@ def test_a_compiled_region_is_one_layer_and_names_have_no_wrappers(batch, way, o
     assert layers(batch, way, "weight.grad") == {"stem", "body.0", "head"}
 
 
-@pytest.mark.parametrize("name", ["early_clip", "model_overflows", "block_overflows"])
+@pytest.mark.parametrize("name", ["early_clip", "compiled_clip", "model_overflows", "block_overflows"])
 def test_faults_are_found(batch, name):
     batch.check(name)
 
