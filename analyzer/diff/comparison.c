@@ -81,13 +81,25 @@ static void pair_findings(comparison *in)
     }
 }
 
+/* A trace may lack an update that the other has: a log prints only some, and a record can be dropped. */
+static bool lags(const side *one, const side *other)
+{
+    if (one->ended || other->ended)
+        return false;
+    const record *own = one->round.records[0], *theirs = other->round.records[0];
+    return own->optimizer == theirs->optimizer && own->step < theirs->step;
+}
+
 bool comparison_run(comparison *of)
 {
     side *before = &of->sides[0], *after = &of->sides[1];
     progress shown = {.what = "Comparing update"};
     for (int64_t updates = 0; !before->failed && !after->failed; updates++) {
-        bool before_goes_on = side_advance(before), after_goes_on = side_advance(after);
-        if (!before_goes_on && !after_goes_on)
+        side_advance(before);
+        side_advance(after);
+        while (lags(before, after) || lags(after, before))
+            side_advance(lags(before, after) ? before : after);
+        if (before->ended && after->ended)
             break;
         parting_compare(&of->parting, of->sides);
         progress_show(&shown, updates);

@@ -85,7 +85,7 @@ void parting_compare(parting *so_far, const side sides[2])
         note(so_far, IN_LENGTH, (sides[0].ended ? after : before)->records[0], !sides[0].ended, !sides[1].ended);
         return;
     }
-    so_far->compared++;
+    so_far->compared += after->records[0]->span;
     bool both_have_calls = sides[0].calls.count > 0 && sides[1].calls.count > 0;
     if (both_have_calls && sides[0].calls.hash != sides[1].calls.hash &&
         note(so_far, IN_CALLS, after->records[0], NAN, NAN)) {

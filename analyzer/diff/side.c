@@ -41,7 +41,7 @@ static void add_figures(side *to, const record *update)
     to->largest_norm = fmax(to->largest_norm, update->norm_post_unscale);
 }
 
-bool side_advance(side *of)
+void side_advance(side *of)
 {
     of->calls = (call_list){0};
     while (!of->ended) {
@@ -59,9 +59,8 @@ bool side_advance(side *of)
             continue;
         if (leads)
             add_figures(of, first);
-        return true;
+        return;
     }
-    return false;
 }
 
 bool side_finish(side *of)

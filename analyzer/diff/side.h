@@ -29,8 +29,8 @@ typedef struct {
 side side_of(attempt *run, const char *path);
 void side_free(side *unused);
 
-/* Reads on to the next update. False at the end, or on failure. */
-bool side_advance(side *of);
+/* Reads on to the next update, or sets `ended`. */
+void side_advance(side *of);
 
 /* After the last update. False after saying why the run is unusable. */
 bool side_finish(side *of);

@@ -147,6 +147,12 @@ def test_what_one_trace_did_not_record_is_no_difference(tmp_path):
     assert diff(before, after)[0]["identical"]
 
 
+def test_a_missing_update_does_not_shift_the_rest(tmp_path):
+    before, after = simulated(tmp_path / "a.sqlite"), simulated(tmp_path / "b.sqlite")
+    edit_trace(after, "DELETE FROM records WHERE step = 7; UPDATE records SET loss = 9 WHERE step = 30")
+    assert first_steps(diff(before, after)[0]) == {"loss": 30}
+
+
 def test_one_trace_gives_its_last_two_runs(tmp_path):
     trace = simulated(tmp_path / "trace.sqlite", 10)
     assert "no two runs" in run(GSANALYZE, "diff", trace).stderr
