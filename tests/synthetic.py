@@ -1,4 +1,4 @@
-"""Writes traces of simulated runs, for tests and benchmarks that need more steps, layers or ranks than a real run gives.
+"""Writes traces of simulated runs, with more steps, layers or ranks than a real run can give in a test.
 
 The records have the calls and operands that the PyTorch adapter writes for a textbook loop; schemas/calls.h gives
 their layout.

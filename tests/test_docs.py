@@ -34,4 +34,5 @@ def test_each_query_gives_rows(sql):
 @pytest.mark.parametrize("view", ["steps", "layers", "events"])
 def test_every_column_is_described(view):
     section = (ROOT / "docs" / "trace-format.md").read_text().split(f"## `{view}`")[1].split("\n## ")[0]
-    assert [row["name"] for row in query(FIXTURE, f"PRAGMA table_info({view})") if f"`{row['name']}`" not in section] == []
+    columns = [row["name"] for row in query(FIXTURE, f"PRAGMA table_info({view})")]
+    assert [name for name in columns if f"`{name}`" not in section] == []

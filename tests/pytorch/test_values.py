@@ -120,7 +120,8 @@ def truths(batch, name):
 @pytest.mark.parametrize("name", LOOPS)
 def test_steps(batch, name):
     sql = """SELECT steps.*, layers.norm_pre_unscale AS head_pre_unscale, layers.norm_post_unscale AS head_post_unscale
-             FROM steps JOIN layers USING (run, step) WHERE run = ? AND layer = '2' AND tensor = 'weight.grad' ORDER BY step"""
+             FROM steps JOIN layers USING (run, step)
+             WHERE run = ? AND layer = '2' AND tensor = 'weight.grad' ORDER BY step"""
     expected = truths(batch, name)
     assert 2 < sum(truth["skipped"] for truth in expected) < 20
     for row, truth in zip(query(batch.trace, sql, batch.run_number(name)), expected, strict=True):

@@ -40,7 +40,7 @@ _last_number = -1
 
 
 def _newest_node() -> int:
-    return int(torch._C._autograd._get_sequence_nr()) - 1  # type: ignore[attr-defined]
+    return int(torch._C._autograd._get_sequence_nr()) - 1
 
 
 def _note_singular(number: int, op: str, args: tuple[Any, ...]) -> None:

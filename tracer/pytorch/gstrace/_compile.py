@@ -21,7 +21,7 @@ def _give_way(original_call: Callable[..., Any]) -> None:
     # Dynamo may trace through our wrappers, but must not compile one as a frame of its own.
     for wrapper in (traced_call, vars(torch.nn.Module)["zero_grad"]):
         eval_frame.skip_code(wrapper.__code__)
-    torch.nn.Module.__call__ = traced_call
+    torch.nn.Module.__call__ = traced_call  # type: ignore[method-assign]
     # It goes straight to forward() only for the __call__ that it saw when it was imported.
     for name, module in list(sys.modules.items()):
         if name.startswith("torch._dynamo") and vars(module).get("unpatched_nn_module_call") is native_call:

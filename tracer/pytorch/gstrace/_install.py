@@ -40,7 +40,7 @@ class Helpers:
     raw_stream = None if torch.version.hip else getattr(torch._C, "_cuda_getCurrentRawStream", None)
     is_grad_enabled = torch.is_grad_enabled
     graph_task_id = torch._C._current_graph_task_id
-    sequence_number = torch._C._autograd._get_sequence_nr  # type: ignore[attr-defined]
+    sequence_number = torch._C._autograd._get_sequence_nr
     function_mode_is_on = torch._C._is_torch_function_mode_enabled
     disable_function_modes = torch._C.DisableTorchFunction
     must_not_probe = _tensors.must_not_probe
@@ -90,7 +90,7 @@ def install(late: bool) -> None:
     if stand_ins is None:
         return
     atexit.register(_finish)
-    torch.nn.Module.__call__, torch.Tensor.grad = stand_ins
+    torch.nn.Module.__call__, torch.Tensor.grad = stand_ins  # type: ignore[method-assign]
     _models.install()
     _loss.install()
     _backward.install()

@@ -65,7 +65,7 @@ def tag(scaled: Any, serial: int) -> None:
     if not isinstance(scaled, torch.Tensor):
         _lost_a_scaling = True
     elif (node := scaled.grad_fn) is not None:
-        _tags[node._sequence_nr()] = serial  # type: ignore[attr-defined]
+        _tags[node._sequence_nr()] = serial
         if len(_tags) > _MOST_TAGS:
             del _tags[next(iter(_tags))]
 
@@ -78,7 +78,7 @@ def end_update() -> None:
 @_patch.handler("saved-tensor hooks", _native.NONE, of_the_loop=False)
 def _end_of_hooks(args: _patch.Args, kwargs: _patch.Kwargs) -> _patch.Handling:
     global _hooks_ended_at
-    _hooks_ended_at = torch._C._autograd._get_sequence_nr()  # type: ignore[attr-defined]
+    _hooks_ended_at = torch._C._autograd._get_sequence_nr()
     yield from ()
 
 
@@ -129,16 +129,16 @@ def _apply_factor(term: Term, node: Any, name: str, inputs: list[Any]) -> bool:
 
 def _size_of_mask(node: Any) -> float:
     """The sum of the constant that a loss was multiplied by; NaN if there is none, or reading it would be a wait."""
-    mask = None
+    mask: Any = None
     if type(node).__name__ == "MulBackward0":
         (first, _), (second, _) = node.next_functions
         mask = _saved(node, "other") if second is None else _saved(node, "self") if first is None else None
     is_readable = type(mask) is torch.Tensor and mask.is_cpu and not mask.is_complex()
-    return float(torch.sum(mask).tolist()) if is_readable and mask is not None else math.nan
+    return float(mask.sum().tolist()) if is_readable else math.nan
 
 
 def _apply_reduction(term: Term, node: Any, name: str, source: Any) -> None:
-    sizes = getattr(node, "_saved_self_sym_sizes", ())
+    sizes: tuple[int, ...] = getattr(node, "_saved_self_sym_sizes", ())
     if term.reduction or math.prod(sizes) == 1:
         return
     if name.startswith("Mean"):

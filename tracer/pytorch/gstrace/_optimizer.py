@@ -226,7 +226,7 @@ def adopt(optimizer: Optimizer) -> None:
         vars(optimizer)["step"] = MethodType(traced, optimizer)
 
 
-def _adopt_classes(cls: type) -> None:
+def _adopt_classes(cls: type[Any]) -> None:
     for subclass in cls.__subclasses__():
         if getattr(vars(subclass).get("step"), "hooked", False):
             _patch.patch(subclass, "step", _step)

@@ -109,7 +109,7 @@ def patch(owner: Any, name: str, around: Handler) -> None:
 def patch_family(base: type, methods: dict[str, Handler]) -> None:
     """Patch the methods in `base`, and wherever a subclass overrides them, now or later."""
 
-    def patch_class(cls: type) -> None:
+    def patch_class(cls: type[Any]) -> None:
         for name, around in methods.items():
             patch(cls, name, around)
         for subclass in cls.__subclasses__():

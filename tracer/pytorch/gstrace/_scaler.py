@@ -140,7 +140,7 @@ def _update(args: Args, kwargs: Kwargs) -> Handling:
 
 
 def install() -> None:
-    scaler = torch.amp.GradScaler  # type: ignore[attr-defined]
+    scaler = torch.amp.GradScaler
     _patch.patch(scaler, "__init__", _init)
     _patch.patch(scaler, "load_state_dict", _load_state_dict)
     _patch.patch(scaler, "get_scale", _get_scale)

@@ -27,7 +27,7 @@ def plain_tensor(tensor: Any) -> torch.Tensor | None:
     cls = type(tensor)
     if cls.__name__ == "DTensor":
         return plain_tensor(tensor._local_tensor)
-    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):  # type: ignore[attr-defined]
         return None
     if cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         _native.note(f"Tensors of type {_sites.text(cls.__name__)} could not be read.")
