@@ -26,8 +26,10 @@ def trace(tmp_path):
     return shutil.copy(FIXTURES[-1], tmp_path / "trace.sqlite")
 
 
-def execute(path, sql):
+def execute(path, sql, generator=random):
     with closing(sqlite3.connect(path)) as database:
+        database.create_function("below", 1, generator.randrange)
+        database.create_function("noise", 1, lambda size: generator.randbytes(size or 0))
         database.executescript(sql)
 
 
@@ -105,13 +107,13 @@ def test_absurd_values_in_a_sound_file(seed, trace, tmp_path):
         "1e-320",
         "''",
         "x'ff00'",
-        "abs(random()) % 9",
+        "below(9)",
     ]
     tables = [row["name"] for row in query(trace, "SELECT name FROM sqlite_master WHERE type = 'table'")]
     for table in generator.choices([*tables, *["records", "patterns"] * 4], k=6):
         column = generator.choice(query(trace, f"PRAGMA table_info({table})")[1:])["name"]
-        value = "randomblob(length(operands))" if column == "operands" else generator.choice(values)
-        execute(trace, f"UPDATE OR IGNORE {table} SET {column} = {value} WHERE abs(random()) % 3 = 0")
+        value = "noise(length(operands))" if column == "operands" else generator.choice(values)
+        execute(trace, f"UPDATE OR IGNORE {table} SET {column} = {value} WHERE below(3) = 0", generator)
     assert_survives(trace, 1 + seed % 3, tmp_path)
 
 
