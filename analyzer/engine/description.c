@@ -81,13 +81,20 @@ word spell_line(const finding *found, int site_id)
     return result;
 }
 
+void add_layer_name(text *to, const layer *named)
+{
+    bool is_bare_index = *named->name >= '0' && *named->name <= '9'; /* as a Sequential names its children */
+    if (*named->name)
+        text_add(to, "%s%s", is_bare_index ? "layer " : "", named->name);
+    else
+        text_add(to, "%s", named->model ? named->model : "the model");
+}
+
 void add_layer(text *to, const layer *named, const tensor *value)
 {
-    if (!*named->name) {
-        text_add(to, "%s", named->model ? named->model : "the model");
+    add_layer_name(to, named);
+    if (!*named->name)
         return;
-    }
-    text_add(to, "%s", named->name);
     if (named->type && value)
         text_add(to, " (%s, %s)", named->type, value->dtype);
     else if (named->type || value)

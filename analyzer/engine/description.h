@@ -52,6 +52,7 @@ word spell_line(const finding *found, int site_id);
 
 /* "blocks.0.mlp.down (Linear, fp16)". */
 void add_layer(text *to, const layer *named, const tensor *value);
+void add_layer_name(text *to, const layer *named);
 
 /* "addmm in blocks.0.mlp.down (Linear, fp16), train.py:14". */
 void add_birthplace(text *to, const origin *born);

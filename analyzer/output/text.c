@@ -77,8 +77,10 @@ void finding_alert(const analysis *of, const finding *found, text *out)
 {
     text line = {0};
     text_add(&line, "%s %s", shouted[found->rule->severity], found->rule->id);
-    if (found->place.layer && *found->place.layer->name)
-        text_add(&line, " in %s", found->place.layer->name);
+    if (found->place.layer && *found->place.layer->name) {
+        text_add(&line, " in ");
+        add_layer_name(&line, found->place.layer);
+    }
     if (found->place.site)
         text_add(&line, " at %s:%d", base_name(found->place.site->file), found->place.site->line);
     if (of->attempt->world_size > 1 && found->ranks.count == 1)

@@ -17,7 +17,7 @@ const char *routine_overflows(const run_data *data)
     return data->summary.rows.count ? ((const summary_row *)data->summary.rows.items[0])->overflows : "";
 }
 
-void add_layer_name(text *to, const run_data *data, const layer_history *named)
+void add_layer_label(text *to, const run_data *data, const layer_history *named)
 {
     bool has_other_models = false;
     for (size_t i = 0; i < data->layers.list.count; i++) {

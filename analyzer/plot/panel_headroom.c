@@ -209,7 +209,7 @@ static void draw_name(page *on, const run_data *data, const heat_row *row, int y
     type_style beside = small_type;
     beside.to_the_left = true;
     if (row->layer)
-        add_layer_name(&name, data, row->layer);
+        add_layer_label(&name, data, row->layer);
     else
         text_add(&name, "worst of %s", spell_count(row->layer_count, "other layer").s);
     page_label(on, MARGIN, y, PLOT_LEFT - MARGIN - KIND_WIDTH - 10, row->layer ? plain_type : muted_type,

@@ -53,7 +53,7 @@ static void draw_words(page *on, const run_data *data, const origin_row *row, in
     const bin *total = total_of(row);
     const char *op = row->layer->ops[row->phase];
     text words = {0};
-    add_layer_name(&words, data, row->layer);
+    add_layer_label(&words, data, row->layer);
     page_label(on, MARGIN, y + 9, PLOT_LEFT - MARGIN - 8, plain_type, text_of(&words));
     words.count = 0;
     text_add(&words, "%s%s%s", phase_name(row->phase), op ? ", " : "", op ? op : "");

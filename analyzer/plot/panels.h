@@ -23,6 +23,6 @@ void add_finding_totals(text *to, const run_data *data);
 const char *severity_colour(const char *severity);
 
 /* With its model's name in front if the run has several. */
-void add_layer_name(text *to, const run_data *data, const layer_history *named);
+void add_layer_label(text *to, const run_data *data, const layer_history *named);
 
 #endif

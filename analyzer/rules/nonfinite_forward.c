@@ -60,6 +60,15 @@ static void say_values(const finding *found, description *out)
     text_add(row, "output %s", has_inf && has_nan ? "inf and NaN" : has_inf ? "inf" : has_nan ? "NaN" : "not finite");
 }
 
+static const char *how_to_stop_growth(const evidence *seen)
+{
+    if (seen->rate_rose)
+        return "Lower the learning rate: this output grew as the rate rose.";
+    if (seen->first.origin.input_peak > FP16_MAX)
+        return "The input had outgrown fp16 before it got here: normalise it, or stop its growth.";
+    return "Stop the growth: lower the learning rate, or normalise this layer's input.";
+}
+
 static void describe_forward(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
@@ -80,10 +89,9 @@ static void describe_forward(const finding *found, description *out)
     const char *specific = advice_for(advice, found->origin->op);
     if (grew && seen->first.origin.inf_count > 0)
         text_add(&out->fix,
-                 "%s fp32 or bf16 for this layer lifts the limit, not the growth. Resume from step %.0f or before.",
-                 seen->rate_rose ? "Lower the learning rate: this output grew as the rate rose."
-                                 : "Stop the growth: lower the learning rate, or normalise this layer's input.",
-                 seen->story[(seen->story_length - 1) / 2].step);
+                 "%s fp32 or bf16 for this layer lifts the limit, not the growth. A checkpoint from step %.0f or "
+                 "before leaves room to change course.",
+                 how_to_stop_growth(seen), seen->story[(seen->story_length - 1) / 2].step);
     else if (specific)
         text_add(&out->fix, "%s", specific);
     else if (seen->first.origin.inf_count > 0 && found->origin->layer)

@@ -1,10 +1,12 @@
 """Feeds in a counter that is never normalised, until the first layer's output outgrows fp16."""
 
+from collections import OrderedDict
+
 import torch
 from common import DEVICE, batches, loss_of, make_model
 
-embed = torch.nn.Linear(16, 16, device=DEVICE)
-model = torch.nn.Sequential(embed, torch.nn.LayerNorm(16, device=DEVICE), make_model())
+layers = OrderedDict(embed=torch.nn.Linear(16, 16), norm=torch.nn.LayerNorm(16), head=make_model())
+model = torch.nn.Sequential(layers).to(DEVICE)
 optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
 scaler = torch.amp.GradScaler(DEVICE)
 
