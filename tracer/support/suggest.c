@@ -52,27 +52,41 @@ void suggest_complain(const char *program, const char *what, const suggestion *s
         fprintf(stderr, "%s: unknown %s '%s'\n", program, what, search->typed);
 }
 
-void suggest_option(const char *program, int result, char *const argv[], const struct option *options)
+/* The option, if getopt_long has just refused `word` for being --flag=value. */
+static const struct option *flag_given_value(const char *word, const struct option *options)
 {
-    const char *word = argv[optind - 1];
-    if (result == ':') {
-        fprintf(stderr, "%s: option '%s' needs a value\n", program, word);
-        return;
+    const char *equals = strchr(word, '=');
+    for (; equals && strncmp(word, "--", 2) == 0 && options->name; options++) {
+        if (options->has_arg == no_argument && options->val == optopt &&
+            strncmp(options->name, word + 2, (size_t)(equals - word) - 2) == 0)
+            return options;
     }
-    if (strncmp(word, "--", 2) != 0) {
-        fprintf(stderr, "%s: unknown option '-%c'; see --help\n", program, optopt);
-        return;
-    }
+    return NULL;
+}
+
+static void suggest_long_option(const char *program, const char *word, const struct option *options)
+{
     char name[LONGEST_WORD + 1];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
     suggestion search = {.typed = name};
     for (const struct option *option = options; option->name; option++)
         suggest_offer(&search, option->name);
-
-    if (search.best && search.distance == 0)
-        fprintf(stderr, "%s: option '--%s' takes no value\n", program, name);
-    else if (search.best)
+    if (search.best)
         fprintf(stderr, "%s: unknown option '--%s'; did you mean '--%s'?\n", program, name, search.best);
     else
         fprintf(stderr, "%s: unknown option '--%s'; see --help\n", program, name);
+}
+
+void suggest_option(const char *program, int result, char *const argv[], const struct option *options)
+{
+    const char *word = argv[optind - 1]; /* the word before, if the fault is a letter with more behind it */
+    const struct option *flag = flag_given_value(word, options);
+    if (result == ':')
+        fprintf(stderr, "%s: option '%s' needs a value\n", program, word);
+    else if (flag)
+        fprintf(stderr, "%s: option '--%s' takes no value\n", program, flag->name);
+    else if (optopt)
+        fprintf(stderr, "%s: unknown option '-%c'; see --help\n", program, optopt);
+    else
+        suggest_long_option(program, word, options);
 }
