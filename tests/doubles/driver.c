@@ -205,8 +205,9 @@ CUresult cuCtxGetDevice(CUdevice *device)
 
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
 {
+    require(context->id, "the handle of a destroyed context was used");
     *id = context->id;
-    return *id ? answer() : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    return answer();
 }
 
 CUresult cuCtxSynchronize(void)

@@ -12,6 +12,7 @@ typedef struct allocation {
     CUcontext context;
     char *start;
     size_t bytes;
+    unsigned long long id;
 } allocation;
 
 /* A copy from `source`, or without one a fill. */
@@ -66,7 +67,7 @@ CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
         return CUDA_ERROR_OUT_OF_MEMORY;
     cuda_double.allocations++;
     allocation *made = malloc(sizeof *made);
-    *made = (allocation){allocations, current_context(), memset(*memory, RUBBISH, bytes), bytes};
+    *made = (allocation){allocations, current_context(), memset(*memory, RUBBISH, bytes), bytes, new_id()};
     allocations = made;
     return CUDA_SUCCESS;
 }
@@ -95,11 +96,15 @@ CUresult cuMemFree(CUdeviceptr address)
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address)
 {
     DRIVER_CALL;
-    require(attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, "only a pointer's device is modelled");
+    bool wants_id = attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    require(wants_id || attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, "that attribute is not modelled");
     const allocation *found = *link_to(address);
     if (failing || !found)
         return failing ? INJECTED_ERROR : CUDA_ERROR_INVALID_VALUE;
-    *(int *)value = found->context->device;
+    if (wants_id)
+        *(unsigned long long *)value = found->id;
+    else
+        *(int *)value = found->context->device;
     return CUDA_SUCCESS;
 }
 

@@ -248,6 +248,18 @@ static void memory_that_the_device_cannot_read_is_refused(void **state)
     assert_true(firsts[1] == NOT_DELIVERED && firsts[2] == 6 && firsts[3] == 6);
 }
 
+static void a_count_that_runs_past_the_memory_is_refused(void **state)
+{
+    gs_cuda_array right = number(6), too_long = {right.data, GS_F32, 2};
+    assert_false(device_submit(too_long, -1, stream, 1));
+    assert_true(device_submit(right, -1, stream, 2));
+    assert_false(device_submit(too_long, -1, stream, 1));
+    assert_false(gs_cuda_multiply(&too_long, 1, 0.5f, stream));
+    assert_non_null(strstr(gs_cuda_problem(), "check its count"));
+    finish_step();
+    assert_true(firsts[1] == NOT_DELIVERED && firsts[2] == 6);
+}
+
 static void no_context_is_ever_created(void **state)
 {
     gs_cuda_array one = number(1);
@@ -289,6 +301,17 @@ static void a_device_reset_loses_only_what_was_in_flight(void **state)
     assert_true(device_submit(number(2), 0, NULL, 2));
     finish_step();
     assert_true(firsts[1] == NOT_DELIVERED && firsts[2] == 2);
+}
+
+static void a_destroyed_context_is_not_touched(void **state)
+{
+    assert_true(device_submit(number(1), 0, NULL, 1));
+    backend->launch();
+    device_close(0);
+    finish_step();
+    assert_true(firsts[1] == NOT_DELIVERED);
+    assert_string_equal(gs_cuda_problem(), "A CUDA context was destroyed before its last probes were read.");
+    device_open(0);
 }
 
 static void memory_is_bounded_however_many_streams_there_are(void **state)
@@ -333,9 +356,11 @@ int main(void)
         TEST(scalers_on_several_threads_keep_apart),
         TEST(a_graph_capture_is_left_alone),
         TEST(memory_that_the_device_cannot_read_is_refused),
+        TEST(a_count_that_runs_past_the_memory_is_refused),
         TEST(no_context_is_ever_created),
         TEST(a_wrong_kernel_is_caught_and_only_that_device_refused),
         TEST(a_device_reset_loses_only_what_was_in_flight),
+        TEST(a_destroyed_context_is_not_touched),
         TEST(memory_is_bounded_however_many_streams_there_are),
         TEST(sums_do_not_depend_on_the_order_of_blocks),
     };

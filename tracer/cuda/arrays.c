@@ -14,7 +14,7 @@ static bool all_usable(const gs_context *context, const gs_cuda_array *arrays, s
     for (size_t i = 0; i < length; i++) {
         if (!gs_kernels_accept(arrays[i]))
             return gs_cuda_fail("A gradient in CUDA memory must be fp16, bf16 or fp32, and aligned to its type.");
-        if (arrays[i].count && !gs_context_holds(context, arrays[i].data))
+        if (!gs_context_holds(context, arrays[i]))
             return false;
     }
     return true;

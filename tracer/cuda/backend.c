@@ -69,7 +69,7 @@ static gs_workspace *workspace_for(const gs_visit *visit)
 /* A front end that names the device knows where its tensor is. A C trainer's word is checked. */
 static bool is_readable(const gs_context *context, const gs_request *request, gs_cuda_array array)
 {
-    return !context->probes_off && (request->device >= 0 || array.count == 0 || gs_context_holds(context, array.data));
+    return !context->probes_off && (request->device >= 0 || gs_context_holds(context, array));
 }
 
 /* Launches what is queued, and points the queue at the request's stream. */

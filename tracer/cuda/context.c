@@ -35,6 +35,12 @@ static bool load_kernels(gs_context *context)
            GS_CUDA(cuModuleGetFunction, &context->multiply_kernel, module, GS_MULTIPLY_KERNEL);
 }
 
+static bool place_marker(gs_context *context)
+{
+    return GS_CUDA(cuMemAlloc, &context->marker, 1) &&
+           GS_CUDA(cuPointerGetAttribute, &context->marker_id, CU_POINTER_ATTRIBUTE_BUFFER_ID, context->marker);
+}
+
 static gs_context *add_context(CUcontext handle, unsigned long long id)
 {
     gs_context *context = malloc(sizeof *context);
@@ -44,7 +50,7 @@ static gs_context *add_context(CUcontext handle, unsigned long long id)
     }
     *context = (gs_context){.next = contexts, .handle = handle, .id = id};
     contexts = context;
-    if (!load_kernels(context) || !gs_self_test(context))
+    if (!load_kernels(context) || !place_marker(context) || !gs_self_test(context))
         context->problem = gs_cuda_problem();
     return context;
 }
@@ -68,10 +74,12 @@ gs_context *gs_context_of(CUcontext handle)
     return context;
 }
 
+/* The handle cannot be asked: any use of a destroyed one is undefined, whereas any address may be asked about. */
 bool gs_context_alive(const gs_context *context)
 {
     unsigned long long id;
-    if (gs_driver.cuCtxGetId(context->handle, &id) == CUDA_SUCCESS && id == context->id)
+    CUresult result = gs_driver.cuPointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, context->marker);
+    if (result == CUDA_SUCCESS && id == context->marker_id)
         return true;
     return gs_cuda_fail("A CUDA context was destroyed before its last probes were read.");
 }

@@ -9,6 +9,8 @@ typedef struct gs_context {
     CUcontext handle;
     unsigned long long id; /* a handle comes back after cudaDeviceReset, with none of our things in it; an id never */
     CUdevice device;
+    CUdeviceptr marker; /* a byte of ours, which is freed with the context */
+    unsigned long long marker_id;
     CUfunction stats_kernel, multiply_kernel;
     const char *problem;       /* why the kernels cannot be used here, or NULL */
     struct gs_workspace *idle; /* belongs to workspace.c */

@@ -12,13 +12,18 @@ static bool device_of_memory(const void *data, CUdevice *device)
     return false;
 }
 
-bool gs_context_holds(const gs_context *context, const void *data)
+bool gs_context_holds(const gs_context *context, gs_cuda_array array)
 {
     CUdevice device;
-    if (!device_of_memory(data, &device))
+    if (array.count == 0)
+        return true;
+    if (!device_of_memory(array.data, &device))
         return false;
-    return device == context->device ||
-           gs_cuda_fail("A tensor is on CUDA device %d, but its stream is on device %d.", device, context->device);
+    if (device != context->device)
+        return gs_cuda_fail("A tensor is on CUDA device %d, but its stream is on device %d.", device, context->device);
+    const char *last = (const char *)array.data + array.count * gs_dtype_size(array.dtype) - 1;
+    return (device_of_memory(last, &device) && device == context->device) ||
+           gs_cuda_fail("A CUDA tensor ends outside its device's memory: check its count.");
 }
 
 /* The trainer's own reference keeps the handle valid. */

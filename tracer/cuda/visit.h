@@ -6,6 +6,7 @@
 #define GS_VISIT_H
 
 #include "tracer/cuda/context.h"
+#include "tracer/cuda/cuda.h"
 
 typedef struct {
     gs_context *context;
@@ -25,7 +26,8 @@ bool gs_visit_context(gs_visit *visit, gs_context *context, CUstream stream);
 
 void gs_leave(gs_visit *visit);
 
-/* Fails unless `data` is in that context's device. A kernel that read it could end the trainer's context. */
-bool gs_context_holds(const gs_context *context, const void *data);
+/* Fails unless both ends of the array are in that context's device. A kernel that read elsewhere could end the
+ * trainer's context. */
+bool gs_context_holds(const gs_context *context, gs_cuda_array array);
 
 #endif
