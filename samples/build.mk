@@ -13,7 +13,7 @@ all: $(BUILD)/samples/train_cuda
 $(BUILD)/samples/train_cuda: samples/network.cu $(wildcard samples/*.h) tracer/include/gstrace.h $(SAMPLE_OBJECTS) \
 		$(LIBRARY)
 	@mkdir -p $(@D)
-	$(NVCC) -I. -Itracer/include $(if $(WERROR),-Werror all-warnings) $(NVCCFLAGS) -arch=sm_$(firstword $(CUDA_ARCHITECTURES)) \
+	$(NVCC) -I. -Itracer/include $(if $(WERROR),-Werror all-warnings) $(NVCCFLAGS) $(CUDA_TARGETS) \
 		-o $@ $< $(SAMPLE_OBJECTS) -L$(BUILD)/lib -lgstrace -Xlinker -rpath='$$ORIGIN/../lib'
 endif
 

@@ -62,6 +62,12 @@ def test_cuda_sample_says_when_there_is_no_gpu():
     assert result.stderr.startswith("No GPU can be used")
 
 
+@pytest.mark.skipif(not TRAIN_CUDA.exists(), reason="nvcc was not found")
+def test_cuda_sample_needs_no_compiling_by_a_driver_older_than_the_toolkit():
+    program = TRAIN_CUDA.read_bytes()
+    assert [code for code in (75, 80, 90) if f"-arch sm_{code} ".encode() not in program] == []
+
+
 def install(folder, *packages, user=0, tools=("dpkg-query", "apt-get", "sudo")):
     """Runs the installer among stand-ins. Gives its result, and the commands that would have changed the machine."""
     log = folder / "log"

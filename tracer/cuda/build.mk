@@ -25,6 +25,8 @@ ifneq ($(NVCC),)
 CUDA_ARCHITECTURES ?= 75 80 90 100 120
 CUDA_CODES = $(patsubst sm_%,%,$(filter $(CUDA_ARCHITECTURES:%=sm_%),$(shell $(NVCC) --list-gpu-code)))
 CUDA_PTX = compute_$(firstword $(CUDA_ARCHITECTURES))
+CUDA_TARGETS = $(foreach code,$(CUDA_CODES),-gencode arch=compute_$(code),code=sm_$(code)) \
+	-gencode arch=$(CUDA_PTX),code=$(CUDA_PTX)
 
 # Sanitizers do not reach device code, so that build shares the plain one's.
 FATBIN := $(BUILD:%/sanitized=%)/cuda/kernels.fatbin
@@ -33,8 +35,7 @@ FATBIN := $(BUILD:%/sanitized=%)/cuda/kernels.fatbin
 $(FATBIN): kernels/cuda/kernels.cu kernels/cuda/table.h kernels/stats.h
 	@mkdir -p $(@D)
 	$(NVCC) -I. -std=c++17 -fatbin --resource-usage $(if $(WERROR),-Werror all-warnings) $(NVCCFLAGS) \
-		$(foreach code,$(CUDA_CODES),-gencode arch=compute_$(code),code=sm_$(code)) \
-		-gencode arch=$(CUDA_PTX),code=$(CUDA_PTX) -o $@ $< >$(@:.fatbin=.log) 2>&1 \
+		$(CUDA_TARGETS) -o $@ $< >$(@:.fatbin=.log) 2>&1 \
 		|| { cat $(@:.fatbin=.log); echo "To build without CUDA: make NVCC="; exit 1; }
 
 $(call objects,tracer/cuda/context.c): $(FATBIN)
