@@ -117,8 +117,7 @@ void gstrace_mark_resume_at(const char *file, int line, gstrace_optimizer *optim
     mark(GS_CALL_OPTIMIZER_LOAD, (gs_place){file, line}, optimizer);
 }
 
-/* Recorded as a clip that was set to fail on inf or NaN, which is the form that this check takes in other front ends.
- */
+/* Recorded as a clip that was set to fail on inf or NaN: the form that this check takes in PyTorch. */
 void gstrace_mark_abort_at(const char *file, int line, gstrace_optimizer *optimizer, const char *message)
 {
     gs_place place = {file, line};

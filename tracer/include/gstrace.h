@@ -79,7 +79,8 @@ GSTRACE_API void gstrace_begin_evaluation(void);
 GSTRACE_API void gstrace_end_evaluation(void);
 
 /* Optimizers. One stands for the parameters that are updated together; the update itself is the trainer's.
- * What is added must stay in place until the optimizer is freed. Adding gives false for a tensor that is unusable. */
+ * What is added must stay in place until the optimizer is freed, and so must its stream. Adding gives false for a
+ * tensor that is unusable. */
 
 typedef struct gstrace_optimizer gstrace_optimizer;
 
