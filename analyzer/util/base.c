@@ -22,7 +22,7 @@ bool complain(const char *format, ...)
 static void *or_exit(void *memory)
 {
     if (!memory) {
-        complain("out of memory");
+        fputs("gsanalyze: out of memory\n", stderr); /* complain needs memory */
         exit(EXIT_UNUSABLE);
     }
     return memory;
