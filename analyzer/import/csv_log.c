@@ -5,7 +5,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { UNKNOWN_SCALE = -1 }; /* as Megatron on DeepSpeed logs it */
+enum {
+    UNKNOWN_SCALE = -1, /* as Megatron on DeepSpeed logs it */
+    LEAST_ONES = 5      /* hysteresis may give fewer skips in a row for one back-off */
+};
 
 typedef struct {
     int64_t line, step;
@@ -101,13 +104,36 @@ static void tidy(series_of_steps *steps)
 
 typedef enum { SKIPS_FLAGGED, SKIPS_PER_ROW, SKIPS_SO_FAR } skip_style;
 
-static skip_style style_of_skips(const sample *rows, size_t count)
+/* A column that goes from 0 to 1 and stays there may be a total of one skip, or flag a spiral. A spiral would take
+ * the scale down again, or be at a floor of 1 or a fixed scale, and would leave no finite norm. */
+static bool totals_one_skip(const sample *rows, size_t count)
+{
+    size_t ones = 0, back_offs = 0;
+    bool has_norms = false;
+    for (size_t i = 0; i < count; i++) {
+        has_norms |= isfinite(rows[i].values[COLUMN_NORM]);
+        if (rows[i].values[COLUMN_SKIPPED] != 1)
+            continue;
+        ones++;
+        back_offs += i > 0 && rows[i].values[COLUMN_SCALE] < rows[i - 1].values[COLUMN_SCALE];
+    }
+    if (ones < LEAST_ONES || back_offs != 1)
+        return false;
+    const double *last = rows[count - 1].values;
+    return last[COLUMN_SCALE] > 1 && (!has_norms || isfinite(last[COLUMN_NORM]));
+}
+
+static skip_style style_of_skips(training_log *log, const sample *rows, size_t count)
 {
     double most = 0;
     bool falls = false;
     for (size_t i = 0; i < count; i++) {
         falls |= rows[i].values[COLUMN_SKIPPED] < most;
         most = fmax(most, rows[i].values[COLUMN_SKIPPED]);
+    }
+    if (most == 1 && !falls && totals_one_skip(rows, count)) {
+        log_note(log, "The column of skips stays at 1 while the scale falls only once, so it was read as a total.");
+        return SKIPS_SO_FAR;
     }
     return most <= 1 ? SKIPS_FLAGGED : falls ? SKIPS_PER_ROW : SKIPS_SO_FAR;
 }
@@ -126,7 +152,7 @@ static void add_progress(training_log *to, const sample *row, skip_style style, 
 
 static void add_events(training_log *to, const sample *rows, size_t count)
 {
-    skip_style style = style_of_skips(rows, count);
+    skip_style style = style_of_skips(to, rows, count);
     bool skipped = false;
     for (size_t i = 0; i < count; i++) {
         const sample *row = &rows[i];

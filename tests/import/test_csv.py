@@ -106,6 +106,34 @@ def test_a_column_that_counts_skips(tmp_path, column):
     assert Imported(tmp_path, table("step,skipped", "{},{}", [0, *column], every=10)).counts == (38, 3)
 
 
+def ending_in_ones(scale_at, last_norm=0.5):
+    """From step 10 on, the column of skips holds 1."""
+    lines = (f"{i},{scale_at(i)},{int(i >= 10)},{0.5 if i < 10 else last_norm}\n" for i in range(40))
+    return "step,scale,skipped,grad_norm\n" + "".join(lines)
+
+
+@pytest.mark.parametrize("fall", [10, 11], ids=["scale after the step", "scale before it"])
+def test_a_total_of_one_skip_is_no_spiral(tmp_path, fall):
+    log = Imported(tmp_path, ending_in_ones(lambda i: 1024 if i < fall else 512))
+    assert (log.counts, log.findings) == ((39, 1), {})
+    assert "read as a total" in log.coverage
+
+
+@pytest.mark.parametrize(
+    ("scale_at", "last_norm"),
+    [
+        (lambda i: 2.0 ** min(10, 20 - i), 0.5),
+        (lambda i: 1024, 0.5),
+        (lambda i: 2 if i < 11 else 1, 0.5),
+        (lambda i: 1024 if i < 11 else 512, ""),
+    ],
+    ids=["falling", "fixed", "floor of 1", "no norm"],
+)
+def test_flags_that_stay_up_are_a_spiral(tmp_path, scale_at, last_norm):
+    log = Imported(tmp_path, ending_in_ones(scale_at, last_norm))
+    assert (log.counts, list(log.findings)) == ((10, 30), ["death-spiral"])
+
+
 @pytest.mark.parametrize(
     ("scales", "every", "finding"),
     [
