@@ -1,4 +1,4 @@
-#include "analyzer/engine/rule.h"
+#include "analyzer/rules/causes.h"
 
 enum { LEAST_POINTS = 12, STEADY_POINTS = 6, STORY_POINTS = 5 };
 
@@ -111,6 +111,7 @@ static void describe_growth(const finding *found, description *out)
     const evidence *seen = found->evidence;
     text_add(&out->headline, "at %.0f%% of fp16's range by step %lld",
              100 * seen->story[seen->story_length - 1].value / FP16_MAX, (long long)found->last_step);
+    say_cause(out, found);
     say_growth(out, seen->story, seen->story_length, -1);
     if (!isnan(seen->arrival))
         say(out, "Outlook", "At this rate it reaches 65,504 at about step %s. No loss scale cures a forward overflow.",

@@ -50,6 +50,9 @@ static void describe_runaway(const finding *found, description *out)
         say(out, "Why", "The forward pass runs in bf16, which has the range of fp32 and needs no loss scale.");
     } else if (!seen->fp16) {
         say(out, "Why", "No fp16 activation was seen, and only fp16 needs a loss scale. Is autocast on?");
+    } else {
+        say_cause(out, found);
+        borrow_fix(out, found);
     }
 }
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from support import finding_ids, report
+from support import GSANALYZE, edit_trace, finding_ids, report, run
 from synthetic import noisy_peaks, scaled_steps, write_run
 
 MILLION = 1_000_000
@@ -93,3 +93,14 @@ def test_an_activation_that_grows_through_noise_is_found(trace, spread, onset):
 
     write_run(trace, lambda: scaled_steps(20_000, noisy_peaks(0)), layers=2, activation_at=activation_at)
     assert findings_by_id(trace)["low-headroom"]["layer"] == "blocks.1"
+
+
+def test_growth_that_a_mistake_drives_names_it(trace):
+    write_run(
+        trace,
+        lambda: scaled_steps(500, noisy_peaks(0), scale=1024.0),
+        layers=1,
+        activation_at=lambda step, layer: 300 + 100 * step,
+    )
+    edit_trace(trace, "UPDATE patterns SET kind = 'read' WHERE kind = 'zero_grad'")
+    assert "Cause    missing-zero-grad" in run(GSANALYZE, "report", trace).stdout.partition("WARNING low-headroom")[2]

@@ -30,6 +30,17 @@ for x, y in data:
     opt.zero_grad()
 raise ValueError({HOSTILE_TEXT!r})
 """
+CLAMP_HIDES_OVERFLOWS = """
+model = nn.Linear(8, 1)
+opt = torch.optim.SGD(model.parameters(), lr=0.01)
+scaler = Scaler(growth_interval=1)
+for x, y in batches(30):
+    opt.zero_grad()
+    scaler.scale(mse(x[:1], y[:1])).backward()
+    clip_grad_value_(model.parameters(), 1.0)
+    scaler.step(opt)
+    scaler.update()
+"""
 
 # script: (what its report says, what it must not say)
 WORDING = {
@@ -47,6 +58,7 @@ def batch(tmp_path_factory):
     scripts = read_scripts("correct_methods", "order", "accumulation")
     chosen = {name: scripts[name] for name in (ERROR, NOTE, CLEAN, *WORDING)}
     chosen[HOSTILE_NAME] = labelled("clip-before-unscale", HOSTILE)
+    chosen["runaway"] = labelled("clip-before-unscale", CLAMP_HIDES_OVERFLOWS)
     return Batch(tmp_path_factory.mktemp("reports"), chosen, compare=False)
 
 
@@ -88,6 +100,12 @@ def test_the_advice_fits_the_loop(batch, name):
     words = " ".join(report_on(batch, name).stdout.split())
     assert said in words
     assert unsaid not in words
+
+
+def test_a_runaway_in_fp16_is_put_down_to_the_clip_that_hides_its_overflows(batch):
+    words = " ".join(report_on(batch, "runaway").stdout.split()).partition("WARNING scale-runaway")[2]
+    assert "Cause clip-before-unscale at runaway.py" in words
+    assert "Do Fix the clip-before-unscale" in words
 
 
 @pytest.mark.parametrize(
