@@ -2,15 +2,22 @@
 #include "analyzer/output/output.h"
 
 #include <string.h>
+#include <strings.h>
+
+/* Forges make mentions and links of these even behind a backslash. */
+static bool makes_a_link(const char *start, const char *at)
+{
+    bool follows_www = at - start >= 3 && strncasecmp(at - 3, "www", 3) == 0;
+    return *at == '@' || *at == '#' || (*at == ':' && at[1] == '/') || (*at == '.' && follows_www);
+}
 
 static void print_escaped(FILE *out, const char *prose)
 {
     text safe = {0};
     text_add_safely(&safe, prose);
     for (const char *at = text_of(&safe); *at; at++) {
-        /* Forges turn these into mentions and links even behind a backslash; a word joiner breaks them up. */
-        if (*at == '@' || *at == '#' || (*at == ':' && at[1] == '/'))
-            fprintf(out, "\\%c&#8288;", *at);
+        if (makes_a_link(text_of(&safe), at))
+            fprintf(out, "\\%c&#8288;", *at); /* a word joiner breaks it up */
         else if (*at == '<' || *at == '>' || *at == '&')
             fputs(*at == '<' ? "&lt;" : *at == '>' ? "&gt;" : "&amp;", out);
         else

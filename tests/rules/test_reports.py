@@ -19,7 +19,7 @@ ERROR, WARNING, NOTE, CLEAN = (
     "scheduler_guarded",
 )
 HOSTILE_NAME = "a b#<img src=x>[l](u){0}%41\x1b[2J"
-HOSTILE_TEXT = "``` <script>alert(1)</script> @team [l](u) {0} \x1b[31m %s%n"
+HOSTILE_TEXT = "``` <script>alert(1)</script> @team www.example.com [l](u) {0} \x1b[31m %s%n"
 HOSTILE = f"""
 scaler = Scaler()
 for x, y in data:
@@ -191,7 +191,7 @@ def test_users_text_is_no_markup(batch):
     lines = report_on(batch, HOSTILE_NAME, "--format", "markdown").stdout.splitlines()
     prose = "\n".join(line for line in lines if not line.startswith("    "))
     assert "&lt;script&gt;" in prose
-    assert not re.search(r"<|```|@team|(?<!\\)\[", prose)
+    assert not re.search(r"<|```|@team|www\\?\.example|(?<!\\)\[", prose)
 
 
 def test_users_text_is_no_link_in_sarif(batch):
