@@ -24,8 +24,10 @@ bool parse_count(const char *option, const char *value, int64_t least, int64_t m
     char *end;
     errno = 0;
     *count = strtoll(value, &end, 10);
-    if (errno || end == value || *end || *count < least || *count > most)
+    if (end == value || *end || *count < least)
         return complain("%s needs a whole number from %lld up, not '%s'", option, (long long)least, value);
+    if (errno || *count > most)
+        return complain("%s needs a number of at most %lld, not '%s'", option, (long long)most, value);
     return true;
 }
 

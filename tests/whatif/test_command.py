@@ -110,6 +110,7 @@ def test_odd_numbers_do_no_harm(trace, damage):
         (["--growth-factor", "1"], "above 1"),
         (["--backoff-factor", "1"], "between 0 and 1"),
         (["--growth-interval", "0"], "--growth-interval needs"),
+        (["--growth-interval", "9999999999"], "at most 2147483647"),
         (["--init-scale", "4", "--min-scale", "8"], "must not be above"),
         (["--run", "2"], "no run 2"),
     ],
