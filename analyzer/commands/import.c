@@ -51,8 +51,7 @@ static bool import(training_log *log, const char *name, const char *output)
              log->format->name, totals.flags & GS_LOG_UNCOUNTED ? "at least " : "",
              spell_count(totals.applied + totals.skipped, "update").s);
     text_add(&line, "%s skipped", spell_number((double)totals.skipped).s);
-    print_safely(stdout, text_of(&line));
-    putchar('\n');
+    print_line_safely(stdout, text_of(&line));
     text_free(&line);
     return true;
 }

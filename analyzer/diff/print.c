@@ -57,8 +57,7 @@ static void list_figures(const side *of, figure out[FIGURES])
 /* Takes over the text. */
 static void print_line(text *line, FILE *out)
 {
-    print_safely(out, text_of(line));
-    fputc('\n', out);
+    print_line_safely(out, text_of(line));
     text_free(line);
 }
 

@@ -78,11 +78,6 @@ static void keep_lead_rank(training_log *log)
     log->events.count = kept;
 }
 
-static bool same_number(double a, double b)
-{
-    return a == b || (isnan(a) && isnan(b));
-}
-
 static bool same_skip(const event *a, const event *b)
 {
     return a && a->scaler == b->scaler && same_number(a->scale, b->scale) && same_number(a->attempted, b->attempted);

@@ -38,8 +38,7 @@ static void print_paragraph(FILE *out, const char *label, const char *prose)
 static void print_code(FILE *out, const char *line, bool is_first)
 {
     fputs(is_first ? "\n    " : "    ", out);
-    print_safely(out, line);
-    fputc('\n', out);
+    print_line_safely(out, line);
 }
 
 static void write_finding(const analysis *of, const finding *found, FILE *out)

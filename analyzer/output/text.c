@@ -40,12 +40,10 @@ static void print_row(FILE *out, const char *label, row_kind kind, const char *b
         return;
     }
     fprintf(out, "  %-*s ", LABEL_WIDTH, label);
-    if (kind == ROW_PROSE) {
+    if (kind == ROW_PROSE)
         print_wrapped(out, body, BODY_COLUMN);
-    } else {
-        print_safely(out, body);
-        fputc('\n', out);
-    }
+    else
+        print_line_safely(out, body);
 }
 
 void write_text_finding(const analysis *of, const finding *found, FILE *out)
@@ -56,8 +54,7 @@ void write_text_finding(const analysis *of, const finding *found, FILE *out)
     bool colour = wants_colour(out);
     severity level = found->rule->severity;
     fprintf(out, "%s%s %s%s: ", colour ? colours[level] : "", shouted[level], found->rule->id, colour ? "\033[0m" : "");
-    print_safely(out, text_of(&words.headline));
-    fputc('\n', out);
+    print_line_safely(out, text_of(&words.headline));
 
     text what = {0};
     text_add(&what, "%s.", found->rule->summary);
@@ -94,10 +91,8 @@ static void print_sentence(FILE *out, const analysis *of, void (*compose)(const 
 {
     text sentence = {0};
     compose(of, &sentence);
-    if (sentence.count > 0) {
-        print_safely(out, text_of(&sentence));
-        fputc('\n', out);
-    }
+    if (sentence.count > 0)
+        print_line_safely(out, text_of(&sentence));
     text_free(&sentence);
 }
 

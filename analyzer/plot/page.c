@@ -4,7 +4,6 @@
 
 #include <math.h>
 #include <stdarg.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -21,20 +20,11 @@ static const double BOLD_WIDENING = 1.13;
 const type_style plain_type = {.size = BODY_TYPE, .colour = "ink"}, muted_type = {.size = BODY_TYPE, .colour = "muted"},
                  small_type = {.size = SMALL_TYPE, .colour = "muted"};
 
-static void add_formatted(text *to, const char *format, va_list arguments)
-{
-    char *formatted;
-    if (vasprintf(&formatted, format, arguments) >= 0) {
-        text_add(to, "%s", formatted);
-        free(formatted);
-    }
-}
-
 void page_command(page *on, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    add_formatted(&on->commands, format, arguments);
+    text_add_va(&on->commands, format, arguments);
     va_end(arguments);
     text_add(&on->commands, "\n");
 }
@@ -44,7 +34,7 @@ void panel_clause(page *on, const char *format, ...)
     text_add(&on->clauses, "%s", on->clauses.count ? ", \\\n     " : "");
     va_list arguments;
     va_start(arguments, format);
-    add_formatted(&on->clauses, format, arguments);
+    text_add_va(&on->clauses, format, arguments);
     va_end(arguments);
 }
 

@@ -61,11 +61,6 @@ static bool deserves_a_card(const call_row *row, gs_call_kind kind)
     }
 }
 
-static bool same_number(double a, double b)
-{
-    return a == b || (isnan(a) && isnan(b));
-}
-
 static bool is_repeat(const card *before, const card *next)
 {
     const call_row *a = before->call, *b = next->call;

@@ -2,6 +2,7 @@
 
 #include "analyzer/util/text.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +15,7 @@ bool complain(const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     fputs("gsanalyze: ", stderr);
-    print_safely(stderr, line);
-    fputc('\n', stderr);
+    print_line_safely(stderr, line);
     return false;
 }
 
@@ -52,4 +52,9 @@ void *grow(void *items, size_t *capacity, size_t wanted, size_t size)
 bool same_string(const char *a, const char *b)
 {
     return a == b || (a && b && strcmp(a, b) == 0);
+}
+
+bool same_number(double a, double b)
+{
+    return a == b || (isnan(a) && isnan(b));
 }

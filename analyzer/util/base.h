@@ -31,7 +31,8 @@ void *grow(void *items, size_t *capacity, size_t wanted, size_t size);
 /* The address of a new last item. */
 #define LIST_PUSH(list) (LIST_RESERVE(list, (list).count + 1), &(list).items[(list).count++])
 
-/* NULL equals only NULL. */
+/* NULL equals only NULL, and NaN only NaN. */
 bool same_string(const char *a, const char *b);
+bool same_number(double a, double b);
 
 #endif

@@ -1,14 +1,12 @@
 #include "analyzer/util/text.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-void text_add(text *to, const char *format, ...)
+void text_add_va(text *to, const char *format, va_list arguments)
 {
-    va_list arguments, again;
-    va_start(arguments, format);
+    va_list again;
     va_copy(again, arguments);
     int length = vsnprintf(NULL, 0, format, arguments);
     if (length > 0) {
@@ -16,6 +14,13 @@ void text_add(text *to, const char *format, ...)
         to->count += (size_t)vsnprintf(to->items + to->count, (size_t)length + 1, format, again);
     }
     va_end(again);
+}
+
+void text_add(text *to, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    text_add_va(to, format, arguments);
     va_end(arguments);
 }
 
@@ -118,11 +123,11 @@ void text_add_safely(text *to, const char *untrusted)
     }
 }
 
-void print_safely(FILE *out, const char *untrusted)
+void print_line_safely(FILE *out, const char *untrusted)
 {
     text safe = {0};
     text_add_safely(&safe, untrusted);
-    fputs(text_of(&safe), out);
+    fprintf(out, "%s\n", text_of(&safe));
     text_free(&safe);
 }
 

@@ -5,6 +5,8 @@
 #include "analyzer/engine/verdict.h"
 #include "analyzer/whatif/forecast.h"
 
+bool trains_in_c(const forecast *of);
+
 /* "init scale 16384, growth interval 2,000, floor 1": the start, the interval, and all that is not the default. */
 void advice_settings(const policy *settings, text *out);
 

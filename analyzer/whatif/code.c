@@ -22,7 +22,7 @@ void advice_settings(const policy *settings, text *out)
         text_add(out, ", no back-off on a NaN loss");
 }
 
-static bool trains_in_c(const forecast *of)
+bool trains_in_c(const forecast *of)
 {
     return same_string(of->lead->front_end, "c");
 }

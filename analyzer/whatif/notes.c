@@ -35,8 +35,7 @@ static void note_outcome(const forecast *of, const prediction *first, sentences 
         text_add(sentence(notes),
                  "%s would end the run at step %lld, on reaching its lowest scale. The counts stop there.",
                  framework_names[first->settings.framework], (long long)first->abort_step);
-    if (first->settings.framework == PYTORCH && first->settings.hysteresis > 1 &&
-        !same_string(of->lead->front_end, "c"))
+    if (first->settings.framework == PYTORCH && first->settings.hysteresis > 1 && !trains_in_c(of))
         text_add(sentence(notes), "PyTorch's GradScaler has no hysteresis; Megatron's and DeepSpeed's scalers do.");
     if (first->ruin_step >= 0)
         text_add(sentence(notes),
