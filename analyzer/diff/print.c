@@ -76,23 +76,15 @@ static void print_heading(const char *label, const side *of, FILE *out)
     }
 }
 
-static void add_place(text *to, const finding *found)
-{
-    if (found->place.layer && *found->place.layer->name)
-        text_add(to, " in %s", found->place.layer->name);
-    if (found->place.site)
-        text_add(to, " at %s:%d", base_name(found->place.site->file), found->place.site->line);
-}
-
 static void print_pair(const finding_pair *pair, FILE *out)
 {
     const finding *latest = pair->after ? pair->after : pair->before;
     text line = {0}, old_place = {0}, new_place = {0};
-    add_place(&new_place, latest);
+    add_short_place(&new_place, latest);
     text_add(&line, "%-12s %s %s%s, on %s", fates[fate_of(pair)].words, severity_names[latest->rule->severity],
              latest->rule->id, text_of(&new_place), spell_count(latest->count, "step").s);
     if (fate_of(pair) == REMAINING) {
-        add_place(&old_place, pair->before);
+        add_short_place(&old_place, pair->before);
         bool moved = !same_string(text_of(&old_place), text_of(&new_place));
         if (moved || pair->before->count != latest->count)
             text_add(&line, " (was%s on %s)", moved ? text_of(&old_place) : "",

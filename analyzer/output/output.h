@@ -24,6 +24,9 @@ void write_text_finding(const analysis *of, const finding *found, FILE *out);
 cJSON *json_finding(const analysis *of, const finding *found);
 cJSON *json_summary(const analysis *of);
 
+/* " in blocks.0 at train.py:53", as far as it is known, with users' text as it is. */
+void add_short_place(text *to, const finding *found);
+
 /* "ERROR clip-before-unscale at train.py:53: Gradients were ...", safe for a terminal. */
 void finding_alert(const analysis *of, const finding *found, text *out);
 

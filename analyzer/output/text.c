@@ -70,16 +70,21 @@ void write_text_finding(const analysis *of, const finding *found, FILE *out)
     description_free(&words);
 }
 
+void add_short_place(text *to, const finding *found)
+{
+    if (found->place.layer && *found->place.layer->name) {
+        text_add(to, " in ");
+        add_layer_name(to, found->place.layer);
+    }
+    if (found->place.site)
+        text_add(to, " at %s:%d", base_name(found->place.site->file), found->place.site->line);
+}
+
 void finding_alert(const analysis *of, const finding *found, text *out)
 {
     text line = {0};
     text_add(&line, "%s %s", shouted[found->rule->severity], found->rule->id);
-    if (found->place.layer && *found->place.layer->name) {
-        text_add(&line, " in ");
-        add_layer_name(&line, found->place.layer);
-    }
-    if (found->place.site)
-        text_add(&line, " at %s:%d", base_name(found->place.site->file), found->place.site->line);
+    add_short_place(&line, found);
     if (of->attempt->world_size > 1 && found->ranks.count == 1)
         text_add(&line, " on rank %d", found->ranks.items[0]);
     text_add(&line, ", step %lld: %s.", (long long)found->first_step, found->rule->summary);

@@ -153,6 +153,13 @@ def test_a_missing_update_does_not_shift_the_rest(tmp_path):
     assert first_steps(diff(before, after)[0]) == {"loss": 30}
 
 
+def test_a_sequentials_child_is_named_as_in_a_report(tmp_path):
+    after = write_run(tmp_path / "b.sqlite", lambda: scaled_steps(40, noisy_peaks(0), {7: "forward"}.get, scale=1024.0))
+    edit_trace(after, "UPDATE modules SET name = '2'")
+    _, text = diff(simulated(tmp_path / "a.sqlite"), after)
+    assert "nonfinite-forward in layer 2, on 1 step" in text
+
+
 def test_one_trace_gives_its_last_two_runs(tmp_path):
     trace = simulated(tmp_path / "trace.sqlite", 10)
     assert "no two runs" in run(GSANALYZE, "diff", trace).stderr
