@@ -96,7 +96,8 @@ static void show_status(watcher *self, const analysis *of)
         return;
     self->status_steps = counts->steps;
     self->next_status_ms = monotonic_ms() + PIPED_STATUS_MS;
-    int64_t recent = counts->steps < 64 ? counts->steps : 64;
+    const int64_t remembered = CHAR_BIT * sizeof counts->recent_skips;
+    int64_t recent = counts->steps < remembered ? counts->steps : remembered;
     double rate = __builtin_popcountll(counts->recent_skips) / (double)recent;
     if (self->jsonl) {
         cJSON *line = typed(json_summary(of), "status", of);

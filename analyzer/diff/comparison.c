@@ -57,10 +57,10 @@ static void pair_alike(comparison *in, likeness *are_alike, int least_shown)
     const finding_list *before = &in->sides[0].analysis->findings, *after = &in->sides[1].analysis->findings;
     for (size_t i = 0; i < before->count; i++) {
         for (size_t j = 0; j < after->count; j++) {
-            const finding *old = before->items[i], *new = after->items[j];
-            if (old->rule == new->rule && old->shown + new->shown >= least_shown && !old->withdrawn &&
-                !new->withdrawn &&are_alike(old, new) && !is_paired(in, old) && !is_paired(in, new))
-                *LIST_PUSH(in->findings) = (finding_pair){old, new};
+            const finding *old = before->items[i], *later = after->items[j];
+            if (old->rule == later->rule && old->shown + later->shown >= least_shown && !old->withdrawn &&
+                !later->withdrawn && are_alike(old, later) && !is_paired(in, old) && !is_paired(in, later))
+                *LIST_PUSH(in->findings) = (finding_pair){old, later};
         }
     }
 }

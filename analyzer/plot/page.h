@@ -8,6 +8,7 @@
 
 /* Titles, keys and names of rows stand between MARGIN and PLOT_LEFT. */
 enum { PAGE_WIDTH = 1280, MARGIN = 28, PLOT_LEFT = 276, PLOT_RIGHT = 1196, PAGE_RIGHT = PAGE_WIDTH - MARGIN };
+enum { NAME_WIDTH = PLOT_LEFT - MARGIN - 8 };
 
 enum { SMALL_TYPE = 11, BODY_TYPE = 12, TITLE_TYPE = 15, HEADING_TYPE = 20, LINE_HEIGHT = 18 };
 

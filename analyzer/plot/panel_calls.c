@@ -196,7 +196,7 @@ static void draw_mistakes(page *on, const short_table *calls)
         if (!is_new)
             continue;
         told[told_count++] = call->finding;
-        page_label(on, MARGIN, on->y + LINE_HEIGHT / 2, PLOT_LEFT - MARGIN - 8,
+        page_label(on, MARGIN, on->y + LINE_HEIGHT / 2, NAME_WIDTH,
                    (type_style){.size = BODY_TYPE, .colour = "red", .bold = true}, call->finding);
         page_label(on, PLOT_LEFT, on->y + LINE_HEIGHT / 2, PAGE_RIGHT - PLOT_LEFT, plain_type, call->source);
         on->y += LINE_HEIGHT;

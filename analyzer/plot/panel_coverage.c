@@ -20,7 +20,7 @@ void draw_coverage(page *on, const run_data *data)
     for (size_t i = 0; i < count && i < MOST_SHOWN; i++) {
         const coverage_row *row = data->coverage.rows.items[i];
         if (strcmp(row->topic, topic) != 0)
-            page_label(on, MARGIN, on->y + LINE_HEIGHT / 2, PLOT_LEFT - MARGIN - 8, muted_type, topic = row->topic);
+            page_label(on, MARGIN, on->y + LINE_HEIGHT / 2, NAME_WIDTH, muted_type, topic = row->topic);
         page_paragraph(on, PLOT_LEFT, MOST_LINES, plain_type, row->text);
     }
     panel_end(on);

@@ -62,7 +62,7 @@ static void draw_bar(page *on, const finding_row *found)
 
 static void draw_name(page *on, const finding_row *found)
 {
-    int y = on->y + LINE_HEIGHT / 2, width = PLOT_LEFT - MARGIN - 8;
+    int y = on->y + LINE_HEIGHT / 2, width = NAME_WIDTH;
     page_label(on, MARGIN, y, width,
                (type_style){.size = BODY_TYPE + 1, .colour = severity_colour(found->severity), .bold = true},
                found->id);

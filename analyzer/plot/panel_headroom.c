@@ -3,13 +3,13 @@
  * the worst of all the others. */
 #include "analyzer/plot/panels.h"
 
+#include "analyzer/model/growth.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { NAMED_ROWS = 6, KEY_RISE = 28, ROW_HEIGHT = 17, KIND_WIDTH = 44, SWATCH_WIDTH = 46, SWATCH_HEIGHT = 9 };
-
-static const double FP16_MAX = 65504;
 
 /* The least headroom of each shade but the last. */
 static const double headrooms[HEAT_SHADES - 1] = {16384, 4096, 1024, 256, 64, 16, 4};

@@ -54,10 +54,10 @@ static void draw_words(page *on, const run_data *data, const origin_row *row, in
     const char *op = row->layer->ops[row->phase];
     text words = {0};
     add_layer_label(&words, data, row->layer);
-    page_label(on, MARGIN, y + 9, PLOT_LEFT - MARGIN - 8, plain_type, text_of(&words));
+    page_label(on, MARGIN, y + 9, NAME_WIDTH, plain_type, text_of(&words));
     words.count = 0;
     text_add(&words, "%s%s%s", phase_name(row->phase), op ? ", " : "", op ? op : "");
-    page_label(on, MARGIN, y + 24, PLOT_LEFT - MARGIN - 8, small_type, text_of(&words));
+    page_label(on, MARGIN, y + 24, NAME_WIDTH, small_type, text_of(&words));
     words.count = 0;
     if (total->count == 1)
         text_add(&words, "once, at step %lld", (long long)total->first_step);

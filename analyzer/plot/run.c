@@ -6,12 +6,12 @@
 
 static const field finding_fields[] = {
     REQUIRED_FIELD(finding_row, id, TEXT), REQUIRED_FIELD(finding_row, severity, TEXT),
-    FIELD(finding_row, model, TEXT),       FIELD(finding_row, layer, TEXT),
-    FIELD(finding_row, op, TEXT),          FIELD(finding_row, file, TEXT),
-    FIELD(finding_row, evidence, TEXT),    FIELD(finding_row, caused_by, TEXT),
-    FIELD(finding_row, headline, TEXT),    FIELD(finding_row, message, TEXT),
-    FIELD(finding_row, fix, TEXT),         FIELD(finding_row, first_step, COUNT),
-    FIELD(finding_row, last_step, COUNT),  FIELD(finding_row, line, COUNT)};
+    FIELD(finding_row, layer, TEXT),       FIELD(finding_row, op, TEXT),
+    FIELD(finding_row, file, TEXT),        FIELD(finding_row, evidence, TEXT),
+    FIELD(finding_row, caused_by, TEXT),   FIELD(finding_row, headline, TEXT),
+    FIELD(finding_row, message, TEXT),     FIELD(finding_row, fix, TEXT),
+    FIELD(finding_row, first_step, COUNT), FIELD(finding_row, last_step, COUNT),
+    FIELD(finding_row, line, COUNT)};
 static const field call_fields[] = {
     REQUIRED_FIELD(call_row, call, TEXT), REQUIRED_FIELD(call_row, step, STEP), FIELD(call_row, file, TEXT),
     FIELD(call_row, source, TEXT),        FIELD(call_row, outcome, TEXT),       FIELD(call_row, finding, TEXT),

@@ -17,7 +17,7 @@ typedef struct {
 } state;
 
 typedef struct {
-    series truth, seen, asked, got, scale;
+    series truth, seen, asked, got;
     bool mid_group;
 } evidence;
 
@@ -73,7 +73,6 @@ static void raise_clip(context *now, const state *own)
     series_add(&seen->seen, now->step, clip->clip.before);
     series_add(&seen->asked, now->step, clip->clip.threshold);
     series_add(&seen->got, now->step, clip->clip.after / own->scale);
-    series_add(&seen->scale, now->step, own->scale);
     seen->mid_group |= own->mid_group;
 }
 

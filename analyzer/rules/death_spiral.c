@@ -3,6 +3,9 @@
 /* From Megatron's 2^32, a healthy search for the scale can take twenty skips. */
 enum { OPENING_SKIPS_TO_ALERT = 30 };
 
+/* Megatron's and DeepSpeed's hysteresis leaves the scale as it is for so many skips, with no floor in sight. */
+enum { HYSTERESIS_SKIPS = 2 };
+
 static const char lower_the_floor[] = "Lower the floor, or let the scale be dynamic.";
 
 typedef struct {
@@ -70,7 +73,7 @@ static void on_tick(context *now, const tick *turn)
     seen->length = scale->streak.length;
     seen->lowest_scale = fmin(seen->lowest_scale, fmin(turn->scale, turn->scale_after));
     seen->log_flags = turn->log_flags;
-    seen->at_floor = scale->streak.unchanged > 2 && turn->scale > 0;
+    seen->at_floor = scale->streak.unchanged > HYSTERESIS_SKIPS && turn->scale > 0;
 }
 
 static void say_headline(const evidence *seen, bool is_log, description *out)

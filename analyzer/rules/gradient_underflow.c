@@ -46,7 +46,6 @@ static history *add_sample(state *own, const record *update, const layer_row *ro
     LIST_RESERVE(own->by_tensor, (size_t)row->tensor->index + 1);
     history *of = &own->by_tensor.items[row->tensor->index];
     of->peaks[of->samples++ % WINDOW] = row->peak;
-    of->median = row->peak;
     size_t count = of->samples < WINDOW ? (size_t)of->samples : WINDOW, low = 0;
     for (size_t i = 0; i < count; i++)
         low += of->peaks[i] < LEAST_SOUND_PEAK;

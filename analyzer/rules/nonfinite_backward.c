@@ -1,5 +1,7 @@
 #include "analyzer/rules/births.h"
 
+#include <float.h>
+
 /* Where the op cannot be tested, an overflow that outlasts this scale would need a true gradient above 1e9. */
 static const double HOPELESS_SCALE = 0x1p-14;
 
@@ -67,7 +69,7 @@ static void on_tick(context *now, const tick *turn)
         found->count = now->scaler->streak.length;
     }
     seen->batches.skipped = found->count;
-    seen->lowest_scale = fmax(turn->scale, 0x1p-149);
+    seen->lowest_scale = fmax(turn->scale, FLT_TRUE_MIN);
 }
 
 static void describe_backward(const finding *found, description *out)
@@ -86,10 +88,7 @@ static void describe_backward(const finding *found, description *out)
     say_kernels(out, found->origin);
     say_outcomes(out, found);
     const char *specific = advice_for(advice, found->origin->op);
-    if (specific)
-        text_add(&out->fix, "%s", specific);
-    else
-        text_add(&out->fix, "%s", found->rule->fix);
+    text_add(&out->fix, "%s", specific ? specific : found->rule->fix);
     if (!is_in_c(found))
         text_add(&out->fix, " A mask or torch.where on the result comes too late: in backward, 0 times inf is NaN.");
 }
