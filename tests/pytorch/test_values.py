@@ -78,6 +78,8 @@ for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
     )
     tensors |= {f"{name}_{str(dtype)[6:]}": tensor for name, tensor in shapes.items()}
 tensors["long"] = torch.randn(5_000_001)
+tensors["long_with_gaps"] = torch.randn(2, 4_300_001, dtype=torch.float16)[:, 1:]
+tensors["long_transposed"] = torch.randn(2100, 2101, dtype=torch.float16).T[:, 3:]
 
 class Holder(torch.nn.Module):
     def __init__(self, tensor):
@@ -133,7 +135,7 @@ def test_every_type_and_layout(batch):
     run = batch.run_number("tensors")
     rows = {(row["layer"], row["tensor"]): row for row in query(batch.trace, "SELECT * FROM layers WHERE run = ?", run)}
     expected = truths(batch, "tensors")
-    assert len(expected) == 33
+    assert len(expected) == 35
     for truth in expected:
         assert_agrees(rows[truth["layer"], "weight.grad"], truth)
         assert_agrees(rows[truth["layer"], "output"], {**truth, "norm_pre_unscale": None})

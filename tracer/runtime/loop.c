@@ -59,9 +59,7 @@ int gs_loop_open_optimizer(void)
         }
     }
     gs_note("More than %d optimizers are alive at once; the later ones were not traced.", GS_MAX_OPTIMIZERS);
-    gs_call blind = gs_call_of(GS_CALL_BLIND, 0, 0);
-    blind.detail = GS_CALL_BLIND;
-    gs_loop_call(&blind, GS_NONE, 0, 0);
+    gs_loop_go_blind(GS_CALL_BLIND);
     return GS_NONE;
 }
 
@@ -180,6 +178,21 @@ void gs_loop_backward(const gs_backward *pass)
         optimizers[slot] = (optimizer){.open = true, .holds = true, .stale = true};
         if (checking())
             measure(slot, GS_MEASURE_BACKWARD, 0, 0);
+    }
+}
+
+void gs_loop_go_blind(gs_call_kind kind)
+{
+    gs_call blind = gs_call_of(GS_CALL_BLIND, 0, 0);
+    blind.detail = (int)kind;
+    gs_loop_call(&blind, GS_NONE, 0, 0);
+}
+
+void gs_loop_unseen_backward(void)
+{
+    for (int slot = 0; slot < GS_MAX_OPTIMIZERS; slot++) {
+        if (optimizers[slot].open)
+            optimizers[slot] = (optimizer){.open = true, .holds = true, .stale = true};
     }
 }
 

@@ -66,6 +66,12 @@ void gs_loop_keep_loss(gs_ticket loss);
 
 void gs_loop_backward(const gs_backward *pass);
 
+/* Calls of this kind go unseen, until the next one that is seen. GS_CALL_BLIND stands for any, and for good. */
+void gs_loop_go_blind(gs_call_kind kind);
+
+/* A pass that could not be seen may have written any optimizer's gradients. */
+void gs_loop_unseen_backward(void);
+
 /* While backward is watched, before gs_loop_backward: the op whose inf or NaN reached a parameter. */
 void gs_loop_backward_birth(const gs_origin *origin);
 

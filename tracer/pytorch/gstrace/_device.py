@@ -39,6 +39,21 @@ def _rows_of_extremes(extremes: torch.Tensor) -> torch.Tensor:
     return torch.stack([below + above, below, nan, nothing, peak, nothing, nothing], 1)
 
 
+def _pieces(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Views that each fit the buffer. Flattening a tensor with gaps would copy all of it."""
+    if tensor.numel() <= _ROWS * _WIDTH:
+        return [tensor]
+    if tensor.is_contiguous():
+        return list(tensor.view(-1).split(_ROWS * _WIDTH))
+    rows = _ROWS * _WIDTH // tensor[0].numel()
+    return list(tensor.split(rows)) if rows else [piece for row in tensor.unbind() for piece in _pieces(row)]
+
+
+def _in_memory_order(tensor: torch.Tensor) -> torch.Tensor:
+    """Contiguous if it is dense, as a transposed or channels_last tensor is."""
+    return tensor if tensor.is_contiguous() else tensor.permute(sorted(range(tensor.dim()), key=tensor.stride)[::-1])
+
+
 class _Stage:
     """The work on one stream of one device, in one precision."""
 
@@ -66,7 +81,7 @@ class _Stage:
             filled.zero_()
             self.used = 0
 
-    def _place(self, piece: torch.Tensor) -> None:
+    def _place(self, piece: torch.Tensor) -> int:
         rows = math.ceil(piece.numel() / _WIDTH)
         if (self.used + rows) * _WIDTH > len(self.buffer):
             wanted = min(_ROWS, 2 * (self.used + rows)) * _WIDTH
@@ -77,16 +92,16 @@ class _Stage:
         self.copies[0].append(self.buffer[start : start + piece.numel()].view(piece.shape))
         self.copies[1].append(piece)
         self.used += rows
+        return rows
 
     def add(self, tensor: torch.Tensor, ticket: int, full: bool) -> None:
-        count = tensor.numel()
+        tensor, count = _in_memory_order(tensor), tensor.numel()
         if count >= _LARGE and not full:
-            self.extremes += torch.aminmax(tensor)
-            self.extreme_probes.append((ticket, 1, count))
-            return
-        for piece in [tensor] if count <= _ROWS * _WIDTH else tensor.reshape(-1).split(_ROWS * _WIDTH):
-            self._place(piece)
-        self.probes.append((ticket, math.ceil(count / _WIDTH), count))
+            pieces = [tensor] if tensor.is_contiguous() else _pieces(tensor)  # aminmax copies what has gaps
+            self.extremes += [extreme for piece in pieces for extreme in torch.aminmax(piece)]
+            self.extreme_probes.append((ticket, len(pieces), count))
+        else:
+            self.probes.append((ticket, sum(map(self._place, _pieces(tensor))), count))
 
     def _send(self) -> Parcel:
         self._empty_buffer()

@@ -11,6 +11,7 @@ from gstrace import (
     _compile,
     _device,
     _distributed,
+    _graphs,
     _hands,
     _loss,
     _models,
@@ -95,5 +96,6 @@ def install(late: bool) -> None:
     _loss.install()
     _backward.install()
     _scaler.install()
+    _graphs.install()
     _optimizer.install(late)
     _compile.install(original_call, late and _adopt_existing_objects())

@@ -46,11 +46,8 @@ void bridge_fail(bridge_part *part)
     Py_XDECREF(error);
     PyErr_Clear();
     /* Also after an interrupt: the call that it cut short is missing from the trace. */
-    if (part->blind_to != GS_NONE && gs_tracing) {
-        gs_call blind = gs_call_of(GS_CALL_BLIND, 0, 0);
-        blind.detail = part->blind_to;
-        gs_loop_call(&blind, GS_NONE, 0, 0);
-    }
+    if (part->blind_to != GS_NONE && gs_tracing)
+        gs_loop_go_blind((gs_call_kind)part->blind_to);
 }
 
 bool bridge_raised(void)

@@ -1,5 +1,6 @@
 #include "tracer/pytorch/native/intercept.h"
 
+#include "tracer/pytorch/native/capture.h"
 #include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/touches.h"
 #include "tracer/runtime/session.h"
@@ -21,13 +22,6 @@ static handler handlers[MOST_HANDLERS];
 static int handler_count;
 static int open_calls, open_backward_calls, clips;
 
-static void go_blind(int kind)
-{
-    gs_call blind = gs_call_of(GS_CALL_BLIND, 0, 0);
-    blind.detail = kind;
-    gs_loop_call(&blind, GS_NONE, 0, 0);
-}
-
 /* A loop may move from thread to thread, but two at once cannot be told apart. */
 static bool may_trace(const handler *called)
 {
@@ -42,7 +36,7 @@ static bool may_trace(const handler *called)
     }
     if (called->of_the_loop && !noted) {
         gs_note("Several threads made training calls at once; only one at a time was traced.");
-        go_blind(GS_CALL_BLIND);
+        gs_loop_go_blind(GS_CALL_BLIND);
         noted = true;
     }
     return false;
@@ -151,6 +145,10 @@ static PyObject *py_intercept(PyObject *self, PyObject *arguments)
     handler *called = index >= 0 && index < handler_count ? &handlers[index] : NULL;
     if (!gs_tracing || !called || called->part.off || !may_trace(called))
         return PyObject_Call(original, args, kwargs);
+    if (capture_is_on && called->part.blind_to != GS_NONE) {
+        capture_call((gs_call_kind)called->part.blind_to);
+        return PyObject_Call(original, args, kwargs);
+    }
     if (called->part.blind_to == GS_CALL_BACKWARD)
         clips = 0;
     if (called->part.blind_to == GS_CALL_CLIP && clips == MOST_CLIPS)
@@ -180,7 +178,7 @@ static PyObject *py_in_backward(PyObject *self, PyObject *unused)
 static PyObject *py_go_blind(PyObject *self, PyObject *kind)
 {
     if (gs_tracing)
-        go_blind((int)bridge_integer(Py_NewRef(kind), GS_CALL_STEP));
+        gs_loop_go_blind((gs_call_kind)bridge_integer(Py_NewRef(kind), GS_CALL_STEP));
     Py_RETURN_NONE;
 }
 

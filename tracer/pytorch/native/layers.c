@@ -1,6 +1,7 @@
 #include "tracer/pytorch/native/layers.h"
 
 #include "tracer/pytorch/native/address_map.h"
+#include "tracer/pytorch/native/capture.h"
 #include "tracer/pytorch/native/touches.h"
 #include "tracer/pytorch/native/values.h"
 #include "tracer/runtime/array.h"
@@ -59,7 +60,7 @@ static void update_watch(void)
     bool outside = !pass.running && since.past_a_module;
     watch.forward = gs_plan.watched_places > 0 && !watch.recomputing &&
                     (outside ? gs_plan.watch_outside : pass.attention == PROBING && gs_module(pass.module)->watched);
-    bool wanted = (watch.forward || watch.backward) && !bridge_set_eval_frame && !part.off;
+    bool wanted = (watch.forward || watch.backward) && !bridge_set_eval_frame && !capture_is_on && !part.off;
     if (wanted == watch.on)
         return;
     bridge_part always = part;
@@ -265,6 +266,8 @@ static PyObject *call_watched(PyObject *module, PyObject *args, PyObject *kwargs
 
 static PyObject *call_module(PyObject *module, PyObject *args, PyObject *kwargs)
 {
+    if (capture_is_on)
+        return call_original(module, args, kwargs);
     if (!pass.running) {
         if (!gs_tracing || !enabled || part.off)
             return call_original(module, args, kwargs);

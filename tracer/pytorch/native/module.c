@@ -1,5 +1,6 @@
 /* gstrace._native: start and end, names, and the constants that the Python side shares with the runtime. */
 #include "tracer/pytorch/native/calls.h"
+#include "tracer/pytorch/native/capture.h"
 #include "tracer/pytorch/native/intercept.h"
 #include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/optimizers.h"
@@ -161,7 +162,8 @@ __attribute__((visibility("default"))) PyObject *PyInit__native(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gstrace._native", .m_size = -1,
                                      .m_methods = functions};
-    PyMethodDef *const tables[] = {calls_functions, intercept_functions, layers_functions, optimizers_functions};
+    PyMethodDef *const tables[] = {calls_functions, capture_functions, intercept_functions, layers_functions,
+                                   optimizers_functions};
     PyObject *module = PyModule_Create(&definition);
     bool ok = module != NULL;
     for (size_t i = 0; ok && i < sizeof tables / sizeof *tables; i++)

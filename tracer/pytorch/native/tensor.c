@@ -125,6 +125,7 @@ bool tensor_open(PyObject *object, tensor_view *view)
         Py_XDECREF(view->plain);
         return false;
     }
+    view->is_copy = exact && result == NOT_PLAIN;
     view->layout.shape = view->shape;
     view->layout.strides = view->strides;
     view->count = 1;
@@ -206,7 +207,8 @@ gs_ticket tensor_probe(const tensor_view *view, gs_pass pass)
         gs_note("Tensors on a device were not read, because the backend was set to cpu.");
         return 0;
     }
-    gs_ticket ticket = view->place == ON_CUDA && gs_chosen_backend != GS_BACKEND_TORCH ? probe_on_cuda(&request) : 0;
+    bool for_our_kernel = view->place == ON_CUDA && gs_chosen_backend != GS_BACKEND_TORCH && !view->is_copy;
+    gs_ticket ticket = for_our_kernel ? probe_on_cuda(&request) : 0;
     return ticket ? ticket : gs_probe(&torch_backend, &request);
 }
 

@@ -9,6 +9,7 @@ typedef enum { ON_HOST, ON_CUDA, ON_OTHER_DEVICE } tensor_place;
 
 typedef struct {
     PyObject *plain; /* a dense tensor of torch's own type that holds the values; owned */
+    bool is_copy;    /* its memory goes with `plain`, so a backend that keeps only the address cannot have it */
     gs_tensor layout;
     int64_t shape[GS_MAX_DIMS], strides[GS_MAX_DIMS];
     int64_t count;

@@ -1,5 +1,6 @@
 #include "tracer/pytorch/native/touches.h"
 
+#include "tracer/pytorch/native/capture.h"
 #include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/optimizers.h"
 #include "tracer/runtime/plan.h"
@@ -116,7 +117,7 @@ static PyObject *get_grad(PyObject *tensor, void *unused)
 {
     touches_total++;
     PyObject *gradient = get_original(original, tensor, (PyObject *)Py_TYPE(tensor));
-    if (!gradient || touches_mode == TOUCHES_IGNORED || !gs_tracing)
+    if (!gradient || touches_mode == TOUCHES_IGNORED || !gs_tracing || capture_is_on)
         return gradient;
     if (touches_mode != TOUCHES_BY_HAND && tensor == touches.last_fetched)
         return gradient;
@@ -142,7 +143,7 @@ static bool has_gradient(PyObject *tensor)
 static int set_grad(PyObject *tensor, PyObject *value, void *unused)
 {
     touches_total++;
-    if (touches_mode != TOUCHES_IGNORED && gs_tracing)
+    if (touches_mode != TOUCHES_IGNORED && gs_tracing && !capture_is_on)
         note(tensor, has_gradient(tensor), value ? value : Py_None);
     touches.last_fetched = NULL;
     return bridge_raised() ? -1 : set_original(original, tensor, value);

@@ -1,0 +1,39 @@
+"""Keeps out of a CUDA graph's capture, and accounts for the calls that each replay stands for."""
+
+import weakref
+from typing import Any
+
+import torch
+
+from gstrace import _native, _patch
+from gstrace._patch import Args, Handling, Kwargs, handler
+
+_captured_calls: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
+
+
+@handler("the capture of CUDA graphs", _native.NONE, of_the_loop=False)
+def _capture_begin(args: Args, kwargs: Kwargs) -> Handling:
+    _native.note("Work that was captured in a CUDA graph could not be probed.")
+    _native.begin_capture()
+    _, error = yield None
+    if error:
+        _native.end_capture()
+
+
+@handler("the end of a CUDA graph's capture", _native.NONE, of_the_loop=False)
+def _capture_end(args: Args, kwargs: Kwargs) -> Handling:
+    yield None
+    _captured_calls[args[0]] = _native.end_capture()
+
+
+@handler("the replay of CUDA graphs", _native.NONE, of_the_loop=False)
+def _replay(args: Args, kwargs: Kwargs) -> Handling:
+    if calls := _captured_calls.get(args[0]):
+        yield None
+        _native.replayed(calls)
+
+
+def install() -> None:
+    _patch.patch(torch.cuda.CUDAGraph, "capture_begin", _capture_begin)
+    _patch.patch(torch.cuda.CUDAGraph, "capture_end", _capture_end)
+    _patch.patch(torch.cuda.CUDAGraph, "replay", _replay)
