@@ -7,9 +7,24 @@ import os
 import runpy
 import sys
 import traceback
+from pathlib import Path
 
-from labels import check_findings
-from support import query, record, report, run, write_script
+from labels import check_findings, label
+from support import free_port, query, record, report, run, write_script
+
+
+def _run(path, rank):
+    sys.argv = [path]
+    output = os.devnull if rank else f"{path}.{'traced' if 'GSTRACE_SOCKET' in os.environ else 'plain'}"
+    with open(output, "w") as out:
+        try:
+            with contextlib.redirect_stdout(out):
+                runpy.run_path(path, run_name="__main__")
+        except Exception as error:
+            sys.last_value = error
+            print("raised", *traceback.format_exception_only(error), file=out)
+    atexit._run_exitfuncs()
+    os._exit(0)
 
 
 def _run_in_forks(paths):
@@ -18,18 +33,16 @@ def _run_in_forks(paths):
     for module in os.environ["FORKED_IMPORTS"].split():
         importlib.import_module(module)
     for path in paths:
-        if os.fork() == 0:
-            sys.argv = [path]
-            with open(f"{path}.{'traced' if 'GSTRACE_SOCKET' in os.environ else 'plain'}", "w") as out:
-                try:
-                    with contextlib.redirect_stdout(out):
-                        runpy.run_path(path, run_name="__main__")
-                except Exception as error:
-                    sys.last_value = error
-                    print("raised", *traceback.format_exception_only(error), file=out)
-            atexit._run_exitfuncs()
-            os._exit(0)
-        os.wait()
+        launches = label(Path(path).read_text(), "launch")
+        ranks, port = int(launches[0][1]) if launches else 1, free_port()
+        for rank in range(ranks):
+            if os.fork() == 0:
+                if launches:  # as torchrun would
+                    os.environ.update(RANK=str(rank), WORLD_SIZE=str(ranks), MASTER_PORT=str(port))
+                    os.environ["MASTER_ADDR"] = "127.0.0.1"
+                _run(path, rank)
+        for _ in range(ranks):
+            os.wait()
 
 
 class Batch:

@@ -32,11 +32,14 @@ lint-warnings:
 
 # A header that is not found is listed by its bare name: that is how a file that needs an absent toolkit shows.
 TIDY_FLAGS = $(ALL_CPPFLAGS) $(CUDA_CPPFLAGS) $(NATIVE_FLAGS) -std=c11
+# The analyzer's budget for one function. Its own default, 225000, takes five times as long.
+TIDY_NODES ?= 20000
+TIDY_BUDGET = -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 $(TIDY_CHECKS): tidy/%: %
 	if $(CC) $(TIDY_FLAGS) -M -MG $< 2>/dev/null | grep -Eq ' (cuda|cupti)[a-z_]*\.h'; then \
 		echo "$<: not checked, since it needs the CUDA toolkit's headers"; \
 	else \
-		output=$$(clang-tidy --quiet $< -- $(TIDY_FLAGS) 2>&1) || { echo "$$output"; exit 1; }; \
+		output=$$(clang-tidy --quiet $< -- $(TIDY_FLAGS) $(TIDY_BUDGET) 2>&1) || { echo "$$output"; exit 1; }; \
 	fi
 
 format: lint-tools

@@ -1,44 +1,59 @@
 """Traces each labelled script in cases/ and compares the report with its labels; cases/README.md explains them."""
 
 import importlib.util
-import sys
 
 import pytest
 
-from labels import check_findings, label
-from support import ROOT, free_port, record, report, run
+from forked import Batch
+from labels import label
+from support import ROOT
 
-CASES = sorted((ROOT / "tests" / "cases").glob("*/*.py"))
-
-
-def launcher(case):
-    for _, ranks in label(case.read_text(), "launch"):
-        options = [f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-        return [sys.executable, "-m", "torch.distributed.run", *options, case]
-    return [sys.executable, case]
+CASES = ROOT / "tests" / "cases"
+# The torch backend delivers its results a step late, as a GPU does.
+BACKENDS = {"order": ["cpu", "torch"], "numerics": ["cpu", "torch"], "distributed": ["cpu", "torch"]}
 
 
-def outcome(result):
-    """What tracing must not change. After a crash of a single process, that includes the exception."""
-    own = [line for line in result.stderr.splitlines() if line.strip() and not line.startswith("gstrace:")]
-    return result.returncode, result.stdout, own[-1:] if result.returncode else []
+def sources_in(folder):
+    return {case.stem: case.read_text() for case in sorted((CASES / folder).glob("*.py"))}
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.parent.name}/{case.stem}")
-def test_case(case, tmp_path):
-    source = case.read_text()
-    for package in (name for names in label(source, "needs") for name in names):
-        if not importlib.util.find_spec(package):
-            pytest.skip(f"{package} is not installed")
-    plain = run(*launcher(case), cwd=tmp_path)
-    assert plain.returncode == int((label(source, "exit") or [["0"]])[0][0]), plain.stderr
+def needs(source):
+    return [name for names in label(source, "needs") for name in names]
 
-    # The torch backend delivers its results a step late, as a GPU does.
-    for backend in ["cpu", "torch"] if case.parent.name != "frameworks" else ["cpu"]:
-        trace = tmp_path / f"{backend}.sqlite"
-        traced = record(trace, *launcher(case), options=["--backend", backend], cwd=tmp_path)
-        assert outcome(traced) == outcome(plain)
-        result = report(trace)
-        assert result["summary"]["backend"] == backend
-        assert not [note for note in result["coverage"] if "error in the tracer" in note]
-        check_findings(source, case, result["findings"])
+
+def can_run(source):
+    return all(map(importlib.util.find_spec, needs(source)))
+
+
+def each_case_in(folder):
+    for backend in BACKENDS.get(folder, ["cpu"]):
+        for name, source in sources_in(folder).items():
+            marks = [pytest.mark.xdist_group(f"cases {folder}")]
+            marks.append(pytest.mark.skipif(not can_run(source), reason=f"it needs {' and '.join(needs(source))}"))
+            yield pytest.param(folder, backend, name, marks=marks, id=f"{backend}-{folder}/{name}")
+
+
+@pytest.fixture(scope="module")
+def batch_of(tmp_path_factory):
+    batches = {}
+
+    def get(folder, backend):
+        if (folder, backend) not in batches:
+            sources = {name: source for name, source in sources_in(folder).items() if can_run(source)}
+            imports = {name for source in sources.values() for name in needs(source)}
+            imports |= {"transformers.trainer"} if "transformers" in imports else set()
+            place = tmp_path_factory.mktemp(folder)
+            batches[folder, backend] = Batch(place, sources, ["--backend", backend], backend == "cpu", sorted(imports))
+        return batches[folder, backend]
+
+    return get
+
+
+@pytest.mark.parametrize(
+    ("folder", "backend", "name"),
+    [each for folder in sorted(CASES.iterdir()) if folder.is_dir() for each in each_case_in(folder.name)],
+)
+def test_case(batch_of, folder, backend, name):
+    batch = batch_of(folder, backend)
+    assert batch.check(name)["summary"]["backend"] == backend
+    assert batch.output(name) == batch_of(folder, "cpu").output(name, "plain")

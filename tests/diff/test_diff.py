@@ -47,6 +47,9 @@ SOURCES = {
 }
 
 
+pytestmark = pytest.mark.xdist_group("diff")
+
+
 @pytest.fixture(scope="module")
 def batch(tmp_path_factory):
     return Batch(tmp_path_factory.mktemp("diff"), SOURCES, compare=False)

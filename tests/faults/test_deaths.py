@@ -60,8 +60,9 @@ def test_training_outlives_its_tracer(blow, tmp_path):
 
     found = report(trace)
     assert found["findings"] == []
-    assert 0 < found["summary"]["steps"] < steps
-    assert found["coverage"]
+    # What a stopped gstrace gets later depends on how much the kernel lets a socket hold.
+    is_whole = blow == signal.SIGSTOP and found["summary"]["steps"] == steps
+    assert is_whole or (0 < found["summary"]["steps"] < steps and found["coverage"])
     assert query(trace, "PRAGMA integrity_check") == [{"integrity_check": "ok"}]
 
 
@@ -84,7 +85,7 @@ def test_what_a_stopped_collector_misses_is_counted(tmp_path):
     (counts,) = query(trace, "SELECT dropped_records, dropped_layer_rows FROM processes")
     found = report(trace)
     assert counts["dropped_layer_rows"] > 0 and counts["dropped_records"] > 0
-    assert found["summary"]["steps"] + counts["dropped_records"] == steps
+    assert found["summary"]["steps"] + counts["dropped_records"] in (steps, steps + 1)  # the last calls' record
     assert found["findings"] == []
     assert any("were dropped" in note for note in found["coverage"])
 

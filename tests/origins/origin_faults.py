@@ -1,6 +1,6 @@
 """Scripts in which inf or NaN is born, each labelled with the place that the report must name."""
 
-from origin_scripts import NO_SCALER, script
+from origins.origin_scripts import NO_SCALER, script
 
 INPUT = "nonfinite-input"
 BAD_X, BAD_Y = "if bad: x[2, 3] = nan", "if bad: y[2, 3] = nan"

@@ -1,7 +1,7 @@
 """Healthy scripts that hold inf or NaN, or look as if they might. Each must get no finding."""
 
-from origin_faults import CHECKPOINTED, FUNCTION, FUSED, TAKES_BATCH
-from origin_scripts import NO_SCALER, script
+from origins.origin_faults import CHECKPOINTED, FUNCTION, FUSED, TAKES_BATCH
+from origins.origin_scripts import NO_SCALER, script
 
 # A scale that starts too high and grows often, so that routine overflows arm the watching among the look-alikes.
 OVERFLOWING = {"scaler": "init_scale=2.0**21, growth_interval=10", "steps": 40}

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from origin_faults import FAULTS
-from origin_twins import TWINS
 
 from forked import Batch
+from origins.origin_faults import FAULTS
+from origins.origin_twins import TWINS
 from support import GSANALYZE, run
 
 SCRIPTS = FAULTS | TWINS

@@ -102,6 +102,9 @@ def mutated(seed):
     return labelled(mistake, "# exit: 1\n" * (mistake in RAISING) + loop.source())
 
 
+pytestmark = pytest.mark.xdist_group("random loops")
+
+
 @pytest.fixture(scope="module")
 def batch(tmp_path_factory):
     scripts = {f"correct_{seed}": labelled("none", Loop(seed).source()) for seed in SEEDS}

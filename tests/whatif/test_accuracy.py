@@ -4,6 +4,8 @@ import pytest
 
 from whatif.accuracy import SCRIPTS, make_trials, predict, record_scripts, true_skips
 
+pytestmark = pytest.mark.xdist_group("accuracy")
+
 
 @pytest.fixture(scope="module")
 def batch(tmp_path_factory):

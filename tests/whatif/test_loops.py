@@ -87,6 +87,9 @@ SOURCES = {
 }
 
 
+pytestmark = pytest.mark.xdist_group("what-if loops")
+
+
 @pytest.fixture(scope="module")
 def batch(tmp_path_factory):
     return Batch(tmp_path_factory.mktemp("loops"), SOURCES, options=["--layer-every", "10"], compare=False)
