@@ -68,6 +68,11 @@ void say_kernels(description *out, const origin *born)
 
 const char *advice_for(const op_advice *table, const char *op)
 {
+    static const char *const look_alikes[] = {"logits", "logical", "kl_div", "expand"};
+    for (size_t i = 0; op && i < COUNT_OF(look_alikes); i++) {
+        if (strstr(op, look_alikes[i]))
+            return NULL;
+    }
     for (; op && table->op; table++) {
         if (strstr(op, table->op))
             return table->fix;

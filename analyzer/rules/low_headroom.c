@@ -17,7 +17,13 @@ typedef struct {
     point story[STORY_POINTS];
     int story_length;
     double arrival;
+    bool has_arrived;
 } evidence;
+
+typedef struct {
+    const tensor *chosen;
+    evidence *seen;
+} state;
 
 typedef struct {
     double low, median, high;
@@ -92,15 +98,21 @@ static double arrival_of(const peak_history *peaks)
 /* One finding, for the first layer to get there: whatever takes its output grows with it. */
 static void on_layer_rows(context *now)
 {
-    const tensor **chosen = now->state;
+    state *kept = now->state;
     for (size_t i = 0; i < now->record->layer_row_count; i++) {
         const layer_row *row = &now->record->layer_rows[i];
-        bool is_candidate = row->peak > FP16_MAX / 2 && (!*chosen || *chosen == row->tensor);
+        if (kept->chosen && (kept->chosen != row->tensor || kept->seen->has_arrived))
+            continue;
+        if (kept->chosen && row->inf_count > 0) {
+            kept->seen->has_arrived = true;
+            kept->seen->arrival = (double)now->step;
+        }
+        bool is_candidate = row->peak > FP16_MAX / 2;
         const peak_history *peaks = is_candidate ? growth_of_tensor(now->growth, row->tensor) : NULL;
         if (!peaks || !is_rising(peaks))
             continue;
-        *chosen = row->tensor;
-        evidence *seen = raise_at(now, &(place){.layer = row->tensor->layer})->evidence;
+        kept->chosen = row->tensor;
+        evidence *seen = kept->seen = raise_at(now, &(place){.layer = row->tensor->layer})->evidence;
         seen->story_length = growth_story(peaks, seen->story, STORY_POINTS);
         seen->arrival = arrival_of(peaks);
     }
@@ -113,7 +125,9 @@ static void describe_growth(const finding *found, description *out)
              100 * seen->story[seen->story_length - 1].value / FP16_MAX, (long long)found->last_step);
     say_cause(out, found);
     say_growth(out, seen->story, seen->story_length, -1);
-    if (!isnan(seen->arrival))
+    if (seen->has_arrived)
+        say(out, "Outcome", "It overflowed at step %s.", spell_number(seen->arrival).s);
+    else if (!isnan(seen->arrival))
         say(out, "Outlook", "At this rate it reaches 65,504 at about step %s. No loss scale cures a forward overflow.",
             spell_number(ceil(seen->arrival)).s);
 }
@@ -129,7 +143,7 @@ const rule low_headroom = {
     .fix = "Stop the growth: normalise this layer's input, lower the learning rate, or add weight decay. fp32 or bf16 "
            "for this layer lifts the limit, not the growth.",
     .explained_by = (const char *const[]){"step-with-scaled-grads", "missing-zero-grad", "double-scale", NULL},
-    .state_size = sizeof(const tensor *),
+    .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .on_layer_rows = on_layer_rows,
     .describe = describe_growth,

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from c_api.trainers import CC, steps
-from support import BUILD, ROOT, finding_ids, query, record, run
+from support import BUILD, GSANALYZE, ROOT, finding_ids, query, record, run
 
 TRAIN, TRAIN_CUDA = BUILD / "samples" / "train", BUILD / "samples" / "train_cuda"
 INSTALLER = ROOT / "samples" / "need-packages"
@@ -37,6 +37,13 @@ def test_default_run_learns(tmp_path):
     assert len(rows) == 200
     assert rows[-1]["loss"] < rows[0]["loss"] / 50
     assert {Path(row["file"]).parent for row in query(trace, "SELECT file FROM sites")} == {ROOT / "samples"}
+
+
+def test_a_forecast_gives_way_to_what_happened(tmp_path):
+    trace = traced(tmp_path, "--death-spiral")
+    first = next(row["step"] for row in steps(trace) if row["origin_phase"] == "forward")
+    warning = run(GSANALYZE, "report", trace).stdout.partition("WARNING low-headroom")[2]
+    assert f"It overflowed at step {first}." in warning and "At this rate" not in warning
 
 
 def test_the_guides_trainer_works(tmp_path):
@@ -112,7 +119,7 @@ def test_installer_without_root_or_apt(tmp_path_factory):
     ("flag", "findings"),
     [
         ("--steps=200", []),
-        ("--death-spiral", ["death-spiral", "nonfinite-forward"]),
+        ("--death-spiral", ["death-spiral", "low-headroom", "nonfinite-forward"]),
         ("--nan-input", ["nonfinite-input"]),
         ("--not-averaged", ["accumulation-not-averaged"]),
         *((f"--{name}", [name]) for name in FLAGS_NAMED_AS_FINDINGS),
