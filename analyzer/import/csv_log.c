@@ -4,9 +4,11 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     UNKNOWN_SCALE = -1, /* as Megatron on DeepSpeed logs it */
+    MOST_NAMES = 256,   /* the rest count as one */
     LEAST_ONES = 5      /* hysteresis may give fewer skips in a row for one back-off */
 };
 
@@ -20,6 +22,7 @@ typedef struct {
     LIST(sample) samples;
     double owner[3]; /* their run, negated so that lower is better throughout; rank; optimizer */
     bool has_owner, has_others;
+    LIST(char *) names; /* of runs, ranks or optimizers that have no number, as they first appear */
 } series_of_steps;
 
 static bool has(const sample *row, column_role role)
@@ -52,13 +55,27 @@ static bool read_sample(const csv *table, const csv_columns *columns, sample *in
     return true;
 }
 
-/* Like a report's summary, an import is of the latest run's lowest rank's first optimizer. Names count as 0. */
+static double number_of_owner(series_of_steps *kept, const char *cell)
+{
+    char *end;
+    double number = strtod(cell, &end);
+    if (!*end && isfinite(number))
+        return number;
+    size_t i = 0;
+    while (i < kept->names.count && strcmp(kept->names.items[i], cell) != 0)
+        i++;
+    if (i == kept->names.count && i < MOST_NAMES)
+        *LIST_PUSH(kept->names) = copy_as_utf8(cell);
+    return (double)i;
+}
+
+/* Like a report's summary, an import is of the latest run's lowest rank's first optimizer. */
 static bool belongs(series_of_steps *kept, const csv *table, const csv_columns *columns)
 {
     double owner[COUNT_OF(kept->owner)];
     int order = kept->has_owner ? 0 : -1;
     for (size_t i = 0; i < COUNT_OF(owner); i++) {
-        double number = (double)strtol(csv_text(table, columns->of[COLUMN_RUN + i]), NULL, 10);
+        double number = number_of_owner(kept, csv_text(table, columns->of[COLUMN_RUN + i]));
         owner[i] = i == 0 ? -number : number;
         order = order ? order : (owner[i] > kept->owner[i]) - (owner[i] < kept->owner[i]);
     }
@@ -203,6 +220,9 @@ static log_result read_file(training_log *into, line_reader *file, const log_opt
                        "at a fixed scale or a floor.");
     if (csv_was_cut_off(table))
         log_note(into, "The last row is cut off, and was left out.");
+    for (size_t i = 0; i < steps.names.count; i++)
+        free(steps.names.items[i]);
+    free(steps.names.items);
     free(steps.samples.items);
     csv_close(table);
     return status == 0 || into->too_long ? LOG_READ : LOG_FAILED;

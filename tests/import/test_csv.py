@@ -106,6 +106,13 @@ def test_a_column_that_counts_skips(tmp_path, column):
     assert Imported(tmp_path, table("step,skipped", "{},{}", [0, *column], every=10)).counts == (38, 3)
 
 
+def test_runs_that_have_names_are_kept_apart(tmp_path):
+    lines = (f"{run},{i},{scale}\n" for i in range(30) for run, scale in (("first", 2.0**-i), ("second", 1024)))
+    log = Imported(tmp_path, "run,step,scale\n" + "".join(lines))
+    assert (log.counts, log.findings) == ((30, 0), {})
+    assert "several runs" in log.coverage
+
+
 def ending_in_ones(scale_at, last_norm=0.5):
     """From step 10 on, the column of skips holds 1."""
     lines = (f"{i},{scale_at(i)},{int(i >= 10)},{0.5 if i < 10 else last_norm}\n" for i in range(40))
