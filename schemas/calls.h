@@ -59,7 +59,8 @@ enum {
     GS_DROPPED = 1 << 23,       /* origin: the script did not use that batch */
     GS_AFTER_STEP = 1 << 24,    /* state: found right after an update */
     GS_ON_NONFINITE = 1 << 25,  /* with GS_FAILED: the call was set to raise on inf or NaN, and did */
-    GS_FROZEN = 1 << 26         /* step: no parameter asks for a gradient */
+    GS_FROZEN = 1 << 26,        /* step: no parameter asks for a gradient */
+    GS_CUT_SHORT = 1 << 27      /* with GS_FAILED: not the scaler's own refusal, but an interrupt or another's error */
 };
 
 typedef enum {

@@ -66,7 +66,7 @@ int command_explain(int argc, char **argv)
     if (optind == argc)
         (markdown ? write_manual_page : list_findings)();
     for (int i = optind; i < argc; i++) {
-        const rule *asked = rule_named(argv[i], true);
+        const rule *asked = rule_named(argv[i]);
         if (!asked)
             return EXIT_UNUSABLE;
         (markdown ? explain_in_markdown : explain_in_text)(asked);

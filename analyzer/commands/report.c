@@ -29,7 +29,7 @@ typedef struct {
 static bool add_ignored(settings *to, char *ids)
 {
     for (char *id; (id = strsep(&ids, ","));) {
-        if (!(*LIST_PUSH(to->ignored) = rule_named(id, true)))
+        if (!(*LIST_PUSH(to->ignored) = rule_named(id)))
             return false;
     }
     return true;

@@ -3,37 +3,51 @@
 #include "analyzer/engine/tally.h"
 #include "analyzer/util/progress.h"
 
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const size_t slots_in_scope[] = {
     [PER_PROCESS] = 1, [PER_OPTIMIZER] = LOOP_OPTIMIZERS, [PER_SCALER] = MODELLED_SCALERS};
 
+static void add_rule(analysis *to, const rule *added)
+{
+    callee entry = {added, to->state_size, added->state_size, added->scope};
+    size_t size = slots_in_scope[added->scope] * added->state_size, unit = _Alignof(max_align_t);
+    to->state_size += (size + unit - 1) / unit * unit;
+    *LIST_PUSH(to->all_rules) = entry;
+    for (int kind = 0; kind < GS_CALL_KINDS; kind++) {
+        if (added->calls & (1u << kind))
+            *LIST_PUSH(to->callees[kind]) = entry;
+    }
+    if (added->on_tick)
+        *LIST_PUSH(to->tick_rules) = entry;
+    if (added->on_layer_rows)
+        *LIST_PUSH(to->layer_rules) = entry;
+    if (added->on_round)
+        *LIST_PUSH(to->round_rules) = entry;
+}
+
 analysis *analysis_new(attempt *of)
 {
     analysis *made = allocate(1, sizeof *made);
     made->attempt = of;
-    for (size_t i = 0; i < rule_count; i++) {
-        for (int kind = 0; kind < GS_CALL_KINDS; kind++) {
-            if (rules[i]->calls & (1u << kind))
-                *LIST_PUSH(made->callees[kind]) = i;
-        }
-        if (rules[i]->on_tick)
-            *LIST_PUSH(made->tick_rules) = i;
-        if (rules[i]->on_layer_rows)
-            *LIST_PUSH(made->layer_rules) = i;
-        if (rules[i]->on_round)
-            *LIST_PUSH(made->round_rules) = i;
-    }
+    for (size_t i = 0; i < rule_count; i++)
+        add_rule(made, rules[i]);
     return made;
 }
 
-static void free_observer(observer *unused)
+static void *state_of(const observer *of, const callee *entry, int slot)
 {
-    for (size_t i = 0; i < rule_count; i++) {
-        if (rules[i]->free_state)
-            rules[i]->free_state(unused->rule_states[i]);
-        free(unused->rule_states[i]);
+    return of->rule_states + entry->offset + (size_t)slot * entry->state_size;
+}
+
+static void free_observer(const analysis *in, observer *unused)
+{
+    for (size_t i = 0; i < in->all_rules.count; i++) {
+        const callee *each = &in->all_rules.items[i];
+        if (each->rule->free_state)
+            each->rule->free_state(state_of(unused, each, 0));
     }
     growth_free(&unused->growth);
     free(unused->rule_states);
@@ -46,12 +60,17 @@ void analysis_free(analysis *unused)
     if (!unused)
         return;
     for (size_t i = 0; i < unused->observers.count; i++)
-        free_observer(unused->observers.items[i]);
+        free_observer(unused, unused->observers.items[i]);
     for (int kind = 0; kind < GS_CALL_KINDS; kind++)
         free(unused->callees[kind].items);
     findings_free(&unused->findings);
-    void *lists[] = {unused->observers.items,   unused->ignored.items,     unused->tick_rules.items,
-                     unused->layer_rules.items, unused->round_rules.items, unused};
+    void *lists[] = {unused->observers.items,
+                     unused->ignored.items,
+                     unused->tick_rules.items,
+                     unused->layer_rules.items,
+                     unused->round_rules.items,
+                     unused->all_rules.items,
+                     unused};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         free(lists[i]);
 }
@@ -61,63 +80,76 @@ static void add_new_observers(analysis *to)
     while (to->observers.count < to->attempt->processes.count) {
         observer *added = allocate(1, sizeof *added);
         added->process = to->attempt->processes.items[to->observers.count];
-        added->rule_states = allocate(rule_count, sizeof *added->rule_states);
-        for (size_t i = 0; i < rule_count; i++)
-            added->rule_states[i] = allocate(slots_in_scope[rules[i]->scope], rules[i]->state_size);
+        added->rule_states = allocate(1, to->state_size);
         *LIST_PUSH(to->observers) = added;
     }
 }
 
-static void reset_states(observer *of, state_scope scope, int slot)
+static void reset_states(const analysis *in, observer *of, state_scope scope, int slot)
 {
-    for (size_t i = 0; i < rule_count; i++) {
-        if (rules[i]->scope == scope)
-            memset(of->rule_states[i] + (size_t)slot * rules[i]->state_size, 0, rules[i]->state_size);
+    for (size_t i = 0; i < in->all_rules.count; i++) {
+        const callee *each = &in->all_rules.items[i];
+        if (each->scope == scope)
+            memset(state_of(of, each, slot), 0, each->state_size);
     }
 }
 
-static gradients *gradients_named(observer *of, int id)
+static gradients *gradients_named(const analysis *in, observer *of, int id)
 {
-    bool is_new;
-    gradients *found = loop_gradients(&of->loop, id, &is_new);
+    bool is_new = false;
+    gradients *found = id == GS_NONE ? NULL : loop_gradients(&of->loop, id, &is_new);
     if (is_new)
-        reset_states(of, PER_OPTIMIZER, found->slot);
+        reset_states(in, of, PER_OPTIMIZER, found->slot);
     return found;
 }
 
-static scaler *scaler_in(observer *of, int id)
+static scaler *scaler_in(const analysis *in, observer *of, int id)
 {
     bool is_new = false;
     scaler *found = id == GS_NONE ? NULL : scalers_find(&of->scalers, id, &is_new);
     if (is_new)
-        reset_states(of, PER_SCALER, found->slot);
+        reset_states(in, of, PER_SCALER, found->slot);
     return found;
 }
 
 /* False if the rule's state belongs to an optimizer or a scaler, and there is none here. */
-static bool turn_to(context *now, observer *of, size_t index)
+static inline bool turn_to(context *now, observer *of, const callee *next)
 {
-    const rule *next = now->rule = rules[index];
     int slot = 0;
     if (next->scope == PER_OPTIMIZER)
         slot = now->gradients ? now->gradients->slot : -1;
     else if (next->scope == PER_SCALER)
         slot = now->scaler ? now->scaler->slot : -1;
-    now->state = slot < 0 ? NULL : of->rule_states[index] + (size_t)slot * next->state_size;
-    return slot >= 0;
+    if (slot < 0)
+        return false;
+    now->rule = next->rule;
+    now->state = state_of(of, next, slot);
+    return true;
+}
+
+static void forget_gradients(const analysis *in, observer *of)
+{
+    loop_forget(&of->loop);
+    for (int slot = 0; slot < of->loop.optimizer_count; slot++)
+        reset_states(in, of, PER_OPTIMIZER, slot);
 }
 
 static void show_call(context *now, observer *of, const gs_call *call)
 {
-    gradients *held = gradients_named(of, call->optimizer);
-    scaler *scale = scaler_in(of, call->scaler);
+    if (call->flags & GS_CUT_SHORT) { /* how far it got is unknown */
+        forget_gradients(now->analysis, of);
+        return;
+    }
+    gradients *held = gradients_named(now->analysis, of, call->optimizer);
+    scaler *scale = scaler_in(now->analysis, of, call->scaler);
     now->gradients = held;
     now->scaler = scale;
     bool blind = of->loop.blind && loop_is_blind(&of->loop);
-    const analysis *all = now->analysis;
-    for (size_t i = 0; i < all->callees[call->kind].count; i++) {
-        if (turn_to(now, of, all->callees[call->kind].items[i]) && !(blind && now->rule->group <= GROUP_SET_UP))
-            now->rule->on_call(now, call);
+    const callee_list callees = now->analysis->callees[call->kind];
+    for (size_t i = 0; i < callees.count; i++) {
+        const callee *each = &callees.items[i];
+        if (!(blind && each->rule->group <= GROUP_SET_UP) && turn_to(now, of, each))
+            each->rule->on_call(now, call);
     }
     loop_apply(&of->loop, held, call);
     if (scale)
@@ -132,7 +164,7 @@ static void show_tick(context *now, observer *of, scaler *scale, const tick *tur
     now->step = turn->step;
     scaler_begin_tick(scale, turn);
     for (size_t i = 0; i < now->analysis->tick_rules.count; i++) {
-        if (turn_to(now, of, now->analysis->tick_rules.items[i]))
+        if (turn_to(now, of, &now->analysis->tick_rules.items[i]))
             now->rule->on_tick(now, turn);
     }
     tally_tick(of, scale, turn);
@@ -145,7 +177,7 @@ static void show_logged_tick(context *now, observer *of, scaler *scale, tick own
     uint32_t flags = own.log_flags;
     if (flags & GS_LOG_RESTART) {
         scaler_restart(scale);
-        reset_states(of, PER_SCALER, scale->slot);
+        reset_states(now->analysis, of, PER_SCALER, scale->slot);
     }
     if (flags & GS_LOG_GREW)
         show_tick(now, of, scale, &(tick){.step = own.step - 1, .scale = own.scale, .scale_after = own.scale});
@@ -163,8 +195,8 @@ static void show_logged_tick(context *now, observer *of, scaler *scale, tick own
 static void show_update(context *now, observer *of, int cause_rank)
 {
     const record *update = now->record;
-    scaler *scale = scaler_in(of, scaler_id_of(update));
-    now->gradients = gradients_named(of, update->optimizer);
+    scaler *scale = scaler_in(now->analysis, of, scaler_id_of(update));
+    now->gradients = gradients_named(now->analysis, of, update->optimizer);
     tally_update(of, update);
 
     /* The scaler's own scale, even if the loss carried it twice or not at all. */
@@ -198,15 +230,13 @@ static void write_orders(analysis *in, observer *of)
     in->orders_wanted = false;
 }
 
-static void forget(observer *of)
+static void forget(const analysis *in, observer *of)
 {
-    loop_forget(&of->loop);
+    forget_gradients(in, of);
     for (int slot = 0; slot < of->scalers.count; slot++) {
         scaler_forget(&of->scalers.scalers[slot]);
-        reset_states(of, PER_SCALER, slot);
+        reset_states(in, of, PER_SCALER, slot);
     }
-    for (int slot = 0; slot < of->loop.optimizer_count; slot++)
-        reset_states(of, PER_OPTIMIZER, slot);
 }
 
 static context context_for(analysis *in, observer *of, const record *next)
@@ -226,7 +256,7 @@ static void show_record(analysis *in, const record *next, const record *cause)
     context now = context_for(in, of, next);
     now.cause = cause ? cause->origin : NULL;
     if (next->after_gap)
-        forget(of);
+        forget(in, of);
     for (size_t i = 0; i < next->call_count; i++) {
         now.step = next->step - (i < next->trailing_calls && next->step > 0);
         show_call(&now, of, &next->calls[i]);
@@ -238,7 +268,7 @@ static void show_record(analysis *in, const record *next, const record *cause)
         of->saw_layer_rows = true;
         growth_add(&of->growth, next);
         for (size_t i = 0; i < in->layer_rules.count; i++) {
-            if (turn_to(&now, of, in->layer_rules.items[i]))
+            if (turn_to(&now, of, &in->layer_rules.items[i]))
                 now.rule->on_layer_rows(&now);
         }
     }
@@ -265,7 +295,7 @@ void analysis_feed(analysis *into, const round_of_records *next)
         observer *lowest = into->observers.items[next->records[0]->process->index];
         context now = context_for(into, lowest, next->records[0]);
         for (size_t i = 0; i < into->round_rules.count; i++) {
-            if (turn_to(&now, lowest, into->round_rules.items[i]))
+            if (turn_to(&now, lowest, &into->round_rules.items[i]))
                 now.rule->on_round(&now, next);
         }
     }

@@ -30,7 +30,7 @@ typedef struct {
     scaler_set scalers;
     growth growth;
     call_order order;
-    unsigned char **rule_states; /* by rule */
+    unsigned char *rule_states;
     LIST(tally) tallies;
     overflow_list start_up, routine;
     bool settled; /* the scale has grown, or start-up is long past */
@@ -38,6 +38,15 @@ typedef struct {
     const char *crash;
     const site *crash_site;
 } observer;
+
+/* A rule, and where an observer keeps its state. */
+typedef struct {
+    const rule *rule;
+    size_t offset, state_size;
+    state_scope scope;
+} callee;
+
+typedef LIST(callee) callee_list;
 
 typedef struct analysis {
     attempt *attempt;
@@ -47,7 +56,8 @@ typedef struct analysis {
     void (*after_round)(void *listener, const round_of_records *fed); /* for analysis_run; may be NULL */
     void *listener;
     bool orders_wanted;
-    LIST(size_t) callees[GS_CALL_KINDS], tick_rules, layer_rules, round_rules; /* indices of rules */
+    callee_list all_rules, callees[GS_CALL_KINDS], tick_rules, layer_rules, round_rules;
+    size_t state_size; /* of all rules together */
 } analysis;
 
 analysis *analysis_new(attempt *of);

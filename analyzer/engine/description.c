@@ -6,13 +6,9 @@
 
 static text *add_row(description *out, const char *label, row_kind kind, const char *format, va_list arguments)
 {
-    char *body = NULL;
     description_row *row = LIST_PUSH(out->rows);
     *row = (description_row){label, kind, {0}};
-    if (vasprintf(&body, format, arguments) >= 0) {
-        text_add(&row->body, "%s", body);
-        free(body);
-    }
+    text_add_va(&row->body, format, arguments);
     return &row->body;
 }
 
@@ -125,7 +121,7 @@ void add_birthplace(text *to, const origin *born)
 
 bool is_in_c(const finding *found)
 {
-    return same_string(found->process->front_end, "c");
+    return found->process->is_c;
 }
 
 const finding *reported_cause(const finding *symptom)

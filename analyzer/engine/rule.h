@@ -67,8 +67,8 @@ typedef struct rule {
 extern const rule *const rules[];
 extern const size_t rule_count;
 
-/* NULL if there is none; with `complains`, after saying so and suggesting one. */
-const rule *rule_named(const char *id, bool complains);
+/* NULL if there is none, after saying so and suggesting one. */
+const rule *rule_named(const char *id);
 
 /* Counts this step against the rule's finding at that place, which is made if it is new. With NULL, the rule has
  * one finding for the whole run, and may set its place itself. */

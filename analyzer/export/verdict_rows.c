@@ -98,8 +98,7 @@ void write_coverage_rows(sheet *to, const analysis *from)
 {
     const observer *lead = analysis_lead(from);
     if (lead->process->front_end)
-        write_topic(to, from, "Source",
-                    same_string(lead->process->front_end, "c") ? "the C API" : lead->process->front_end);
+        write_topic(to, from, "Source", lead->process->is_c ? "the C API" : lead->process->front_end);
     write_topic(to, from, "Autocast", precision_of(&lead->loop));
     write_topic(to, from, "Scalers", scalers_of(lead).s);
     sentences unseen = verdict_coverage(from);

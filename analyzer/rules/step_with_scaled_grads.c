@@ -24,7 +24,7 @@ static void on_call(context *now, const gs_call *step)
     /* A division of gradients that are all NaN cannot be seen. */
     if ((step->flags & GS_NONFINITE) && own->has_divided)
         return;
-    bool is_declared = same_string(now->process->front_end, "c");
+    bool is_declared = now->process->is_c;
     if ((pass_flags & GS_BY_HAND) && !is_declared &&
         !(of->held.scale >= LEAST_SURE_HAND_SCALE && (pass_flags & GS_MEAN) && now->loop->seen_fp16))
         return;

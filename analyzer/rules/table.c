@@ -46,7 +46,7 @@ RULES(DECLARE)
 const rule *const rules[] = {RULES(ADDRESS)};
 const size_t rule_count = COUNT_OF(rules);
 
-const rule *rule_named(const char *id, bool complains)
+const rule *rule_named(const char *id)
 {
     suggestion search = {.typed = id};
     for (size_t i = 0; i < rule_count; i++) {
@@ -54,7 +54,6 @@ const rule *rule_named(const char *id, bool complains)
             return rules[i];
         suggest_offer(&search, rules[i]->id);
     }
-    if (complains)
-        suggest_complain("gsanalyze", "finding", &search);
+    suggest_complain("gsanalyze", "finding", &search);
     return NULL;
 }

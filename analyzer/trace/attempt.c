@@ -56,6 +56,7 @@ static process *process_for(attempt *opened, trace_file *file, sqlite3_stmt *row
                        .script = column_string(row, 11),
                        .front_end = column_string(row, 12),
                        .reader = allocate(1, sizeof *added->reader)};
+    added->is_c = same_string(added->front_end, "c");
     added->is_log = added->front_end && strncmp(added->front_end, GS_LOG_FRONT_END, strlen(GS_LOG_FRONT_END)) == 0;
     added->reader->file = file;
     added->reader->id = id;

@@ -4,7 +4,6 @@
 #include "schemas/format.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -32,7 +31,7 @@ static bool open_database(trace_file *file, bool immutable)
     sqlite3_db_config(file->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(file->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_exec(file->db, "PRAGMA cell_size_check = ON", NULL, NULL, NULL);
-    return true;
+    return records_prepare(file);
 }
 
 /* A trace whose writer was killed wants files beside it made or undone, which a reader may not be able to do. */
@@ -119,18 +118,4 @@ bool file_step(trace_file *file, sqlite3_stmt *statement)
 char *column_string(sqlite3_stmt *row, int column)
 {
     return copy_as_utf8((const char *)sqlite3_column_text(row, column));
-}
-
-double column_real(sqlite3_stmt *row, int column)
-{
-    sqlite3_value *value = sqlite3_column_value(row, column);
-    double number = sqlite3_value_type(value) == SQLITE_NULL ? NAN : sqlite3_value_double(value);
-    return isfinite(number) ? number : NAN;
-}
-
-int64_t column_count(sqlite3_stmt *row, int column, int64_t most, int64_t absent)
-{
-    sqlite3_value *value = sqlite3_column_value(row, column);
-    int64_t number = sqlite3_value_type(value) == SQLITE_INTEGER ? sqlite3_value_int64(value) : -1;
-    return number < 0 || number > most ? absent : number;
 }

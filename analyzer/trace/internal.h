@@ -4,6 +4,7 @@
 
 #include "analyzer/trace/trace.h"
 
+#include <math.h>
 #include <sqlite3.h>
 
 typedef enum { SITES, MODULES, TENSORS, ORIGINS, TEXTS, PATTERNS, DEFINITION_TABLES } definition_table;
@@ -12,6 +13,7 @@ typedef struct {
     const char *path;
     sqlite3 *db;
     sqlite3_stmt *lookups[DEFINITION_TABLES];
+    struct process_reader *stepping; /* the one whose records are being read */
     bool failed;
 } trace_file;
 
@@ -24,10 +26,30 @@ bool file_step(trace_file *file, sqlite3_stmt *statement); /* true with a row */
 bool file_damaged(trace_file *file, const char *detail);   /* gives false */
 
 char *column_string(sqlite3_stmt *row, int column);
-double column_real(sqlite3_stmt *row, int column);
+
+/* NaN for all but a finite number. */
+static inline double value_real(sqlite3_value *value)
+{
+    double number = sqlite3_value_double(value);
+    return isfinite(number) && (number != 0 || sqlite3_value_type(value) != SQLITE_NULL) ? number : NAN;
+}
 
 /* `absent` for NULL, and for a number outside 0 to `most`. */
-int64_t column_count(sqlite3_stmt *row, int column, int64_t most, int64_t absent);
+static inline int64_t value_count(sqlite3_value *value, int64_t most, int64_t absent)
+{
+    int64_t number = sqlite3_value_type(value) == SQLITE_INTEGER ? sqlite3_value_int64(value) : -1;
+    return number < 0 || number > most ? absent : number;
+}
+
+static inline double column_real(sqlite3_stmt *row, int column)
+{
+    return value_real(sqlite3_column_value(row, column));
+}
+
+static inline int64_t column_count(sqlite3_stmt *row, int column, int64_t most, int64_t absent)
+{
+    return value_count(sqlite3_column_value(row, column), most, absent);
+}
 
 typedef struct {
     trace_file *file;
@@ -76,6 +98,10 @@ struct process_reader {
     bool has_record;      /* `next` is read and not yet handed out */
     bool has_local_norms;
     record next;
+    struct {
+        int64_t seq, collective;
+        int origin;
+    } taken;                     /* with the numbers of `next`, and yet to be checked or looked up */
     int64_t collective, ordinal; /* where `next` stands among the ranks' records */
     LIST(layer_row) rows;
 };
@@ -88,6 +114,9 @@ struct attempt_reader {
 const tensor *process_tensor(process *owner, int id);
 pattern *process_pattern(process *owner, int id); /* NULL if it is not defined */
 void process_free_definitions(process *owner);
+
+/* For a file that has just been opened. */
+bool records_prepare(trace_file *file);
 
 /* Reads the process's next record into reader->next, if there is one. */
 void process_read_record(process *owner);

@@ -29,18 +29,16 @@ enum {
     SHARD,
     COLLECTIVE,
     ELAPSED_MS,
-    PATTERN,
-    OPERANDS,
-    SPAN,
-    SCALE_AFTER,
-    LOG_FLAGS
+    NUMBERS
 };
 
-static const char select_records[] =
-    "SELECT seq, step, optimizer, scaler, scale, skipped, microbatches, loss, norm_pre_unscale, norm_post_unscale, "
-    "norm_applied, inf_count, nan_count, grad_peak, learning_rate, clip_threshold, origin, shard, collective, "
-    "elapsed_ms, pattern, operands, span, scale_after, log_flags FROM records WHERE process = ? AND seq >= ? ORDER BY "
-    "seq";
+enum { PATTERN = 1, OPERANDS, SPAN, SCALE_AFTER, LOG_FLAGS };
+
+/* A function gets a row's numbers all at once. Fetching them column by column took a fifth of a report's time. */
+#define SELECT_RECORDS(more)                                                                                           \
+    "SELECT take_numbers(seq, step, optimizer, scaler, scale, skipped, microbatches, loss, norm_pre_unscale, "         \
+    "norm_post_unscale, norm_applied, inf_count, nan_count, grad_peak, learning_rate, clip_threshold, origin, shard, " \
+    "collective, elapsed_ms), pattern, operands" more " FROM records WHERE process = ? AND seq >= ? ORDER BY seq"
 
 static const char select_layer_rows[] = "SELECT seq, tensor, peak, inf_count, nan_count, norm_pre_unscale, "
                                         "norm_post_unscale FROM layer_rows WHERE process = ? AND seq >= ? ORDER BY seq";
@@ -108,27 +106,39 @@ static void read_calls(process *owner, record *into, sqlite3_stmt *row)
     into->trailing_calls = calls->trailing;
 }
 
-static void read_update(process *owner, record *into, sqlite3_stmt *row)
+static void take_numbers(sqlite3_context *call, int count, sqlite3_value **numbers)
 {
-    int64_t shard = column_count(row, SHARD, 2, 0);
-    into->optimizer = (int)column_count(row, OPTIMIZER, INT_MAX, GS_NONE);
-    into->scaler = (int)column_count(row, SCALER, INT_MAX, GS_NONE);
-    into->scale = column_real(row, SCALE);
-    into->skipped = sqlite3_column_int(row, SKIPPED);
+    (void)count;
+    struct process_reader *reader = ((trace_file *)sqlite3_user_data(call))->stepping;
+    record *into = &reader->next;
+    reader->taken.seq = value_count(numbers[SEQ], LARGEST_COUNT, -1);
+    reader->taken.origin = (int)value_count(numbers[ORIGIN], INT_MAX, 0);
+    reader->taken.collective = value_count(numbers[COLLECTIVE], INT64_MAX, reader->collective);
+    into->step = value_count(numbers[STEP], LARGEST_COUNT, -1);
+    int64_t shard = value_count(numbers[SHARD], 2, 0);
+    into->optimizer = (int)value_count(numbers[OPTIMIZER], INT_MAX, GS_NONE);
+    into->scaler = (int)value_count(numbers[SCALER], INT_MAX, GS_NONE);
+    into->scale = value_real(numbers[SCALE]);
+    into->skipped = sqlite3_value_int(numbers[SKIPPED]);
     into->sharded = shard > 0;
-    into->microbatches = (int)column_count(row, MICROBATCHES, INT_MAX, -1);
-    into->loss = column_real(row, LOSS);
-    into->norm_pre_unscale = column_real(row, NORM_PRE_UNSCALE);
-    into->norm_post_unscale = column_real(row, NORM_POST_UNSCALE);
-    into->norm_applied = column_real(row, NORM_APPLIED);
-    into->inf_count = column_count(row, INF_COUNT, LARGEST_COUNT, -1);
-    into->nan_count = column_count(row, NAN_COUNT, LARGEST_COUNT, -1);
-    into->grad_peak = column_real(row, GRAD_PEAK);
-    into->learning_rate = column_real(row, LEARNING_RATE);
-    into->clip_threshold = column_real(row, CLIP_THRESHOLD);
-    into->origin = process_origin(owner, (int)column_count(row, ORIGIN, INT_MAX, 0));
-    into->elapsed_ms = column_count(row, ELAPSED_MS, LARGEST_COUNT, -1);
-    owner->reader->has_local_norms = shard == 1;
+    into->microbatches = (int)value_count(numbers[MICROBATCHES], INT_MAX, -1);
+    into->loss = value_real(numbers[LOSS]);
+    into->norm_pre_unscale = value_real(numbers[NORM_PRE_UNSCALE]);
+    into->norm_post_unscale = value_real(numbers[NORM_POST_UNSCALE]);
+    into->norm_applied = value_real(numbers[NORM_APPLIED]);
+    into->inf_count = value_count(numbers[INF_COUNT], LARGEST_COUNT, -1);
+    into->nan_count = value_count(numbers[NAN_COUNT], LARGEST_COUNT, -1);
+    into->grad_peak = value_real(numbers[GRAD_PEAK]);
+    into->learning_rate = value_real(numbers[LEARNING_RATE]);
+    into->clip_threshold = value_real(numbers[CLIP_THRESHOLD]);
+    into->elapsed_ms = value_count(numbers[ELAPSED_MS], LARGEST_COUNT, -1);
+    reader->has_local_norms = shard == 1;
+}
+
+bool records_prepare(trace_file *file)
+{
+    return sqlite3_create_function(file->db, "take_numbers", NUMBERS, SQLITE_UTF8 | SQLITE_DIRECTONLY, file,
+                                   take_numbers, NULL, NULL) == SQLITE_OK;
 }
 
 /* Its updates lie after the record before, which also keeps their sum in range. */
@@ -144,12 +154,13 @@ void process_read_record(process *owner)
 {
     struct process_reader *reader = owner->reader;
     record *next = &reader->next;
-    advance(reader, &reader->records, select_records, next->seq + 1);
+    reader->file->stepping = reader;
+    advance(reader, &reader->records,
+            owner->is_log ? SELECT_RECORDS(", span, scale_after, log_flags") : SELECT_RECORDS(""), next->seq + 1);
     if (!reader->records.has_row)
         return;
     sqlite3_stmt *row = reader->records.statement;
-    int64_t seq = column_count(row, SEQ, LARGEST_COUNT, -1);
-    next->step = column_count(row, STEP, LARGEST_COUNT, -1);
+    int64_t seq = reader->taken.seq, collective = reader->taken.collective;
     if (seq <= next->seq || next->step < 0) {
         file_damaged(reader->file, "its steps are out of order");
         return;
@@ -157,14 +168,13 @@ void process_read_record(process *owner)
     next->after_gap = seq > next->seq + 1;
     owner->missing_records += seq - next->seq - 1;
     next->seq = seq;
-    read_update(owner, next, row);
+    next->origin = process_origin(owner, reader->taken.origin);
     if (owner->is_log)
         read_logged(next, row, next->step + 1 - reader->logged_steps);
     reader->logged_steps = next->step < reader->logged_steps ? reader->logged_steps : next->step + 1;
     read_calls(owner, next, row);
     read_layer_rows(owner, next);
 
-    int64_t collective = column_count(row, COLLECTIVE, INT64_MAX, reader->collective);
     if (next->optimizer != GS_NONE)
         reader->ordinal = collective == reader->collective ? reader->ordinal + 1 : 0;
     reader->collective = collective;

@@ -62,6 +62,7 @@ typedef struct {
     size_t index; /* in its attempt */
     int rank;
     char *host, *script, *front_end, *backend;
+    bool is_c;   /* traced through the C API */
     bool is_log; /* imported, so it has updates alone: no calls, layers or origins */
     bool ended, clean_exit;
     int64_t dropped_records, dropped_layer_rows;

@@ -24,7 +24,7 @@ void advice_settings(const policy *settings, text *out)
 
 bool trains_in_c(const forecast *of)
 {
-    return same_string(of->lead->front_end, "c");
+    return of->lead->is_c;
 }
 
 /* gstrace.h has a floor and hysteresis. Under PyTorch a floor is one more call, and hysteresis is not to be had. */

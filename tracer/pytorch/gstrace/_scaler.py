@@ -1,5 +1,6 @@
 """Handlers for GradScaler and its subclasses."""
 
+import dis
 import math
 import weakref
 from collections.abc import Generator
@@ -27,6 +28,18 @@ def _inside(method: str) -> Generator[None]:
 
 def _is_traced(scaler: Any, method: str) -> bool:
     return method not in _open and bool(getattr(scaler, "_enabled", False))
+
+
+def _flag_for(error: BaseException | None) -> int:
+    """A refusal comes from a `raise` or an `assert` in the scaler's own code. Ctrl-C often lands there too."""
+    last = error.__traceback__ if error else None
+    if last is None:
+        return 0
+    while last.tb_next:
+        last = last.tb_next
+    code = last.tb_frame.f_code
+    is_refusal = "grad_scaler" in code.co_filename and dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return 0 if is_refusal else _native.CUT_SHORT
 
 
 def _scale_of(scaler: Any) -> Any:
@@ -92,7 +105,7 @@ def _unscale(args: Args, kwargs: Kwargs) -> Handling:
     slot = _optimizer.slot_of(argument(args, kwargs, 1, "optimizer"))
     with _inside("unscale_"):
         _, error = yield _native.CHANGING
-    flags = _native.IN_SCALER if "step" in _open else 0
+    flags = _flag_for(error) | (_native.IN_SCALER if "step" in _open else 0)
     unscaling = call(_native.CALL_UNSCALE, _sites.user_site(), flags, _id_of(scaler), error)
     _native.unscale(unscaling, slot, _scale_of(scaler))
 
@@ -119,7 +132,7 @@ def _step(args: Args, kwargs: Kwargs) -> Handling:
     with _inside("step"), _optimizer.guarded_by(scaler_id, site) as guard:
         _, error = yield None
     if error:
-        _native.record(call(_native.CALL_SCALER_STEP, site, flags, scaler_id, error), slot)
+        _native.record(call(_native.CALL_SCALER_STEP, site, flags | _flag_for(error), scaler_id, error), slot)
     elif slot not in guard.stepped and slot != _native.NONE:
         # The scaler has just waited for the device, so reading its flag costs no further wait.
         _optimizer.record_unseen_step(optimizer, slot, guard, _found_inf(scaler, optimizer))
@@ -134,7 +147,7 @@ def _update(args: Args, kwargs: Kwargs) -> Handling:
     _native.before_update(_scale_of(scaler))
     with _inside("update"):
         _, error = yield None
-    flags = 0 if argument(args, kwargs, 1, "new_scale") is None else _native.SET
+    flags = _flag_for(error) | (0 if argument(args, kwargs, 1, "new_scale") is None else _native.SET)
     _native.update(call(_native.CALL_UPDATE, _sites.user_site(), flags, scaler_id, error), _scale_of(scaler))
     _loss.end_update()
 
