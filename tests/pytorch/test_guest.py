@@ -138,6 +138,7 @@ SCRIPTS |= {
                     train(model, 10**9)
                 except TimeoutError:
                     print("interrupted")
+                    torch.set_grad_enabled(True)  # torch's own no_grad() can be cut short
         """,
         "evaluation_in_another_thread": """
             import threading

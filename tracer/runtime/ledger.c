@@ -17,7 +17,6 @@
 static const double DIVISION_TOLERANCE = 1.01; /* of a division by hand, for gradients rounded to 16 bits */
 
 typedef struct {
-    int id;
     gs_snapshot held, arriving;
     gs_totals totals;      /* of `held` */
     gs_snapshot scaled;    /* as they were before the division: the update's layer rows */
@@ -25,8 +24,9 @@ typedef struct {
 
     gs_update update;
     gs_incident incident;
-    bool divided, consumed;
     uint64_t last_pass;
+    int id;
+    bool divided, consumed;
     bool used_elsewhere; /* another optimizer has stepped on the last pass */
 
     uint64_t weights_hash, hash_at_last_pass; /* 0 if not taken */

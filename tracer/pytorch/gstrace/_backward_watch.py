@@ -43,14 +43,14 @@ def _newest_node() -> int:
     return int(torch._C._autograd._get_sequence_nr()) - 1
 
 
+@_tensors.unobserved
 def _note_singular(number: int, op: str, args: tuple[Any, ...]) -> None:
     """A node inside a checkpoint cannot be called a second time, so its argument is judged in the forward pass."""
     tensors = [value for value in args if isinstance(value, torch.Tensor)]
     is_plain = all(type(x) is torch.Tensor and x.layout == torch.strided and not x.is_nested for x in tensors)
-    if is_plain and isinstance(args[0], torch.Tensor) and args[0].is_floating_point():
-        with _tensors.unobserved():
-            if (where := _SINGULAR_AT[op](*args)) is not None:
-                _singular[number] = where.any()
+    is_float = is_plain and isinstance(args[0], torch.Tensor) and args[0].is_floating_point()
+    if is_float and (where := _SINGULAR_AT[op](*args)) is not None:
+        _singular[number] = where.any()
 
 
 def note_op(module: int, op: str, args: tuple[Any, ...]) -> None:
@@ -86,6 +86,7 @@ def _leads_to_parameter(node: Any) -> bool:
     return False
 
 
+@_tensors.unobserved
 def _follow(node: Any, results: tuple[Any, ...], gradients: tuple[Any, ...]) -> None:
     bad = [index for index, result in enumerate(results) if result is not None and not _tensors.is_finite(result)]
     if not bad:
@@ -110,8 +111,7 @@ def _follow(node: Any, results: tuple[Any, ...], gradients: tuple[Any, ...]) -> 
 
 def _after_node(node: Any, results: tuple[Any, ...], gradients: tuple[Any, ...]) -> None:
     try:
-        with _tensors.unobserved():
-            _follow(node, results, gradients)
+        _follow(node, results, gradients)
     except Exception as error:
         if not _sites.note_failure("The search for a backward origin", error):
             raise

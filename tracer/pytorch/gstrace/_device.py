@@ -147,23 +147,21 @@ class Device:
             self._stages[device, wide, stream] = _Stage(device, torch.float64 if wide else torch.float32, stream)
         return self._stages[device, wide, stream]
 
+    @_tensors.unobserved
     def launch(self) -> None:
         queue, self._queue = self._queue, []
         stages: dict[tuple[torch.device, bool], _Stage] = {}
-        with _tensors.unobserved():
-            for tensor, ticket, full in queue:
-                key = tensor.device, tensor.dtype == torch.float64
-                if key not in stages:
-                    stages[key] = self._stage_for(*key)
-                stages[key].add(tensor, ticket, full)
-            for stage in stages.values():
-                stage.copy_in()
+        for tensor, ticket, full in queue:
+            key = tensor.device, tensor.dtype == torch.float64
+            if key not in stages:
+                stages[key] = self._stage_for(*key)
+            stages[key].add(tensor, ticket, full)
+        for stage in stages.values():
+            stage.copy_in()
 
+    @_tensors.unobserved
     def seal(self) -> None:
-        with _tensors.unobserved():
-            self._sealed.append(
-                [stage.send() for stage in self._stages.values() if stage.probes or stage.extreme_probes]
-            )
+        self._sealed.append([stage.send() for stage in self._stages.values() if stage.probes or stage.extreme_probes])
 
     def collect(self, wait: bool) -> list[tuple[bytes, list[Probe]]] | None:
         """Without events to ask, as on the CPU, a batch counts as there once the next one has been sealed."""
@@ -173,10 +171,10 @@ class Device:
         for event in events:
             if event is not None and not event.query():
                 event.synchronize()
-        with _tensors.unobserved():
-            return [(_bytes_of(rows), probes) for rows, probes, _ in self._sealed.popleft()]
+        return [(_bytes_of(rows), probes) for rows, probes, _ in self._sealed.popleft()]
 
 
+@_tensors.unobserved
 def _bytes_of(rows: torch.Tensor) -> bytes:
     wide = rows.cpu().double().contiguous()
     return ctypes.string_at(wide.data_ptr(), wide.nbytes)

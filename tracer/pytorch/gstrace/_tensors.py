@@ -1,25 +1,30 @@
 """Gets at the values of tensors that C cannot read as they are."""
 
 import functools
-from collections.abc import Generator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 
 from gstrace import _native, _sites
 
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
-@contextmanager
-def unobserved() -> Generator[None]:
-    """For our own torch ops, which must join no graph and be seen by no mode of the script's."""
-    with (
-        torch._C.DisableTorchFunction(),
-        torch._C._DisableTorchDispatch(),
-        torch.inference_mode(False),
-        torch.no_grad(),
-    ):
-        yield
+
+def unobserved(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """For our own torch ops, which must join no graph and be seen by no mode of the script's.
+
+    The guards are native, so an interrupt cannot leave one half undone. The last also restores the grad mode.
+    """
+
+    @functools.wraps(function)
+    def guarded(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch._C._InferenceMode(False):
+            torch._C._set_grad_enabled(False)
+            return function(*args, **kwargs)
+
+    return guarded
 
 
 def plain_tensor(tensor: Any) -> torch.Tensor | None:
@@ -32,15 +37,19 @@ def plain_tensor(tensor: Any) -> torch.Tensor | None:
     if cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         _native.note(f"Tensors of type {_sites.text(cls.__name__)} could not be read.")
         return None
-    with unobserved():
-        if not tensor.is_floating_point() or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-            return None
-        if tensor.is_sparse:
-            return tensor.detach().clone().coalesce().values()  # type: ignore[no-any-return]
-        if tensor.is_meta or tensor.is_nested or tensor.layout != torch.strided:
-            _native.note("Meta, nested and compressed tensors could not be read.")
-            return None
-        return torch.Tensor.as_subclass(torch.Tensor.detach(tensor), torch.Tensor)
+    return _dense(tensor)
+
+
+@unobserved
+def _dense(tensor: Any) -> torch.Tensor | None:
+    if not tensor.is_floating_point() or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return None
+    if tensor.is_sparse:
+        return tensor.detach().clone().coalesce().values()  # type: ignore[no-any-return]
+    if tensor.is_meta or tensor.is_nested or tensor.layout != torch.strided:
+        _native.note("Meta, nested and compressed tensors could not be read.")
+        return None
+    return torch.Tensor.as_subclass(torch.Tensor.detach(tensor), torch.Tensor)
 
 
 def is_finite(tensor: Any) -> bool:

@@ -315,7 +315,7 @@ static PyObject *py_set_module(PyObject *self, PyObject *args)
     PyObject *reference = NULL;
     if (!PyArg_ParseTuple(args, "Ki|O", &address, &id, &reference))
         return NULL;
-    address_map_set(&ids, (const void *)(uintptr_t)address, (uint64_t)(id + 1)); // NOLINT(performance-no-int-to-ptr)
+    address_map_set(&ids, (const void *)(uintptr_t)address, (uint64_t)id + 1); // NOLINT(performance-no-int-to-ptr)
     Py_RETURN_NONE;
 }
 
