@@ -143,9 +143,10 @@ int lines_next(line_reader *reader, text_line *next)
         size_t length = strcspn(start, "\r\n");
         bool ended = start[length] != '\0', too_long = length > LONGEST_LINE;
         if (ended || too_long || (reader->at_end && length > 0)) {
-            *next = (text_line){start, length, reader->lines_ended + 1, too_long, !ended && reader->at_end};
+            *next = (text_line){start, length, reader->lines_ended + 1, too_long, .unended = !ended && reader->at_end};
             reader->lines_ended += ended;
             reader->after_cr = start[length] == '\r';
+            next->redrawn = reader->after_cr && start[length + 1] != '\n';
             reader->start += length + ended;
             start[length] = '\0';
             return 1;

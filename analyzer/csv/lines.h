@@ -15,6 +15,7 @@ typedef struct {
     int64_t number; /* from 1 */
     bool too_long;  /* only a part of the line: the rest comes next, under the same number */
     bool unended;   /* the file stops without ending it */
+    bool redrawn;   /* it ends in a CR alone, as a progress bar does */
 } text_line;
 
 typedef struct line_reader line_reader;

@@ -64,8 +64,10 @@ static void read_scale_of_numbered_skip(event *skip, const text_line *line)
 
 bool deepspeed_read_overflow(training_log *into, const text_line *line)
 {
-    if (strstr(line->text, "Exception: Current loss scale already at minimum"))
+    if (strstr(line->text, "Exception: Current loss scale already at minimum")) {
         log_add(into, EVENT_GAVE_UP, line->number);
+        return true;
+    }
     if (strstr(line->text, "Grad overflow"))
         return read_numbered_skip(into, line);
     event *numbered = numbered_skip(into);

@@ -14,12 +14,13 @@ typedef enum {
     EVENT_START,    /* training begins, afresh or from a checkpoint */
     EVENT_PROGRESS, /* so many updates are done */
     EVENT_SKIP,
-    EVENT_GAVE_UP /* the scaler stopped the run at its minimum scale */
+    EVENT_GAVE_UP /* the scaler stopped the run at its minimum scale, or the trainer did on an inf or NaN */
 } event_kind;
 
 typedef struct {
     event_kind kind;
     int rank, scaler;
+    bool by_trainer; /* gave up */
     int64_t line;
     int64_t count; /* start, progress: the log's own count of updates */
     double scale;  /* that the next update will carry */

@@ -6,6 +6,7 @@
 #include "analyzer/import/fields.h"
 #include "analyzer/import/formats.h"
 
+#include <math.h>
 #include <string.h>
 
 static field first_loss(const text_line *line)
@@ -13,6 +14,14 @@ static field first_loss(const text_line *line)
     field loss = field_named(line, "lm loss:");
     loss = loss.found ? loss : field_named(line, "lm_loss:");
     return loss.found ? loss : field_named(line, "loss:");
+}
+
+static bool had_loss_before(const training_log *log, const event *progress)
+{
+    for (const event *each = progress; each > log->events.items; each--)
+        if (each[-1].kind == EVENT_PROGRESS)
+            return !isnan(each[-1].loss) || each[-1].loss_not_finite;
+    return false;
 }
 
 static bool read_progress(training_log *into, const text_line *line)
@@ -30,8 +39,11 @@ static bool read_progress(training_log *into, const text_line *line)
     progress->learning_rate = field_named(line, "learning rate:").value;
     set_loss(progress, loss.value, loss.found);
     set_norm(progress, norm.value, norm.found);
-    /* A mean that is NaN is not printed. */
-    progress->loss_not_finite |= !loss.found && field_named(line, "number of nan iterations:").value > 0;
+    /* A mean that is NaN is not printed, and on DeepSpeed not counted either. Above a scale of 1, skips that went
+     * uncounted may have left no loss to print. */
+    bool has_lost_it = skips.value == 0 && scale.value == 1 && had_loss_before(into, progress);
+    progress->loss_not_finite |=
+        !loss.found && (has_lost_it || field_named(line, "number of nan iterations:").value > 0);
     return scale.found || skips.found || strstr(line->text, "consumed samples:");
 }
 
@@ -41,6 +53,8 @@ static bool read_line(training_log *into, const text_line *line)
         log_add(into, EVENT_START, line->number);
     if (strstr(line->text, "successfully loaded checkpoint from"))
         log_add(into, EVENT_START, line->number)->count = as_count(field_named(line, "at iteration").value);
+    if (strstr(line->text, "found NaN in local ") && strstr(line->text, "Error: "))
+        log_add(into, EVENT_GAVE_UP, line->number)->by_trainer = true;
     bool has_progress = strstr(line->text, "iteration") && strchr(line->text, '|') && read_progress(into, line);
     deepspeed_read_overflow(into, line);
     return has_progress;

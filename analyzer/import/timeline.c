@@ -13,7 +13,8 @@ enum {
      * not finite on any overflow, of which the search for the scale has up to twenty in a row. */
     DEAD_LOSSES = 2,
     DEAD_NORMS = 3,
-    DEAD_NORM_STEPS = 30
+    DEAD_NORM_STEPS = 30,
+    DEAD_NORM_STEPS_UNSCALED = 10 /* at a scale of 1 or less, where that search is over */
 };
 
 typedef struct {
@@ -166,7 +167,8 @@ static void add_stretch(timeline *self, const event *first, const event *progres
     add_counted_skips(self, skips - printed, scale, flags);
     bool may_hide =
         skips > stated || (progress->skips < 0 && !progress->shows_all_skips && (updates > 1 || isnan(progress->norm)));
-    scale = isnan(scale) && skips > 0 ? self->training.scale : scale;
+    may_hide |= progress->norm_not_finite && skips == 0;
+    scale = isnan(scale) && self->training.has_rows && self->last.skipped ? self->training.scale : scale;
     if (applied > 0)
         add_row(self, applied, false, scale, scale, 0);
     self->last.flags |= may_hide ? GS_LOG_HIDES_SKIPS : 0;
@@ -199,14 +201,17 @@ static void begin_training(timeline *self, const training *next)
                  spell_count(next->start_count, "update").s);
 }
 
-static void end_training(timeline *self, bool gave_up)
+static void end_training(timeline *self, uint32_t ending)
 {
     const bad_stretch *losses = &self->training.losses, *norms = &self->training.norms;
     bool by_loss = losses->lines >= DEAD_LOSSES;
-    bool by_norm = norms->lines >= DEAD_NORMS && self->next_step - norms->first_step >= DEAD_NORM_STEPS;
+    int least_steps = self->training.scale <= 1 ? DEAD_NORM_STEPS_UNSCALED : DEAD_NORM_STEPS;
+    bool by_norm = norms->lines >= DEAD_NORMS && self->next_step - norms->first_step >= least_steps;
+    if (ending && self->totals.rows == 0) /* the update at which it stopped is all that the log shows */
+        add_row(self, 1, true, NAN, NAN, GS_LOG_UNCOUNTED);
     if (!self->training.has_rows)
         return;
-    self->last.flags |= (gave_up ? GS_LOG_GAVE_UP : 0) | (by_loss || by_norm ? GS_LOG_NOT_FINITE : 0);
+    self->last.flags |= ending | (by_loss || by_norm ? GS_LOG_NOT_FINITE : 0);
     if ((by_loss || by_norm) && self->restarts <= NOTED_RESTARTS)
         log_note(self->log, "The log shows no finite %s from step %lld to %lld.", by_loss ? "loss" : "gradient norm",
                  (long long)(by_loss ? losses : norms)->first_step, (long long)self->next_step - 1);
@@ -216,18 +221,19 @@ static void end_training(timeline *self, bool gave_up)
 static void add_training(timeline *self, const training *next)
 {
     const event *unplaced = next->first;
-    bool gave_up = false;
+    uint32_t ending = 0;
     begin_training(self, next);
     for (const event *each = next->first; each < next->end && !self->log->too_long; each++) {
         if (each->kind == EVENT_PROGRESS && each->count > self->training.count) {
             add_stretch(self, unplaced, each);
             unplaced = each + 1;
-            gave_up = false;
+            ending = 0;
         }
-        gave_up |= each->kind == EVENT_GAVE_UP;
+        if (each->kind == EVENT_GAVE_UP)
+            ending = each->by_trainer ? GS_LOG_NOT_FINITE : GS_LOG_GAVE_UP;
     }
     add_printed_skips(self, unplaced, next->end, GS_LOG_UNCOUNTED);
-    end_training(self, gave_up);
+    end_training(self, ending);
 }
 
 static void note_doubts(training_log *log, const log_totals *totals)

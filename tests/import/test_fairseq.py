@@ -150,3 +150,21 @@ def test_a_log_may_stop_anywhere(tmp_path):
         log = Imported(tmp_path, whole[:end])
         assert log.summary["last_scale"] in (2048, 1024), whole[:end]
         assert log.summary["applied"] in (600, 1200)
+
+
+def test_a_saw_tooth_at_one_level_is_not_taken_for_ranks(tmp_path):
+    text = "".join(
+        fairseq([], 1, scale=32.0) * skips + fairseq([0], scale=16.0, count=600 * epoch)
+        for epoch, skips in enumerate([2, 1, 2])
+    )
+    assert Imported(tmp_path, text).counts == (1800, 5)
+
+
+def test_the_amp_optimizers_overflows(tmp_path):
+    text = fairseq(HEALTHY).replace("WARNING:", "AMP:").replace("setting loss scale to:", "setting scale to to")
+    assert Imported(tmp_path, text).verdict == Imported(tmp_path, fairseq(HEALTHY)).verdict
+
+
+def test_a_run_that_the_trainer_stopped_on_a_nan_is_not_ok(tmp_path):
+    log = Imported(tmp_path, fairseq([0, 0]) + "FloatingPointError: gradients are Nan/Inf\n")
+    assert "stopped being finite" in log.findings["death-spiral"]["message"]

@@ -1,5 +1,6 @@
 """What an import does to the trace that it is given."""
 
+import gzip
 import resource
 import shutil
 import sqlite3
@@ -43,8 +44,9 @@ def test_another_file_is_left_untouched(tmp_path, kind):
         ("epoch 1 loss 2.5\n", "has no progress or overflow line"),
         (bytes(range(256)) * 9, "has no progress or overflow line"),
         (" iteration 99000000/ 1 | number of skipped iterations: 99000000 |\n", "than the limit of 10,000,000"),
+        (gzip.compress(LOG.encode(), compresslevel=0), "pipe it through zcat"),
     ],
-    ids=["empty", "other text", "binary", "too many skips"],
+    ids=["empty", "other text", "binary", "too many skips", "compressed"],
 )
 def test_an_unusable_log(tmp_path, content, message):
     assert message in refusal(tmp_path, content)

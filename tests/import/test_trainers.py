@@ -186,3 +186,47 @@ def test_apex_scalers_are_judged_apart(tmp_path):
     assert [row["skipped"] for row in log.report["breakdown"]] == [25, 25]
     assert list(log.findings) == ["death-spiral"]
     assert log.summary["last_scale"] == 32768
+
+
+def test_unlabelled_ranks_that_lag(tmp_path):
+    log = Imported(tmp_path, apex(2.0**power for power in [15, 14, 15, 13, 14, 13, 12, 11, 12]))
+    assert (log.counts, log.summary["last_scale"]) == ((0, 5), 2048)
+    assert "on 2 ranks" in log.coverage
+
+
+def test_a_label_holds_for_what_follows_a_progress_bar(tmp_path):
+    text = "".join(
+        apex([scale], lead) + apex([scale], "1: ") for scale, lead in [(64, "0: "), (32, "0: \r 5%|#  | 1/20")]
+    )
+    assert Imported(tmp_path, text).counts == (0, 2)
+
+
+def test_a_ratchet_whose_skips_deepspeed_places(tmp_path):
+    text = "".join(
+        f"Grad overflow on iteration {50 * n}\nReducing dynamic loss scale from {2 ** (16 - n)} to {2 ** (15 - n)}\n"
+        for n in range(12)
+    )
+    assert list(Imported(tmp_path, text + counts(600, 12)).findings) == ["scale-ratchet"]
+
+
+def test_a_log_that_shows_only_the_abort(tmp_path):
+    log = Imported(tmp_path, "Exception: Current loss scale already at minimum\n")
+    assert (list(log.findings), log.counts) == (["death-spiral"], (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("fields", "lines", "tail", "findings"),
+    [
+        ("", 2, "", ["death-spiral"]),
+        ("lm loss: 2.5 | grad norm: nan |", 10, "", ["death-spiral"]),
+        ("lm loss: 2.5 | grad norm: nan |", 2, "", []),
+        ("", 0, "AssertionError: Rank 3: found NaN in local grad norm\n", ["death-spiral"]),
+    ],
+    ids=["no loss", "norms", "too few norms", "abort"],
+)
+def test_nan_that_megatron_does_not_count_is_never_ok(tmp_path, fields, lines, tail, findings):
+    line = " iteration {}/ 90 | {} loss scale: 1.0 | number of skipped iterations: 0 |\n"
+    text = line.format(1, "lm loss: 2.5 |") + "".join(line.format(2 + n, fields) for n in range(lines))
+    log = Imported(tmp_path, text + tail)
+    assert list(log.findings) == findings
+    assert not log.verdict.startswith("OK")
