@@ -1,5 +1,6 @@
 #include "analyzer/commands/commands.h"
 #include "analyzer/export/export.h"
+#include "analyzer/plot/glyphs.h"
 #include "analyzer/plot/gnuplot.h"
 #include "analyzer/plot/html.h"
 #include "analyzer/plot/panels.h"
@@ -122,6 +123,8 @@ static bool render(const page *drawn, picture_format format, theme colouring, dr
 {
     text script = {0};
     page_script(drawn, format, colouring, &script);
+    if (format == PICTURE_PNG)
+        replace_missing_glyphs(&script);
     bool ok = (!kept_script || save(kept_script, &script)) && gnuplot_run(&script, picture);
     text_free(&script);
     return ok;

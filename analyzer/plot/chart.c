@@ -140,14 +140,18 @@ static double middle_of(const bin *one)
     return (double)(one->first_step + one->last_step) / 2;
 }
 
-/* Whether the line from bin `at` goes on to another, looking to the right with 1 and to the left with -1. */
+/* Whether the line from bin `at` goes on to another, looking to the right with 1 and to the left with -1. Between the
+ * far points of a log, a few skips are no hole. */
 static bool is_linked(const bins *values, size_t at, int way)
 {
+    const bin *items = values->list.items;
     int64_t missing = 0;
-    for (size_t i = at + (size_t)way; i < values->list.count && missing < SHORTEST_HOLE; i += (size_t)way) {
-        if (values->list.items[i].count > 0)
-            return true;
-        missing += values->list.items[i].last_step - values->list.items[i].first_step + 1;
+    for (size_t i = at + (size_t)way; i < values->list.count; i += (size_t)way) {
+        int64_t between =
+            (way > 0 ? items[i].first_step - items[at].last_step : items[at].first_step - items[i].last_step) - 1;
+        if (items[i].count > 0)
+            return missing < SHORTEST_HOLE || 2 * missing < between;
+        missing += items[i].last_step - items[i].first_step + 1;
     }
     return false;
 }

@@ -21,9 +21,8 @@ static bool cannot_start(int error)
 }
 
 /* The streams are files in memory, so that neither side can block the other. Gives an errno, or 0. */
-static int spawn_and_wait(char *option, const int streams[STREAMS], int *status)
+static int spawn_and_wait(char *const *arguments, const int streams[STREAMS], int *status)
 {
-    char *arguments[] = {"gnuplot", option, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     for (int i = 0; i < STREAMS; i++)
@@ -45,43 +44,50 @@ static void read_all(int stream, text *into)
 }
 
 /* gnuplot's last line names the cause. */
-static bool explain_failure(int status, int errors)
+static bool explain_failure(int status, text *said)
 {
-    text said = {0};
-    read_all(errors, &said);
-    while (said.count > 0 && strchr(" \t\n", said.items[said.count - 1]))
-        said.items[--said.count] = '\0';
-    const char *last = strrchr(text_of(&said), '\n');
-    last = last ? last : text_of(&said);
+    while (said->count > 0 && strchr(" \t\n", said->items[said->count - 1]))
+        said->items[--said->count] = '\0';
+    const char *last = strrchr(text_of(said), '\n');
+    last = last ? last : text_of(said);
     last += strspn(last, " \t\n");
     if (WIFSIGNALED(status))
         complain("gnuplot was ended by signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
     else
         complain("gnuplot failed%s%s. It must be 5.4 or later, and have pngcairo for a .png", *last ? ": " : "", last);
-    text_free(&said);
     return false;
 }
 
-static bool run_with(char *option, const text *script, text *output)
+/* Gives an errno, or 0. */
+static int run_program(char *const *arguments, const text *input, text *output, text *errors, int *status)
 {
-    int streams[STREAMS], error = 0, status = 0;
+    int streams[STREAMS], error = 0;
     for (int i = 0; i < STREAMS; i++) {
         if ((streams[i] = memfd_create("gnuplot", MFD_CLOEXEC)) < 0)
             error = errno;
     }
     errno = EFBIG; /* what a short write means */
-    if (!error && pwrite(streams[STDIN_FILENO], text_of(script), script->count, 0) != (ssize_t)script->count)
+    if (!error && pwrite(streams[STDIN_FILENO], text_of(input), input->count, 0) != (ssize_t)input->count)
         error = errno;
     if (!error)
-        error = spawn_and_wait(option, streams, &status);
-    if (!error)
+        error = spawn_and_wait(arguments, streams, status);
+    if (!error) {
         read_all(streams[STDOUT_FILENO], output);
-    bool ok = error ? cannot_start(error)
-                    : (status == 0 && output->count > 0) || explain_failure(status, streams[STDERR_FILENO]);
+        read_all(streams[STDERR_FILENO], errors);
+    }
     for (int i = 0; i < STREAMS; i++) {
         if (streams[i] >= 0)
             close(streams[i]);
     }
+    return error;
+}
+
+static bool run_with(char *option, const text *script, text *output)
+{
+    text said = {0};
+    int status = 0, error = run_program((char *[]){"gnuplot", option, NULL}, script, output, &said, &status);
+    bool ok = error ? cannot_start(error) : (status == 0 && output->count > 0) || explain_failure(status, &said);
+    text_free(&said);
     return ok;
 }
 
@@ -96,4 +102,12 @@ bool gnuplot_is_there(void)
 bool gnuplot_run(const text *script, text *picture)
 {
     return run_with("--default-settings", script, picture);
+}
+
+void gnuplot_list_characters(text *ranges)
+{
+    text nothing = {0}, said = {0};
+    int status;
+    run_program((char *[]){"fc-list", "--format=%{charset} ", NULL}, &nothing, ranges, &said, &status);
+    text_free(&said);
 }

@@ -10,4 +10,7 @@ bool gnuplot_is_there(void);
 /* Adds what the script writes to its standard output to `picture`. */
 bool gnuplot_run(const text *script, text *picture);
 
+/* Adds the characters that the fonts for a PNG have, as in "20-7e a0 ", or nothing if fontconfig does not tell. */
+void gnuplot_list_characters(text *ranges);
+
 #endif

@@ -61,6 +61,8 @@ static void draw_words(page *on, const run_data *data, const origin_row *row, in
     words.count = 0;
     if (total->count == 1)
         text_add(&words, "once, at step %lld", (long long)total->first_step);
+    else if (total->first_step == total->last_step)
+        text_add(&words, "%s, at step %lld", spell_count(total->count, "time").s, (long long)total->first_step);
     else
         text_add(&words, "%s, from step %lld to %lld", spell_count(total->count, "time").s,
                  (long long)total->first_step, (long long)total->last_step);

@@ -12,6 +12,9 @@ typedef enum { FORWARD, BACKWARD, DIRECTIONS } direction;
 
 typedef struct {
     bins peaks, overflows; /* of the tensors that were finite, and of those that were not */
+    bool has_earlier;      /* a sample before the steps that are wanted; the last one is kept */
+    int64_t earlier_step;
+    double earlier_peak; /* inf if it overflowed */
 } tensor_history;
 
 typedef struct {

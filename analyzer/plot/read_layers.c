@@ -22,13 +22,31 @@ static bool ends_in(const char *name, const char *ending)
     return length >= wanted && strcasecmp(name + length - wanted, ending) == 0;
 }
 
+static void keep_earlier(tensor_history *of, int64_t step, double peak)
+{
+    if (isnan(peak) || (of->has_earlier && step < of->earlier_step))
+        return;
+    of->earlier_peak = of->has_earlier && step == of->earlier_step ? fmax(of->earlier_peak, peak) : peak;
+    of->earlier_step = step;
+    of->has_earlier = true;
+}
+
+/* A peak holds until the next sample, also into a zoom that begins between the two. */
+static void carry_into_zoom(tensor_history *of, int64_t first_step)
+{
+    bool begins_with_a_sample = of->peaks.all.count > 0 && of->peaks.all.first_step == first_step;
+    if (of->has_earlier && isfinite(of->earlier_peak) && !begins_with_a_sample)
+        bins_add(&of->peaks, first_step, of->earlier_peak);
+}
+
 /* An fp32 parameter's gradient counts too: in a layer that computes in fp16, it is made in fp16 and then widened. */
 static bool take_tensor(void *context, const void *any_row, int64_t run, const csv *from)
 {
     (void)run;
     run_data *into = context;
     const tensor_row *row = any_row;
-    if (!run_take_step(into, row->step))
+    bool is_wanted = run_take_step(into, row->step);
+    if (row->step > into->wanted.last)
         return true;
     into->has_layer_rows = true;
     bool is_fp16 = !*row->dtype || strcasecmp(row->dtype, "fp16") == 0, is_gradient = ends_in(row->tensor, ".grad");
@@ -39,9 +57,12 @@ static bool take_tensor(void *context, const void *any_row, int64_t run, const c
         return false;
     owner->computes_in_fp16 |= is_fp16;
     tensor_history *history = &owner->tensors[is_gradient ? BACKWARD : FORWARD];
-    if (isfinite(row->peak))
+    bool overflowed = !isfinite(row->peak) && (row->inf_count != 0 || row->nan_count != 0 || isinf(row->peak));
+    if (!is_wanted)
+        keep_earlier(history, row->step, overflowed ? INFINITY : row->peak);
+    else if (isfinite(row->peak))
         bins_add(&history->peaks, row->step, row->peak);
-    else if (row->inf_count != 0 || row->nan_count != 0 || isinf(row->peak))
+    else if (overflowed)
         bins_add(&history->overflows, row->step, 1);
     return true;
 }
@@ -65,7 +86,11 @@ bool read_layers(run_data *into, const char *folder)
     static const row_layout layout = LAYOUT(TABLE_LAYERS, tensor_row, fields);
     if (table_exists(folder, TABLE_LAYERS) && !table_read(folder, &layout, into->number, take_tensor, into))
         return false;
-    for (size_t i = 0; i < into->layers.list.count; i++)
-        carry_over_overflows(&into->layers.list.items[i]->tensors[BACKWARD]);
+    for (size_t i = 0; i < into->layers.list.count; i++) {
+        tensor_history *tensors = into->layers.list.items[i]->tensors;
+        for (direction way = FORWARD; way < DIRECTIONS; way++)
+            carry_into_zoom(&tensors[way], into->shown.first);
+        carry_over_overflows(&tensors[BACKWARD]);
+    }
     return true;
 }

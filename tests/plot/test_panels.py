@@ -185,3 +185,15 @@ def test_a_row_from_a_log_stands_for_the_updates_up_to_it(tmp_path):
     drawn = Dashboard(tmp_path, folder_with(tmp_path / "csv", steps=["step,scale,skipped", *rows]))
     assert [row[:2] for row in drawn.data("scale_0")] == [[98.5, 16], [99.5, 16], [99.5, 8], [200.5, 8]]
     assert drawn.data("skips_unknown") == [[100, 100, 1, 16]]
+
+
+def test_a_zoom_between_two_samples_holds_the_earlier_peak(tmp_path):
+    steps = ["step,scale,skipped", *(f"{step},8,0" for step in range(30))]
+    folder = folder_with(tmp_path / "csv", steps=steps, layers=["step,layer,peak", "0,fc,1", "5,fc,900", "25,fc,3"])
+    assert Dashboard(tmp_path, folder, "--steps", "10:20").data(r"heat\w+") == [[10, 20, 0, 900]]
+
+
+def test_a_few_skips_leave_no_hole_between_the_points_of_a_log(tmp_path):
+    steps = ["step,scale,skipped,loss", "99,8,0,3", "100,8,1,", "101,4,1,", "102,2,1,", "202,1,0,2"]
+    drawn = Dashboard(tmp_path, folder_with(tmp_path / "csv", steps=steps))
+    assert [alone for *_, alone in drawn.data("loss_0")] == [0, 0]

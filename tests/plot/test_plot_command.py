@@ -7,7 +7,8 @@ import struct
 
 import pytest
 
-from plot.dashboards import Dashboard, edited, export, folder_with, needs_gnuplot, refusal, succeed
+from plot.dashboards import ANALYZER, Dashboard, edited, export, folder_with, needs_gnuplot, refusal, succeed
+from support import run
 
 HOSTILE = [
     "`touch ran`",
@@ -40,7 +41,9 @@ def test_text_stays_text(early_clip, tmp_path, words):
     trace = with_text(early_clip, tmp_path, words)
     drawn = Dashboard(tmp_path, export(tmp_path / "csv", trace))
     assert drawn.labels.count(words) == 4  # the layer's two rows, the source line and the note
-    succeed("plot", trace, "-o", "dashboard.png", cwd=tmp_path)
+    png = run(ANALYZER, "plot", trace, "-o", "dashboard.png", cwd=tmp_path)
+    assert png.returncode == 0
+    assert all("no font was found" in line for line in png.stderr.splitlines())
     assert not (tmp_path / "ran").exists()
 
 
@@ -159,3 +162,14 @@ def test_an_unusable_file_is_named_with_its_line(tmp_path, lines, cause):
     folder = folder_with(tmp_path / "csv", **({"steps": lines} if lines else {}))
     assert cause in refusal("plot", folder, "-o", tmp_path / "dashboard.png")
     assert list(tmp_path.iterdir()) == [folder]
+
+
+@needs_gnuplot
+def test_a_character_without_a_font_does_not_cover_the_png(tmp_path):
+    unassigned = "\u0378"
+    folder = folder_with(
+        tmp_path / "csv", steps=["step,scale,skipped", "0,1,0"], summary=["heading", f"\xe9{unassigned}"]
+    )
+    result = run(ANALYZER, "plot", folder, "-o", tmp_path / "run.png", "--script", tmp_path / "run.gp")
+    assert (result.returncode, result.stderr.count("no font was found")) == (0, 1)
+    assert '"\xe9\ufffd"' in (tmp_path / "run.gp").read_text()
