@@ -97,8 +97,11 @@ bool comparison_run(comparison *of)
     for (int64_t updates = 0; !before->failed && !after->failed; updates++) {
         side_advance(before);
         side_advance(after);
-        while (lags(before, after) || lags(after, before))
-            side_advance(lags(before, after) ? before : after);
+        while (lags(before, after) || lags(after, before)) {
+            int behind = lags(after, before);
+            parting_compare_unmatched(&of->parting, of->sides, behind);
+            side_advance(&of->sides[behind]);
+        }
         if (before->ended && after->ended)
             break;
         parting_compare(&of->parting, of->sides);

@@ -1,5 +1,7 @@
 #include "analyzer/diff/parting.h"
 
+#include "schemas/logged.h"
+
 /* Each norm is right to 1e-5, whichever kernel measured it. */
 static const double NORM_TOLERANCE = 2e-5;
 
@@ -98,4 +100,14 @@ void parting_compare(parting *so_far, const side sides[2])
         for (size_t i = 0; i < before->count && i < after->count; i++)
             compare_value(so_far, in, before->records[i], after->records[i]);
     }
+}
+
+/* One row of a log stands for a span of applied updates, so a skip within that span is a difference. */
+void parting_compare_unmatched(parting *so_far, const side sides[2], int behind)
+{
+    const record *own = sides[behind].round.records[0], *later = sides[!behind].round.records[0];
+    bool was_applied =
+        !later->skipped && own->step > later->step - later->span && !(later->log_flags & GS_LOG_HIDES_SKIPS);
+    if (own->skipped && was_applied)
+        note(so_far, IN_SKIPPED, own, behind == 0, behind == 1);
 }

@@ -48,4 +48,7 @@ typedef struct {
 /* Compares the updates that the sides have just read. One of them may have ended. */
 void parting_compare(parting *so_far, const side sides[2]);
 
+/* For an update of sides[behind] that has no row in the other, which has read a later one. */
+void parting_compare_unmatched(parting *so_far, const side sides[2], int behind);
+
 #endif

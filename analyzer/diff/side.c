@@ -1,5 +1,7 @@
 #include "analyzer/diff/side.h"
 
+#include "schemas/logged.h"
+
 /* The rest only read, or tell of the tracer, or depend on how much it was asked to record. */
 static const uint32_t ACTING_CALLS = CALL(SCALE) | CALL(BACKWARD) | CALL(UNSCALE) | CALL(CLIP) | CALL(EDIT) |
                                      CALL(ZERO) | CALL(CLOSURE) | CALL(STEP) | CALL(UPDATE) | CALL(SCHEDULER) |
@@ -33,7 +35,8 @@ static void add_figures(side *to, const record *update)
     const tally *summary = analysis_summary(to->analysis);
     if (!summary || summary->optimizer != update->optimizer)
         return;
-    to->last_loss = update->loss;
+    if (!(update->log_flags & GS_LOG_ROUGH) || !isnan(update->loss)) /* a log has none for such a skip */
+        to->last_loss = update->loss;
     if (update->skipped)
         return;
     series_add(&to->true_norms, update->step, update->norm_post_unscale);

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from forked import Batch
+from logs import Imported, fairseq
 from support import GSANALYZE, edit_trace, run
 from synthetic import noisy_peaks, scaled_steps, write_run
 
@@ -198,3 +199,13 @@ def test_unusable_input(tmp_path, arguments, complaint):
     result = run(GSANALYZE, "diff", *arguments, cwd=tmp_path)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert complaint in result.stderr
+
+
+def test_two_logs_part_at_the_first_skip_that_only_one_has(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    result, _ = diff(
+        Imported(tmp_path / "a", fairseq([5, 0], 1)).trace, Imported(tmp_path / "b", fairseq([3, 0])).trace
+    )
+    assert first_steps(result)["skipped"] == result["parts_at_step"] == 3
+    assert result["before"]["last_loss"] == 7.647
