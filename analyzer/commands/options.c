@@ -1,4 +1,5 @@
 #include "analyzer/commands/commands.h"
+#include "analyzer/util/text.h"
 #include "tracer/support/suggest.h"
 
 #include <errno.h>
@@ -41,7 +42,15 @@ bool parse_choice(const char *what, const char *value, const char *const *choice
         }
         suggest_offer(&search, choices[i]);
     }
-    suggest_complain("gsanalyze", what, &search);
+    if (search.best) {
+        suggest_complain("gsanalyze", what, &search);
+        return false;
+    }
+    text known = {0};
+    for (size_t i = 0; i < count; i++)
+        text_add(&known, "%s%s", i == 0 ? "" : i + 1 < count ? ", " : " or ", choices[i]);
+    complain("unknown %s '%s'; use %s", what, value, text_of(&known));
+    text_free(&known);
     return false;
 }
 

@@ -13,7 +13,7 @@
 
 static const char help[] = "Usage: gsanalyze watch TRACE [--format text|jsonl]\n"
                            "Follows the latest run: a status line, and each finding as it appears.\n"
-                           "Ends with the run. Exits 1 if it had an error.\n"
+                           "Ends with the run. Exits 1 if it had an error, and 2 if it had no training.\n"
                            "\n"
                            "  --format jsonl      one JSON object a line, of type status, finding or verdict\n"
                            "  --launch ID         follow that launch, without status, until stdin closes\n"
@@ -225,9 +225,14 @@ static bool follow(watcher *self)
             show_status(self, self->runs.items[self->runs.count - 1].analysis);
         fflush(stdout);
     }
-    for (size_t i = 0; i < self->runs.count; i++)
+    bool saw_training = false;
+    for (size_t i = 0; i < self->runs.count; i++) {
         conclude(self, self->runs.items[i].analysis);
-    return self->runs.count > 0 || self->for_gstrace || complain("the launch ended before any run began");
+        saw_training |= analysis_saw_training(self->runs.items[i].analysis);
+    }
+    if (self->runs.count == 0)
+        return self->for_gstrace || complain("the launch ended before any run began");
+    return self->for_gstrace || saw_training;
 }
 
 static void wait_for_file(const char *path)

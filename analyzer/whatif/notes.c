@@ -41,6 +41,11 @@ static void note_outcome(const forecast *of, const prediction *first, sentences 
         text_add(sentence(notes),
                  "At step %lld the scale would be so low that 1/scale is inf. That update destroys the weights.",
                  (long long)first->ruin_step);
+    else if (first->abort_step < 0 && first->last_scale < 1 && first->last_scale < first->settings.init_scale)
+        text_add(sentence(notes),
+                 "The scale would still fall to %s, and below 1 small gradients underflow. A floor (--min-scale) "
+                 "holds it up, at the price of skipping the updates that overflow there.",
+                 spell_scale(first->last_scale).s);
     if (first->settings.holds_on_nan_loss && !of->seen.saw_nan_loss)
         text_add(sentence(notes), "No skipped update had a NaN loss, so not backing off on one changes nothing here.");
     else if (first->settings.holds_on_nan_loss && (of->seen.ranks > 1 || of->seen.microbatches > 1))

@@ -115,6 +115,11 @@ def test_watch_of_a_finished_run_ends_by_itself(trace):
     assert (result.returncode, FINDING in result.stdout) == (1, True)
 
 
+def test_watch_of_a_run_without_training_is_not_clean(trace):
+    record(trace, "true")
+    assert run(GSANALYZE, "watch", trace).returncode == 2
+
+
 def test_alerts_do_not_wait_for_ranks_on_other_nodes(start):
     job = start(*ENDLESS, env={"RANK": "3", "WORLD_SIZE": "16"})
     assert FINDING in job.stderr.readline()

@@ -104,6 +104,7 @@ def test_odd_numbers_do_no_harm(trace, damage):
     ("options", "complaint"),
     [
         (["--policy", "megatrn"], "megatron"),
+        (["--format", "yaml"], "use text or json"),
         (["--init-scale", "0"], "--init-scale needs"),
         (["--init-scale", "nan"], "--init-scale needs"),
         (["--init-scale", "2^"], "--init-scale needs"),
@@ -125,3 +126,8 @@ def test_a_trace_without_updates_is_unusable(trace):
     edit_trace(trace, "DELETE FROM records")
     result = run(GSANALYZE, "whatif", trace)
     assert (result.returncode, result.stderr) == (2, "gsanalyze: run 1 holds no update to replay\n")
+
+
+def test_a_scale_that_would_still_fall_below_one_is_noted(tmp_path):
+    trace = write_run(tmp_path / "low.sqlite", lambda: scaled_steps(60, noisy_peaks(1, median=1e6)))
+    assert any("would still fall" in note for note in whatif(trace, "--init-scale", "4")["notes"])
