@@ -94,9 +94,8 @@ bool analysis_saw_training(const analysis *of)
 void analysis_explain_no_training(const analysis *of, text *out)
 {
     const launch *first = &of->attempt->launch;
-    text_add(out, "no training was seen in run %d: no scaler, backward or optimizer call.", of->attempt->number);
-    if (first->note)
-        text_add(out, " %s", first->note);
-    else if (!first->ended)
-        text_add(out, " It may not have got that far yet.");
+    text_add(out, "no training was seen in run %d: %s", of->attempt->number,
+             first->note ? first->note : "no scaler, backward or optimizer call");
+    if (!first->note && !first->ended)
+        text_add(out, ". It may not have got that far yet");
 }
