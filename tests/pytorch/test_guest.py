@@ -207,3 +207,35 @@ def test_level_steps_keeps_the_steps_and_says_what_is_missing(tmp_path):
     assert query(trace, "SELECT count(norm_applied) AS n FROM steps") == [{"n": 12}]
     assert {row["tensor"] for row in query(trace, "SELECT tensor FROM layers")} == {"weight.grad", "bias.grad"}
     assert any("--level steps" in note for note in report(trace)["coverage"])
+
+
+INTERRUPTED_READS = """
+    import sys
+    def interrupt_after(calls):
+        def count(frame, event, function):
+            nonlocal calls
+            calls -= event == "c_call" and frame.f_code.co_filename.endswith("_device.py")
+            if calls < 0:
+                raise KeyboardInterrupt
+        sys.setprofile(count)
+    model = make_model()
+    for calls in range(0, 700, 3):
+        try:
+            interrupt_after(calls)
+            train(model, 10)
+        except KeyboardInterrupt:
+            torch.set_grad_enabled(True)
+    sys.setprofile(None)
+    train(model, 3)
+    print(torch.linalg.vector_norm(torch.cat([p.grad.flatten() for p in model.parameters()])).item())
+"""
+
+
+def test_the_torch_backend_survives_an_interrupt_anywhere(tmp_path):
+    trace, path = tmp_path / "t.sqlite", write_script(tmp_path, script(INTERRUPTED_READS))
+    true_norm = float(record(trace, sys.executable, path, options=["--backend", "torch"]).stdout.split()[-1])
+    result = report(trace)
+    assert (result["findings"], [note for note in result["coverage"] if "error in the tracer" in note]) == ([], [])
+    assert query(trace, "SELECT norm_applied FROM steps ORDER BY step")[-1] == {
+        "norm_applied": pytest.approx(true_norm, rel=1e-5)
+    }

@@ -57,7 +57,7 @@ def _backward(args: Args, kwargs: Kwargs) -> Handling:
     kind, site, flags, scaler, message = call(_native.CALL_BACKWARD, _sites.user_site(), flags, error=error)
     inner, outer, *_ = (*(loss.scalings or ()), 0, 0)
     _native.backward(
-        (kind, site, flags, scaler, message or loss.signature ^ _sites.stack_hash()),
+        (kind, site, flags, scaler, message or loss.signature ^ _native.stack_hash()),
         -1 if loss.scalings is None else len(loss.scalings),
         inner,
         outer,

@@ -125,6 +125,9 @@ class Device:
     """The four calls of a backend; see tracer/runtime/backend.h."""
 
     def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
         self._stages: dict[tuple[torch.device, bool, Any], _Stage] = {}
         self._queue: list[tuple[torch.Tensor, int, bool]] = []
         self._sealed: deque[list[Parcel]] = deque()

@@ -1,14 +1,11 @@
 """Keeps out of a CUDA graph's capture, and accounts for the calls that each replay stands for."""
 
-import weakref
-from typing import Any
-
 import torch
 
-from gstrace import _native, _patch
+from gstrace import _native, _patch, _weak
 from gstrace._patch import Args, Handling, Kwargs, handler
 
-_captured_calls: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
+_captured_calls = _weak.Numbers()
 
 
 @handler("the capture of CUDA graphs", _native.NONE, of_the_loop=False)
@@ -23,7 +20,7 @@ def _capture_begin(args: Args, kwargs: Kwargs) -> Handling:
 @handler("the end of a CUDA graph's capture", _native.NONE, of_the_loop=False)
 def _capture_end(args: Args, kwargs: Kwargs) -> Handling:
     yield None
-    _captured_calls[args[0]] = _native.end_capture()
+    _captured_calls.set(args[0], _native.end_capture())
 
 
 @handler("the replay of CUDA graphs", _native.NONE, of_the_loop=False)

@@ -51,7 +51,9 @@ class Helpers:
     name_module = _models.name_module
     describe_parameters = _models.describe_parameters
     list_state = _registry.list_state
-    caller_site = _sites.user_site
+    caller_site = _native.user_site
+    owner_of_frame = _sites.owner_of_frame
+    name_frame = _sites.name_frame
     failed = _sites.note_failure
     watch_ops = _watcher.watch_ops
     touched = _hands.touched

@@ -1,9 +1,7 @@
 """Handlers for optimizers, zeroing, clipping and learning-rate schedulers."""
 
 import sys
-from collections.abc import Generator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import MethodType
 from typing import Any
 
@@ -21,7 +19,7 @@ class Guard:
 
     scaler: int
     site: int
-    stepped: list[int] = field(default_factory=list)
+    stepped: list[int]
 
 
 @dataclass
@@ -33,18 +31,9 @@ class _Step:
     done_by_inner: bool = False
 
 
-_guards: list[Guard] = []
+guards: list[Guard] = []
 _steps: list[_Step] = []
 _in_scheduler = False
-
-
-@contextmanager
-def guarded_by(scaler: int, site: int) -> Generator[Guard]:
-    _guards.append(Guard(scaler, site))
-    try:
-        yield _guards[-1]
-    finally:
-        _guards.pop()
 
 
 def _learning_rate(optimizer: Any) -> Any:
@@ -92,7 +81,7 @@ def _with_traced_closure(args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
 
 
 def _record_step(optimizer: Any, slot: int, flags: int, error: BaseException | None) -> None:
-    guard = _guards[-1] if _guards else None
+    guard = guards[-1] if guards else None
     site, scaler = (guard.site, guard.scaler) if guard else (_sites.user_site(), _native.NONE)
     if guard:
         flags |= _native.IN_SCALER
@@ -115,7 +104,7 @@ def _step(args: Args, kwargs: Kwargs) -> Handling:
     if slot == _native.NONE or _native.in_backward():
         return
     outer = next((step for step in reversed(_steps) if step.slot == slot), None)
-    checked = bool(_guards) and "found_inf" not in vars(optimizer) and "grad_scaler" not in kwargs
+    checked = bool(guards) and "found_inf" not in vars(optimizer) and "grad_scaler" not in kwargs
     guard = _native.STEP_CHECKED if checked else _native.STEP_UNGUARDED
     edited_by_outer = outer is not None and outer.touches != _native.touches()
     _native.before_step(slot, guard, _sites.user_site() if edited_by_outer else 0)

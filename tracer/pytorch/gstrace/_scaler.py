@@ -2,28 +2,15 @@
 
 import dis
 import math
-import weakref
-from collections.abc import Generator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from gstrace import _loss, _native, _optimizer, _patch, _sites
+from gstrace import _loss, _native, _optimizer, _patch, _sites, _weak
 from gstrace._patch import Args, Handling, Kwargs, argument, call, handler
 
-_ids: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
-_open: set[str] = set()
-
-
-@contextmanager
-def _inside(method: str) -> Generator[None]:
-    """An override and the super() call in it are one call."""
-    _open.add(method)
-    try:
-        yield
-    finally:
-        _open.discard(method)
+_ids = _weak.Numbers()
+_open: set[str] = set()  # an override and the super() call in it are one call
 
 
 def _is_traced(scaler: Any, method: str) -> bool:
@@ -48,14 +35,15 @@ def _scale_of(scaler: Any) -> Any:
 
 def _record_policy(kind: int, scaler: Any) -> None:
     policy = scaler._growth_factor, scaler._backoff_factor, scaler._growth_interval, math.nan, 1
-    _native.record(call(kind, _sites.user_site(), scaler=_ids[scaler]), _native.NONE, _scale_of(scaler), *policy)
+    _native.record(call(kind, _sites.user_site(), scaler=_id_of(scaler)), _native.NONE, _scale_of(scaler), *policy)
 
 
 def _id_of(scaler: Any) -> int:
-    if scaler not in _ids:  # unpickled or copied, so it came with a state
-        _ids[scaler] = _native.new_scaler()
+    number = _ids.get(scaler)
+    if number is None:  # unpickled or copied, so it came with a state
+        _ids.set(scaler, number := _native.new_scaler())
         _record_policy(_native.CALL_SCALER_LOAD, scaler)
-    return _ids[scaler]
+    return number
 
 
 @handler("the making of scalers", _native.NONE, of_the_loop=False)
@@ -63,7 +51,7 @@ def _init(args: Args, kwargs: Kwargs) -> Handling:
     _, error = yield None
     _native.expect_training()
     if not error and args[0]._enabled:
-        _ids[args[0]] = _native.new_scaler()
+        _ids.set(args[0], _native.new_scaler())
         _record_policy(_native.CALL_SCALER_NEW, args[0])
 
 
@@ -77,7 +65,7 @@ def _load_state_dict(args: Args, kwargs: Kwargs) -> Handling:
 
 @handler("scaler.get_scale", _native.CALL_GET_SCALE, of_the_loop=False)
 def _get_scale(args: Args, kwargs: Kwargs) -> Handling:
-    if args[0]._enabled and _sites.direct_flag():
+    if args[0]._enabled and _native.called_directly():
         _native.record(call(_native.CALL_GET_SCALE, 0, scaler=_id_of(args[0])))
     yield from ()
 
@@ -87,11 +75,15 @@ def _scale(args: Args, kwargs: Kwargs) -> Handling:
     scaler, given = args[0], argument(args, kwargs, 1, "outputs")
     if not _is_traced(scaler, "scale"):
         return
-    with _inside("scale"):
+    _open.add("scale")
+    try:
         result, error = yield None
+    finally:
+        _open.discard("scale")
     if error:
         return
-    scaling = call(_native.CALL_SCALE, _sites.user_site(), _sites.direct_flag(), _id_of(scaler))
+    flags = _native.DIRECT if _native.called_directly() else 0
+    scaling = call(_native.CALL_SCALE, _sites.user_site(), flags, _id_of(scaler))
     pairs = zip(given, result, strict=False) if isinstance(result, list | tuple) else [(given, result)]
     for loss, scaled in pairs:
         _loss.tag(scaled, _native.scale(scaling, scaler._scale, loss))
@@ -103,8 +95,11 @@ def _unscale(args: Args, kwargs: Kwargs) -> Handling:
     if not _is_traced(scaler, "unscale_"):
         return
     slot = _optimizer.slot_of(argument(args, kwargs, 1, "optimizer"))
-    with _inside("unscale_"):
+    _open.add("unscale_")
+    try:
         _, error = yield _native.CHANGING
+    finally:
+        _open.discard("unscale_")
     flags = _flag_for(error) | (_native.IN_SCALER if "step" in _open else 0)
     unscaling = call(_native.CALL_UNSCALE, _sites.user_site(), flags, _id_of(scaler), error)
     _native.unscale(unscaling, slot, _scale_of(scaler))
@@ -129,8 +124,14 @@ def _step(args: Args, kwargs: Kwargs) -> Handling:
     closure = "closure" in kwargs or any(map(callable, args[2:]))
     flags = _native.WITH_CLOSURE if closure else 0
     _native.record(call(_native.CALL_SCALER_STEP, site, flags, scaler_id), slot)
-    with _inside("step"), _optimizer.guarded_by(scaler_id, site) as guard:
+    guard = _optimizer.Guard(scaler_id, site, [])
+    _optimizer.guards.append(guard)
+    _open.add("step")
+    try:
         _, error = yield None
+    finally:
+        _open.discard("step")
+        _optimizer.guards.pop()
     if error:
         _native.record(call(_native.CALL_SCALER_STEP, site, flags | _flag_for(error), scaler_id, error), slot)
     elif slot not in guard.stepped and slot != _native.NONE:
@@ -145,8 +146,11 @@ def _update(args: Args, kwargs: Kwargs) -> Handling:
         return
     scaler_id = _id_of(scaler)
     _native.before_update(_scale_of(scaler))
-    with _inside("update"):
+    _open.add("update")
+    try:
         _, error = yield None
+    finally:
+        _open.discard("update")
     flags = _flag_for(error) | (0 if argument(args, kwargs, 1, "new_scale") is None else _native.SET)
     _native.update(call(_native.CALL_UPDATE, _sites.user_site(), flags, scaler_id, error), _scale_of(scaler))
     _loss.end_update()

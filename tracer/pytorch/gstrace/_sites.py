@@ -1,4 +1,4 @@
-"""Finds the innermost line of the user's own code."""
+"""Tells the user's own code from libraries, and names its lines."""
 
 import linecache
 import os
@@ -8,8 +8,8 @@ import traceback
 from types import FrameType
 
 from gstrace import _native
+from gstrace._native import user_site as user_site
 
-_LIBRARY, _INSTALLED, _USER = range(3)
 _FRAMEWORKS = frozenset(
     "gstrace torch transformers accelerate lightning pytorch_lightning lightning_fabric peft trl deepspeed".split()  # noqa: SIM905
 )
@@ -17,7 +17,6 @@ _GENERATED = ("<frozen", "<eval_with_key", "<gstrace")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _LONGEST_SOURCE = 400
 
-_owners: dict[str, int] = {}
 _ids: dict[tuple[str, int], int] = {}
 
 
@@ -28,19 +27,15 @@ def text(value: object) -> str:
 
 def _owner_of(file: str, module: object) -> int:
     if str(module).partition(".")[0] in _FRAMEWORKS or file.startswith(_GENERATED) or "torchinductor" in file:
-        return _LIBRARY
+        return _native.LIBRARY
     if "site-packages" in file or "dist-packages" in file:
-        return _INSTALLED
+        return _native.INSTALLED
     is_entry_point = os.path.dirname(file) == os.path.dirname(sys.executable)
-    return _LIBRARY if file.startswith(_STANDARD_LIBRARY) or is_entry_point else _USER
+    return _native.LIBRARY if file.startswith(_STANDARD_LIBRARY) or is_entry_point else _native.USER
 
 
-def _owner(frame: FrameType) -> int:
-    file = frame.f_code.co_filename
-    owner = _owners.get(file)
-    if owner is None:
-        owner = _owners[file] = _owner_of(file, frame.f_globals.get("__name__"))
-    return owner
+def owner_of_frame(frame: FrameType) -> int:
+    return _owner_of(frame.f_code.co_filename, frame.f_globals.get("__name__"))
 
 
 def _name(file: str, line: int) -> int:
@@ -52,36 +47,8 @@ def _name(file: str, line: int) -> int:
     return site
 
 
-def user_site() -> int:
-    """A trainer that is itself an installed package has no frame of the user's, and then counts as theirs."""
-    frame: FrameType | None = sys._getframe(1)
-    installed = None
-    while frame:
-        owner = _owner(frame)
-        if owner == _USER:
-            break
-        if owner == _INSTALLED and not installed:
-            installed = frame
-        frame = frame.f_back
-    frame = frame or installed
-    return _name(frame.f_code.co_filename, frame.f_lineno or 0) if frame else 0
-
-
-def stack_hash() -> int:
-    """Of all the user's lines on the stack, so that two losses that go through one helper differ. 24 bits."""
-    frame: FrameType | None = sys._getframe(1)
-    mixed = 0
-    while frame:
-        if _owner(frame) == _USER:
-            mixed = (mixed * 1009 + frame.f_lasti) & 0xFFFFFF
-        frame = frame.f_back
-    return mixed
-
-
-def direct_flag() -> int:
-    """For a handler: whether the user's code made the call itself."""
-    caller = sys._getframe(2).f_back
-    return _native.DIRECT if caller and _owner(caller) != _LIBRARY else 0
+def name_frame(frame: FrameType) -> int:
+    return _name(frame.f_code.co_filename, frame.f_lineno or 0)
 
 
 def is_library_class(cls: type) -> bool:
@@ -89,14 +56,16 @@ def is_library_class(cls: type) -> bool:
 
 
 def site_of_error(error: BaseException) -> int:
-    own = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if _owner(frame) == _USER]
+    own = [
+        (frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if owner_of_frame(frame) == _native.USER
+    ]
     return _name(own[-1][0].f_code.co_filename, own[-1][1]) if own else 0
 
 
 def site_of_function(function: object) -> int:
     """Its last line, where a hook gives its result; 0 if it is not the user's."""
     code = getattr(function, "__code__", None)
-    if code is None or _owner_of(code.co_filename, getattr(function, "__module__", "")) != _USER:
+    if code is None or _owner_of(code.co_filename, getattr(function, "__module__", "")) != _native.USER:
         return 0
     return _name(code.co_filename, max(line or 0 for _, _, line in code.co_lines()))
 

@@ -18,13 +18,14 @@
     X(tensor_type) X(parameter_type) X(module_type) X(float_types) X(strided) X(exchange_api) X(raw_stream) \
     X(is_grad_enabled) X(graph_task_id) X(sequence_number) X(must_not_probe) X(function_mode_is_on) \
     X(disable_function_modes) X(plain_tensor) X(device) X(name_module) X(caller_site) X(hook_output_grad) \
-    X(watch_ops) X(describe_parameters) X(list_state) X(touched) X(window_closed) X(collectives) X(failed)
+    X(watch_ops) X(describe_parameters) X(list_state) X(touched) X(window_closed) X(collectives) X(failed) \
+    X(owner_of_frame) X(name_frame)
 
 /* Names that are looked up often, interned. */
 #define BRIDGE_NAMES(X) \
     X(dtype) X(layout) X(is_cpu) X(is_cuda) X(get_device) X(shape) X(stride) X(data_ptr) X(storage_offset) \
     X(untyped_storage) X(nbytes) X(_version) X(requires_grad) X(param_groups) X(params) X(f_lasti) X(__enter__) \
-    X(__exit__) X(submit) X(launch) X(seal) X(collect)
+    X(__exit__) X(submit) X(launch) X(seal) X(collect) X(forget) X(f_back) X(co_filename)
 // clang-format on
 
 #define BRIDGE_FIELD(name) PyObject *name;

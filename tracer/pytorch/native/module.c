@@ -4,6 +4,7 @@
 #include "tracer/pytorch/native/intercept.h"
 #include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/optimizers.h"
+#include "tracer/pytorch/native/stack.h"
 #include "tracer/pytorch/native/tensor.h"
 #include "tracer/pytorch/native/touches.h"
 #include "tracer/runtime/identity.h"
@@ -157,14 +158,17 @@ static const struct {
     {"IGNORED", TOUCHES_IGNORED},
     {"CHANGING", TOUCHES_CHANGING},
     {"ZEROING", TOUCHES_ZEROING},
+    {"LIBRARY", OWNER_LIBRARY},
+    {"INSTALLED", OWNER_INSTALLED},
+    {"USER", OWNER_USER},
 };
 
 __attribute__((visibility("default"))) PyObject *PyInit__native(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gstrace._native", .m_size = -1,
                                      .m_methods = functions};
-    PyMethodDef *const tables[] = {calls_functions, capture_functions, intercept_functions, layers_functions,
-                                   optimizers_functions};
+    PyMethodDef *const tables[] = {calls_functions,  capture_functions,    intercept_functions,
+                                   layers_functions, optimizers_functions, stack_functions};
     PyObject *module = PyModule_Create(&definition);
     bool ok = module != NULL;
     for (size_t i = 0; ok && i < sizeof tables / sizeof *tables; i++)

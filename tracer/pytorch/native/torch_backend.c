@@ -13,11 +13,28 @@ typedef struct {
 
 static bridge_part part = {"Reading tensors with torch ops", GS_NONE, false};
 
+/* An interrupt can leave the Python side's work half done, so all that is in flight is then given up. */
+static struct {
+    int sealed, given_up;
+    bool torn;
+} batches;
+
 static PyObject *call(PyObject *name, PyObject *first, PyObject *second, PyObject *third)
 {
-    PyObject *result = part.off ? NULL : PyObject_CallMethodObjArgs(helper.device, name, first, second, third, NULL);
-    if (!result && !part.off)
+    if (part.off)
+        return NULL;
+    if (batches.torn) {
+        PyObject *done = bridge_method(helper.device, attribute.forget);
+        batches.torn = !done;
+        Py_XDECREF(done);
+    }
+    PyObject *result =
+        batches.torn ? NULL : PyObject_CallMethodObjArgs(helper.device, name, first, second, third, NULL);
+    if (!result) {
         bridge_fail(&part);
+        batches.torn = true;
+        batches.given_up = batches.sealed;
+    }
     return result;
 }
 
@@ -37,6 +54,7 @@ static void launch(void)
 
 static void seal(void)
 {
+    batches.sealed++;
     Py_XDECREF(call(attribute.seal, NULL, NULL, NULL));
 }
 
@@ -86,13 +104,15 @@ static void deliver_parcel(PyObject *parcel, gs_deliver_fn *deliver)
 
 static bool collect(gs_deliver_fn *deliver, bool wait)
 {
-    PyObject *parcels = call(attribute.collect, wait ? Py_True : Py_False, NULL, NULL);
+    PyObject *parcels = batches.given_up ? NULL : call(attribute.collect, wait ? Py_True : Py_False, NULL, NULL);
     bool done = parcels != Py_None;
     for (Py_ssize_t i = 0; parcels && done && !PyErr_Occurred() && i < PyList_Size(parcels); i++)
         deliver_parcel(PyList_GetItem(parcels, i), deliver);
     if (PyErr_Occurred())
         bridge_fail(&part);
     Py_XDECREF(parcels);
+    batches.sealed -= done;
+    batches.given_up -= batches.given_up > 0;
     return done;
 }
 

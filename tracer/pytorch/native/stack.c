@@ -1,0 +1,108 @@
+#include "tracer/pytorch/native/stack.h"
+
+enum { HASH_FACTOR = 1009, HASH_MASK = 0xFFFFFF };
+
+static PyObject *owners; /* a file's name: its code_owner */
+static PyObject *sites;  /* (a file's name, a line): its id */
+
+/* Gives a new reference to what the table holds for the key, after asking the helper about the frame if need be. */
+static PyObject *remembered(PyObject **table, PyObject *key, PyObject *ask, PyObject *frame)
+{
+    if (!key || (!*table && !(*table = PyDict_New())))
+        return NULL;
+    PyObject *answer = Py_XNewRef(PyDict_GetItem(*table, key));
+    if (!answer && (answer = PyObject_CallFunctionObjArgs(ask, frame, NULL)) && PyDict_SetItem(*table, key, answer) < 0)
+        Py_CLEAR(answer);
+    return answer;
+}
+
+static PyObject *file_of(PyObject *frame)
+{
+    PyCodeObject *code = PyFrame_GetCode((PyFrameObject *)frame);
+    PyObject *file = PyObject_GetAttr((PyObject *)code, attribute.co_filename);
+    Py_DECREF(code);
+    return file;
+}
+
+/* OWNER_UNKNOWN with an exception set. */
+static code_owner owner_of(PyObject *frame)
+{
+    PyObject *file = file_of(frame), *owner = remembered(&owners, file, helper.owner_of_frame, frame);
+    Py_XDECREF(file);
+    return owner ? (code_owner)bridge_integer(owner, OWNER_LIBRARY) : OWNER_UNKNOWN;
+}
+
+/* Takes over the reference. NULL past the outermost frame. */
+static PyObject *caller_of(PyObject *frame)
+{
+    PyObject *caller = PyObject_GetAttr(frame, attribute.f_back);
+    Py_DECREF(frame);
+    if (caller == Py_None)
+        Py_CLEAR(caller);
+    return caller;
+}
+
+static PyObject *innermost_frame(void)
+{
+    return Py_XNewRef((PyObject *)PyEval_GetFrame());
+}
+
+static PyObject *site_of(PyObject *frame)
+{
+    PyObject *key = Py_BuildValue("(Ni)", file_of(frame), PyFrame_GetLineNumber((PyFrameObject *)frame));
+    PyObject *site = remembered(&sites, key, helper.name_frame, frame);
+    Py_XDECREF(key);
+    return site;
+}
+
+/* A trainer that is itself an installed package has no frame of the user's, and then counts as theirs. */
+static PyObject *py_user_site(PyObject *self, PyObject *unused)
+{
+    PyObject *frame = innermost_frame(), *installed = NULL;
+    for (; frame; frame = caller_of(frame)) {
+        code_owner owner = owner_of(frame);
+        if (owner == OWNER_USER || owner == OWNER_UNKNOWN)
+            break;
+        if (owner == OWNER_INSTALLED && !installed)
+            installed = Py_NewRef(frame);
+    }
+    PyObject *chosen = frame ? frame : installed;
+    PyObject *site = PyErr_Occurred() ? NULL : chosen ? site_of(chosen) : PyLong_FromLong(0);
+    Py_XDECREF(frame);
+    Py_XDECREF(installed);
+    return site;
+}
+
+/* Of all the user's lines on the stack, so that two losses that go through one helper differ. */
+static PyObject *py_stack_hash(PyObject *self, PyObject *unused)
+{
+    long long mixed = 0;
+    for (PyObject *frame = innermost_frame(); frame; frame = caller_of(frame)) {
+        code_owner owner = owner_of(frame);
+        if (owner == OWNER_UNKNOWN) {
+            Py_DECREF(frame);
+            break;
+        }
+        if (owner == OWNER_USER)
+            mixed = (mixed * HASH_FACTOR + bridge_integer(PyObject_GetAttr(frame, attribute.f_lasti), 0)) & HASH_MASK;
+    }
+    return PyErr_Occurred() ? NULL : PyLong_FromLongLong(mixed);
+}
+
+/* For a handler: whether the user's code made the call itself. The handler's frame and its wrapper's lie between. */
+static PyObject *py_called_directly(PyObject *self, PyObject *unused)
+{
+    PyObject *frame = innermost_frame();
+    for (int between = 2; frame && between > 0; between--)
+        frame = caller_of(frame);
+    code_owner owner = frame ? owner_of(frame) : OWNER_LIBRARY;
+    Py_XDECREF(frame);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(owner != OWNER_LIBRARY);
+}
+
+PyMethodDef stack_functions[] = {
+    {"user_site", py_user_site, METH_NOARGS, NULL},
+    {"stack_hash", py_stack_hash, METH_NOARGS, NULL},
+    {"called_directly", py_called_directly, METH_NOARGS, NULL},
+    {0},
+};
