@@ -130,15 +130,14 @@ static int64_t common_divisor(int64_t a, int64_t b)
 }
 
 /* Where a rank lags, its copies lie among the others' later lines: the scale seems to step back from one line to the
- * very next, and each scale still comes a multiple of the ranks. The last and the lowest may have lost copies. A log
- * with progress lines is left alone, since one training that was run twice looks the same there. */
+ * very next, and each scale still comes a multiple of the ranks. The last and the lowest may have lost copies. One
+ * training that was run twice looks the same, so this is only for apex, where every rank prints without a label. */
 static int64_t copies_out_of_order(const training_log *log)
 {
     int64_t *lines = allocate(SLOTS, sizeof *lines), copies = 0, scales = 0;
     const event *last = NULL, *lowest = NULL;
-    bool steps_back = false, has_progress = false;
+    bool steps_back = false;
     for (const event *each = log->events.items; each < log->events.items + log->events.count; each++) {
-        has_progress |= each->kind == EVENT_PROGRESS;
         if (each->kind != EVENT_SKIP)
             continue;
         steps_back |= last && each->line - last->line <= 1 && each->scaler == last->scaler && each->scale > last->scale;
@@ -146,7 +145,7 @@ static int64_t copies_out_of_order(const training_log *log)
         lowest = !lowest || each->scale < lowest->scale ? each : lowest;
         last = each;
     }
-    for (size_t slot = 0; steps_back && !has_progress && slot < SLOTS; slot++) {
+    for (size_t slot = 0; steps_back && slot < SLOTS; slot++) {
         if (lines[slot] > 0 && slot != slot_of(last) && slot != slot_of(lowest)) {
             copies = common_divisor(copies, lines[slot]);
             scales++;
@@ -161,7 +160,7 @@ void merge_ranks(training_log *log)
     keep_lead_rank(log);
     int64_t copies = copies_of_each_skip(log);
     bool are_in_order = copies > 1;
-    copies = are_in_order ? copies : copies_out_of_order(log);
+    copies = are_in_order || log->format != &apex_format ? copies : copies_out_of_order(log);
     if (copies == 1)
         return;
     log_note(log, "Each overflow line comes %lld times, which was read as one skip on %lld ranks.", (long long)copies,

@@ -87,13 +87,24 @@ static void add_printed_skips(timeline *self, const event *first, const event *e
     }
 }
 
+static const double LOG2_SLACK = 0.01; /* for a scale that was printed with few digits */
+
 /* A scale of 0 may have been rounded from anything, so it proves one. */
 static int64_t halvings(double from, double to)
 {
-    const double slack = 0.01;
     if (!(to < from) || isinf(from))
         return 0;
-    return to > 0 ? (int64_t)ceil(log2(from) - log2(to) - slack) : 1;
+    return to > 0 ? (int64_t)ceil(log2(from) - log2(to) - LOG2_SLACK) : 1;
+}
+
+/* A scale that is logged now and then may be the mean over an interval, as fairseq's was. That falls twice for one
+ * halving, and passes a power of two only once. */
+static int64_t least_skips(double from, double to, int64_t updates)
+{
+    int64_t falls = halvings(from, to);
+    if (falls == 0 || updates == 1 || to == 0)
+        return falls;
+    return (int64_t)(floor(log2(from) + LOG2_SLACK) - floor(log2(to) + LOG2_SLACK));
 }
 
 /* Skips that are only counted take the scale to `target`. Those that leave it as it is are due to hysteresis, and
@@ -158,7 +169,7 @@ static void add_stretch(timeline *self, const event *first, const event *progres
     bool counts_skips = !self->log->format->counts_applied_only;
     int64_t most = counts_skips ? updates : MOST_LOG_ROWS;
     int64_t stated = between(printed, counted_skips(self, progress, printed), most);
-    int64_t skips = progress->shows_all_skips ? stated : between(stated, halvings(so_far, scale), most);
+    int64_t skips = progress->shows_all_skips ? stated : between(stated, least_skips(so_far, scale, updates), most);
     int64_t applied = counts_skips ? between(0, updates - skips, updates) : updates;
 
     /* A count of applied updates is printed as one is made, so that one came last. */

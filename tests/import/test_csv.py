@@ -169,3 +169,8 @@ def test_an_export_comes_back(tmp_path):
     assert run(GSANALYZE, "export", first.trace, "-o", tmp_path / "out").returncode == 0
     again = Imported(tmp_path, (tmp_path / "out" / "steps.csv").read_text())
     assert (again.counts, rows(again, "step, scale, skipped, loss")) == (first.counts, expected)
+
+
+def test_a_scale_that_is_a_mean_over_its_interval_counts_each_halving_once(tmp_path):
+    log = Imported(tmp_path, table("step,loss_scale", "{},{}", [128, 120.4, 64, 40.3, 32], every=100))
+    assert log.summary["skipped"] == 2
