@@ -39,9 +39,9 @@ static const char *const layers[] = {"run",
                                      "optimizer"};
 static const char *const events[] = {"run",       "rank",   "step", "seq",  "position", "call",
                                      "optimizer", "scaler", "file", "line", "source"};
-static const char *const findings[] = {"run",    "id",        "severity", "count",   "first_step", "last_step",
-                                       "rank",   "model",     "layer",    "op",      "file",       "line",
-                                       "source", "caused_by", "headline", "message", "evidence",   "fix"};
+static const char *const findings[] = {
+    "run", "id",   "severity", "count",  "first_step", "last_step", "rank",    "ranks",    "model", "layer",
+    "op",  "file", "line",     "source", "caused_by",  "headline",  "message", "evidence", "fix"};
 static const char *const nonfinite_losses[] = {"run", "rank", "step"};
 static const char *const update[] = {"run",   "rank",   "step", "call",      "optimizer", "file",    "line",   "source",
                                      "scale", "weight", "loss", "threshold", "norm",      "outcome", "finding"};

@@ -30,6 +30,10 @@ static void write_finding(sheet *to, const analysis *from, const finding *found)
     sheet_count(to, found->first_step);
     sheet_count(to, found->last_step);
     sheet_count(to, found->ranks.items[0]);
+    text ranks = {0};
+    for (size_t i = 0; i < found->ranks.count; i++)
+        text_add(&ranks, "%s%d", i ? " " : "", found->ranks.items[i]);
+    write_sentence(to, &ranks);
     sheet_text(to, at->layer ? at->layer->model : NULL);
     sheet_text(to, at->layer ? at->layer->name : NULL);
     sheet_text(to, at->op);

@@ -33,12 +33,14 @@ void add_finding_totals(text *to, const run_data *data)
     text_add(to, ".");
 }
 
-static void add_finding_place(text *to, const finding_row *found)
+static void add_finding_place(text *to, const run_data *data, const finding_row *found)
 {
     size_t before = to->count;
     text_add(to, "%s%s%s", found->op, !*found->layer ? "" : *found->op ? " in " : "layer ", found->layer);
     if (*found->file)
         text_add(to, "%s%s:%lld", to->count > before ? ", " : "", base_name(found->file), (long long)found->line);
+    if (data->highest_rank > data->lowest_rank && *found->ranks && !strchr(found->ranks, ' '))
+        text_add(to, "%srank %s", to->count > before ? ", " : "", found->ranks);
 }
 
 static int x_of(const page *on, int64_t step)
@@ -72,11 +74,11 @@ static void draw_name(page *on, const finding_row *found)
     text_free(&kind);
 }
 
-static void draw_finding(page *on, const finding_row *found)
+static void draw_finding(page *on, const run_data *data, const finding_row *found)
 {
     draw_name(on, found);
     text line = {0};
-    add_finding_place(&line, found);
+    add_finding_place(&line, data, found);
     text_add(&line, "%s%s", line.count ? ": " : "", *found->headline ? found->headline : found->message);
     page_label(on, PLOT_LEFT, on->y + LINE_HEIGHT / 2, PAGE_RIGHT - PLOT_LEFT, plain_type, text_of(&line));
     on->y += LINE_HEIGHT + 3;
@@ -103,7 +105,7 @@ void draw_findings(page *on, const run_data *data)
     text_add(&remark, " %s", fits_beside ? routine : "");
     panel_begin(on, "Findings", text_of(&remark));
     for (size_t i = 0; i < count && i < MOST_SHOWN; i++)
-        draw_finding(on, data->findings.rows.items[i]);
+        draw_finding(on, data, data->findings.rows.items[i]);
     page_paragraph(on, PLOT_LEFT, 2, muted_type, fits_beside ? "" : routine);
     panel_end(on);
     text_free(&remark);

@@ -11,7 +11,7 @@ static const field finding_fields[] = {
     FIELD(finding_row, caused_by, TEXT),   FIELD(finding_row, headline, TEXT),
     FIELD(finding_row, message, TEXT),     FIELD(finding_row, fix, TEXT),
     FIELD(finding_row, first_step, COUNT), FIELD(finding_row, last_step, COUNT),
-    FIELD(finding_row, line, COUNT)};
+    FIELD(finding_row, line, COUNT),       FIELD(finding_row, ranks, TEXT)};
 static const field call_fields[] = {
     REQUIRED_FIELD(call_row, call, TEXT), REQUIRED_FIELD(call_row, step, STEP), FIELD(call_row, file, TEXT),
     FIELD(call_row, source, TEXT),        FIELD(call_row, outcome, TEXT),       FIELD(call_row, finding, TEXT),

@@ -24,7 +24,7 @@ typedef struct {
 } step_range;
 
 typedef struct {
-    const char *id, *severity, *layer, *op, *file, *caused_by, *headline, *message, *evidence, *fix;
+    const char *id, *severity, *layer, *op, *file, *caused_by, *headline, *message, *evidence, *fix, *ranks;
     int64_t first_step, last_step, line;
 } finding_row;
 

@@ -124,6 +124,7 @@ def test_an_overflow_on_several_ranks_counts_once_where_it_began(tmp_path):
     assert [label for label in drawn.labels if " skip," in label or " skips," in label] == ["1 skip, input"]
     assert "inf or NaN, 1 step" in drawn.labels
     assert drawn.says("Bands span the ranks")
+    assert drawn.says("rank 1: ")
     assert drawn.data("loss_0")[0] == [0, 2, 1, 3, 0]
 
 
