@@ -127,18 +127,21 @@ SCRIPTS |= {
         """,
         "an_alarm_interrupts_as_it_would": """
             import signal
+            rings = []
             def ring(number, frame):
+                rings.append(number)
                 raise TimeoutError
             signal.signal(signal.SIGALRM, ring)
             model = make_model()
             train(model, 1)
             for attempt in range(30):
                 try:
-                    signal.setitimer(signal.ITIMER_REAL, 0.002 + attempt * 1e-4)
+                    signal.setitimer(signal.ITIMER_REAL, 0.002 + attempt * 1e-4, 2)
                     train(model, 10**9)
                 except TimeoutError:
-                    print("interrupted")
+                    signal.setitimer(signal.ITIMER_REAL, 0)
                     torch.set_grad_enabled(True)  # torch's own no_grad() can be cut short
+            assert len(rings) <= 33  # Python itself loses one that lands in a finalizer
         """,
         "evaluation_in_another_thread": """
             import threading

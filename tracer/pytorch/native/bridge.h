@@ -2,8 +2,8 @@
 #ifndef GS_BRIDGE_H
 #define GS_BRIDGE_H
 
+/* Use no format with a '#': built with the headers of Python 3.13, it fails in every earlier one. */
 #define Py_LIMITED_API 0x030a0000
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include <stdbool.h>

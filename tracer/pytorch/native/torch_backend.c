@@ -84,13 +84,11 @@ static gs_stats join(const row *rows, size_t count, uint64_t elements)
 /* A parcel is the bytes of some rows, and a list of (ticket, rows, elements) that accounts for them in order. */
 static void deliver_parcel(PyObject *parcel, gs_deliver_fn *deliver)
 {
-    const char *bytes;
-    Py_ssize_t size;
-    PyObject *probes;
-    if (!PyArg_ParseTuple(parcel, "y#O!", &bytes, &size, &PyList_Type, &probes))
+    PyObject *bytes, *probes;
+    if (!PyArg_ParseTuple(parcel, "SO!", &bytes, &PyList_Type, &probes))
         return;
-    const row *rows = (const row *)(const void *)bytes;
-    size_t left = (size_t)size / sizeof *rows;
+    const row *rows = (const row *)(const void *)PyBytes_AsString(bytes);
+    size_t left = (size_t)PyBytes_Size(bytes) / sizeof *rows;
     for (Py_ssize_t i = 0; i < PyList_Size(probes); i++) {
         unsigned long long ticket, count, elements;
         if (!PyArg_ParseTuple(PyList_GetItem(probes, i), "KKK", &ticket, &count, &elements) || !count || count > left)
