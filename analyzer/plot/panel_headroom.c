@@ -11,6 +11,9 @@
 
 enum { NAMED_ROWS = 6, KEY_RISE = 28, ROW_HEIGHT = 17, KIND_WIDTH = 44, SWATCH_WIDTH = 46, SWATCH_HEIGHT = 9 };
 
+/* If a name is too wide for the margin, each row gets a line for its name above its cells. */
+enum { MARGIN_NAME_WIDTH = PLOT_LEFT - MARGIN - KIND_WIDTH - 10, NAME_LINE_HEIGHT = 16, CELL_HEIGHT = 14 };
+
 /* The least headroom of each shade but the last. */
 static const double headrooms[HEAT_SHADES - 1] = {16384, 4096, 1024, 256, 64, 16, 4};
 
@@ -151,7 +154,7 @@ static void write_overflows(page *on, size_t row, const tensor_history *history,
 static void plot_cells(page *on, const char *name, const char *colour_name)
 {
     panel_clause(
-        on, "$%s using 1:3:($1 - 0.5):($2 + 0.5):($3 - 0.41):($3 + 0.41) with boxxyerror lc rgb %s fs solid border",
+        on, "$%s using 1:3:($1 - 0.5):($2 + 0.5):($3 - half):($3 + half) with boxxyerror lc rgb %s fs solid border",
         name, colour_name);
 }
 
@@ -203,17 +206,34 @@ static void draw_key(page *on, int y)
     page_label(on, PAGE_RIGHT, y + SWATCH_HEIGHT + 8, SWATCH_WIDTH, key_type, "peak");
 }
 
-static void draw_name(page *on, const run_data *data, const heat_row *row, int y)
+static text name_of(const run_data *data, const heat_row *row)
 {
     text name = {0};
-    type_style beside = small_type;
-    beside.to_the_left = true;
     if (row->layer)
         add_layer_label(&name, data, row->layer);
     else
         text_add(&name, "worst of %s", spell_count(row->layer_count, "other layer").s);
-    page_label(on, MARGIN, y, PLOT_LEFT - MARGIN - KIND_WIDTH - 10, row->layer ? plain_type : muted_type,
-               text_of(&name));
+    return name;
+}
+
+static bool names_fit_the_margin(const run_data *data, const heat_row *rows, size_t count)
+{
+    bool fit = true;
+    for (size_t i = 0; i < count; i++) {
+        text name = name_of(data, &rows[i]);
+        fit &= !rows[i].layer || width_of(plain_type, text_of(&name)) <= MARGIN_NAME_WIDTH;
+        text_free(&name);
+    }
+    return fit;
+}
+
+static void draw_name(page *on, const run_data *data, const heat_row *row, int y, int rise)
+{
+    text name = name_of(data, row);
+    type_style beside = small_type;
+    beside.to_the_left = true;
+    page_label(on, rise ? PLOT_LEFT : MARGIN, y - rise, rise ? PLOT_RIGHT - PLOT_LEFT : MARGIN_NAME_WIDTH,
+               row->layer ? plain_type : muted_type, text_of(&name));
     page_label(on, PLOT_LEFT - 8, y, KIND_WIDTH, beside, row->direction == FORWARD ? "output" : "grads");
     if (row->history->peaks.all.count > 0)
         page_label(on, PAGE_RIGHT, y, PAGE_RIGHT - PLOT_RIGHT, beside, spell_number(row->history->peaks.all.high).s);
@@ -222,12 +242,14 @@ static void draw_name(page *on, const run_data *data, const heat_row *row, int y
 
 static void draw_map(page *on, const run_data *data, const heat_row *rows, size_t count)
 {
+    int rise = names_fit_the_margin(data, rows, count) ? 0 : NAME_LINE_HEIGHT, pitch = ROW_HEIGHT + rise;
     panel_begin(on, title, "How many times each fp16 peak could grow. Worst layers first.");
     draw_key(on, on->y - KEY_RISE);
     for (size_t i = 0; i < count; i++)
-        draw_name(on, data, &rows[i], on->y + (int)i * ROW_HEIGHT + ROW_HEIGHT / 2);
-    panel_frame(on, (int)count * ROW_HEIGHT, true);
-    page_command(on, "set yrange [%zu - 0.5:-0.5]", count);
+        draw_name(on, data, &rows[i], on->y + (int)i * pitch + rise + ROW_HEIGHT / 2, rise);
+    panel_frame(on, (int)count * pitch, true);
+    double top = -(rise + ROW_HEIGHT / 2.0) / pitch;
+    page_command(on, "set yrange [%.3f:%.3f]; half = %.3f", top + (double)count, top, CELL_HEIGHT / 2.0 / pitch);
     draw_peaks(on, rows, count);
     draw_overflows(on, data, rows, count);
     panel_end(on);

@@ -52,10 +52,9 @@ static void draw_words(page *on, const run_data *data, const origin_row *row, in
 {
     const bin *total = total_of(row);
     const char *op = row->layer->ops[row->phase];
-    text words = {0};
-    add_layer_label(&words, data, row->layer);
-    page_label(on, MARGIN, y + 9, NAME_WIDTH, plain_type, text_of(&words));
-    words.count = 0;
+    text name = {0}, words = {0};
+    add_layer_label(&name, data, row->layer);
+    page_label(on, MARGIN, y + 9, NAME_WIDTH, plain_type, text_of(&name));
     text_add(&words, "%s%s%s", phase_name(row->phase), op ? ", " : "", op ? op : "");
     page_label(on, MARGIN, y + 24, NAME_WIDTH, small_type, text_of(&words));
     words.count = 0;
@@ -66,8 +65,11 @@ static void draw_words(page *on, const run_data *data, const origin_row *row, in
     else
         text_add(&words, "%s, from step %lld to %lld", spell_count(total->count, "time").s,
                  (long long)total->first_step, (long long)total->last_step);
+    if (width_of(plain_type, text_of(&name)) > NAME_WIDTH)
+        text_add(&words, ", in %s", text_of(&name));
     page_label(on, PLOT_LEFT, y + 9, PLOT_RIGHT - PLOT_LEFT, plain_type, text_of(&words));
     page_box(on, PLOT_LEFT, y + 23, PLOT_RIGHT - PLOT_LEFT, 2, "card", NULL);
+    text_free(&name);
     text_free(&words);
 }
 

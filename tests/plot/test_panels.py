@@ -198,3 +198,12 @@ def test_a_few_skips_leave_no_hole_between_the_points_of_a_log(tmp_path):
     steps = ["step,scale,skipped,loss", "99,8,0,3", "100,8,1,", "101,4,1,", "102,2,1,", "202,1,0,2"]
     drawn = Dashboard(tmp_path, folder_with(tmp_path / "csv", steps=steps))
     assert [alone for *_, alone in drawn.data("loss_0")] == [0, 0]
+
+
+def test_long_names_are_written_out(tmp_path):
+    names = [f"base_model.model.decoder.block.{i}.layer.1.EncDecAttention.v.lora_B.default" for i in range(2)]
+    (tmp_path / "steps.csv").write_text(
+        f"step,scale,skipped,origin_phase,origin_layer\n0,8,1,forward,{names[0]}\n1,4,0,,\n"
+    )
+    (tmp_path / "layers.csv").write_text("step,layer,peak\n" + "".join(f"1,{name},9\n" for name in names))
+    assert {*names, f"once, at step 0, in {names[0]}"} <= set(Dashboard(tmp_path, tmp_path).labels)
