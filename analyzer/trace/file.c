@@ -69,6 +69,9 @@ bool file_open(trace_file *file, const char *path)
         format = gs_format_of(file->db);
     if (format == GS_FORMAT_UNREADABLE)
         return complain("%s %s: %s", path, gs_format_problem(format), sqlite3_errmsg(file->db));
+    if (format == GS_FORMAT_FOREIGN)
+        return complain("%s %s. `gsanalyze import` makes one from a log or a CSV file", path,
+                        gs_format_problem(format));
     if (format != GS_FORMAT_TRACE)
         return complain("%s %s", path, gs_format_problem(format));
     return has_plain_tables(file);
