@@ -12,6 +12,21 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from gstrace import _backward_watch, _native, _sites
 
 _UNINITIALISED = ("empty", "new_empty", "resize_")
+# The kernels of torch's that need `_suspended_keys`, from running its OpInfo samples with and without a mode.
+_CALLING_OTHERS = frozenset(
+    f"aten::{name}"
+    for name in (
+        "_native_multi_head_attention",
+        "_transformer_encoder_layer_fwd",
+        "_trilinear",
+        "affine_grid_generator",
+        "linalg_lstsq",
+        "linalg_matrix_sqrth",
+        "linalg_pinv",
+        "linalg_polar",
+    )
+)
+_AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA", "xpu": "AutocastXPU"}
 
 Listener = Callable[[Any, tuple[Any, ...], dict[str, Any]], None]
 
@@ -22,6 +37,24 @@ def _op_name(op: Any) -> str:
 
 def _has_nonfinite_number(args: tuple[Any, ...]) -> bool:
     return any(type(value) is float and not math.isfinite(value) for value in args)
+
+
+def _suspended_keys(op: Any) -> list[str]:
+    """A mode runs its op without autocast and lazy conjugation, which changes the ops that its kernel calls in turn.
+    Gives the dispatch keys to put back. An op with an autocast rule of its own runs without autocast anyway."""
+    name = op._schema.name
+    if op.namespace == "aten" and name not in _CALLING_OTHERS:
+        return []
+    with torch._C._RestorePythonTLSSnapshot():  # type: ignore[attr-defined]
+        enabled = [key for device, key in _AUTOCAST_KEYS.items() if torch.is_autocast_enabled(device)]
+    called = "aten::bilinear" if name == "aten::_trilinear" else op.name()
+    has_rule = torch._C._dispatch_has_kernel_for_dispatch_key
+    return ["Conjugate", "Negative", *(key for key in enabled if not has_rule(called, key))]
+
+
+def _exclude(keys: list[str], excluded: bool) -> None:
+    for key in keys:
+        torch._C._dispatch_tls_set_dispatch_key_excluded(key, excluded)
 
 
 class _Mode(TorchDispatchMode):
@@ -51,17 +84,22 @@ class _Mode(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, entered, result = kwargs or {}, None, None
-        if isinstance(op, torch._ops.OpOverload) and not self.off and self.thread == threading.get_ident():
+        suspended: list[str] = []
+        if isinstance(op, torch._ops.OpOverload):
             try:
-                entered = self._before(op, args, kwargs)
+                suspended = _suspended_keys(op)
+                if not self.off and self.thread == threading.get_ident():
+                    entered = self._before(op, args, kwargs)
             except Exception as error:
                 if not _sites.note_failure("Watching single ops", error):
                     raise
                 self.off = True
         try:
+            _exclude(suspended, False)
             result = op(*args, **kwargs)
             return result
         finally:
+            _exclude(suspended, True)
             if entered is not None:
                 _native.leave_op(entered, result)
 
