@@ -2,12 +2,14 @@
 
 #include "tracer/runtime/array.h"
 #include "tracer/runtime/layer_rows.h"
+#include "tracer/runtime/plan.h"
 #include "tracer/runtime/probe.h"
 
 #include <math.h>
 
 enum {
     REMEMBERED_VALUES = 512, /* a link to an older value falls back on the scope's last bad one */
+    MOST_CARRIED = 4,
     MOST_NEW_HABITS = 1024
 };
 
@@ -35,7 +37,7 @@ typedef struct {
     taint last_bad;
     gs_ticket last_bad_ticket;
     gs_ticket opened_after; /* the newest value that is older than the scope */
-    bool took_parents_bad, has_clean_output, has_bad_output;
+    bool took_parents_bad, has_computed_input, has_clean_output, has_bad_output;
 } open_scope;
 
 typedef struct {
@@ -43,8 +45,22 @@ typedef struct {
     unsigned kinds;
 } habit;
 
+/* A model's bad outputs. One that comes back as an input of the next pass, as a recurrent state does, is known by
+ * its counts. */
+typedef struct {
+    struct {
+        uint64_t inf_count, nan_count;
+        gs_birth birth;
+    } items[MOST_CARRIED];
+    int count;
+} bad_outputs;
+
 static known_value values[REMEMBERED_VALUES];
-static taint taints[REMEMBERED_VALUES]; /* beside the values, so that clean ones do not touch this memory */
+static struct {
+    gs_ticket ticket;
+    taint taint;
+} taints[REMEMBERED_VALUES]; /* beside the values, so that clean ones neither touch this memory nor displace one */
+static bad_outputs given, given_before;
 static GS_ARRAY(open_scope) scopes;
 static open_scope top; /* code outside any module */
 static uint64_t returns;
@@ -52,10 +68,12 @@ static gs_ticket newest;
 
 static GS_ARRAY(unsigned char) habits; /* by tensor: the kinds that it has held on a healthy step */
 static GS_ARRAY(habit) new_habits;
+static bool new_habits_were_harmless; /* so far: another optimizer's loss may yet suffer from them */
 
 static struct {
-    bool ended;
-    int bad_root; /* the outermost module that gave top.last_bad */
+    bool ended, ran_a_model;
+    gs_ticket last_batch; /* the newest value that is older than the last call of a model on a batch */
+    int bad_root;         /* the outermost module that gave top.last_bad */
     bool bad_root_reran, bad_root_no_grad, bad_root_has_nan;
     gs_birth buried_nan, bad_output_grad;
     int last_clean_output_grad;
@@ -85,7 +103,7 @@ static known_value look_at(const gs_value *value)
 static taint taint_of(gs_ticket producer)
 {
     size_t slot = producer % REMEMBERED_VALUES;
-    return producer && values[slot].ticket == producer && values[slot].kinds ? taints[slot] : (taint){0};
+    return producer && taints[slot].ticket == producer ? taints[slot].taint : (taint){0};
 }
 
 /* Memory is reused, so a value that was probed anew may only seem to be one from before `since`. */
@@ -114,12 +132,14 @@ static taint born_in(const open_scope *place, const known_value *seen, int tenso
                    .ticket = seen->ticket,
                    .input_peak = place->input_peak,
                    .inf_count = stats ? stats->inf_count : 0,
-                   .nan_count = stats ? stats->nan_count : 0}};
+                   .nan_count = stats ? stats->nan_count : 0,
+                   .after_model = pass.ran_a_model}};
     bool from_weights = tensor && gs_module(scope->module)->owns_weights;
     if (scope->flags & GS_SCOPE_CONSTANT)
         born.concern = seen->kinds == MINUS_INF ? HARMLESS : HARMFUL;
     else if (seen->kinds == MINUS_INF && !scope->op && !from_weights && seen->peak < MASKED_PEAK)
         born.concern = MAYBE_MASK;
+    born.birth.maybe_mask = born.concern == MAYBE_MASK;
     gs_probe_keep_kernels(seen->ticket);
     return born;
 }
@@ -142,7 +162,40 @@ static void remember(const gs_value *value, const known_value *seen, taint *foun
         if (candidate)
             *candidate = (habit){value->tensor, seen->kinds};
     }
-    taints[seen->ticket % REMEMBERED_VALUES] = *found;
+    taints[seen->ticket % REMEMBERED_VALUES].ticket = seen->ticket;
+    taints[seen->ticket % REMEMBERED_VALUES].taint = *found;
+}
+
+static void settle_new_habits(bool harmless)
+{
+    for (size_t i = 0; harmless && i < new_habits.count; i++) {
+        unsigned char *kinds = GS_AT(habits, new_habits.items[i].tensor);
+        if (kinds)
+            *kinds |= (unsigned char)new_habits.items[i].kinds;
+    }
+    new_habits.count = 0;
+    new_habits_were_harmless = false;
+}
+
+static void keep_bad_output(const known_value *seen, const taint *found)
+{
+    const gs_stats *stats = gs_result(seen->ticket);
+    if (!stats || found->concern != HARMFUL || found->birth.origin.phase == GS_PHASE_INPUT)
+        return;
+    int slot = given.count++ % MOST_CARRIED;
+    given.items[slot].inf_count = stats->inf_count;
+    given.items[slot].nan_count = stats->nan_count;
+    given.items[slot].birth = found->birth;
+}
+
+static taint as_carried_over(taint input)
+{
+    for (int i = 0; i < given_before.count && i < MOST_CARRIED; i++) {
+        if (given_before.items[i].inf_count == input.birth.inf_count &&
+            given_before.items[i].nan_count == input.birth.nan_count)
+            return (taint){HARMFUL, given_before.items[i].birth};
+    }
+    return input;
 }
 
 static taint taint_of_input(const gs_value *value, const known_value *seen, const open_scope *parent)
@@ -161,9 +214,10 @@ static taint taint_of_input(const gs_value *value, const known_value *seen, cons
         found.birth.origin.phase = GS_PHASE_STATE;
     else if (parent == &top && !computed)
         found.birth.origin = (gs_origin){.phase = GS_PHASE_INPUT, .tensor = value->tensor};
-    if (is_op && !computed && found.concern == MAYBE_MASK)
+    bool is_input = found.birth.origin.phase == GS_PHASE_INPUT;
+    if (is_op && !computed && found.concern == MAYBE_MASK && !(is_input && gs_plan.watch_targets))
         found.concern = HARMLESS;
-    return found;
+    return is_input ? as_carried_over(found) : found;
 }
 
 static void begin_pass_if_due(void)
@@ -174,7 +228,12 @@ static void begin_pass_if_due(void)
     top.input_peak = NAN;
     top.opened_after = newest;
     pass.bad_root = 0;
-    pass.ended = false;
+    pass.ended = pass.ran_a_model = false;
+    if (given.count > 0 || given_before.count > 0)
+        given_before = given;
+    given.count = 0;
+    if (new_habits_were_harmless)
+        settle_new_habits(true);
 }
 
 static void replay_input(const void *payload)
@@ -183,6 +242,7 @@ static void replay_input(const void *payload)
     begin_pass_if_due();
     open_scope *scope = scope_at(0), *parent = scope_at(1);
     known_value seen = look_at(value);
+    scope->has_computed_input |= value->flags & GS_VALUE_COMPUTED;
     if (!seen.ticket)
         return;
     if (!(value->flags & GS_VALUE_PARAMETER) && !(seen.peak <= scope->input_peak))
@@ -221,12 +281,17 @@ static void follow_bad_output(const gs_value *value, const known_value *seen)
         found = scope->last_bad;
     if (!explains(&found, seen->kinds)) {
         found = born_in(scope, seen, value->tensor);
-        /* Outside modules, arithmetic that involves no parameter is the making of the batch. */
-        if (scope->scope.op && !scope->scope.module && !(value->flags & GS_VALUE_COMPUTED))
+        found.birth.without_weights = scope->scope.op && !(value->flags & GS_VALUE_COMPUTED);
+        /* Outside modules, arithmetic that involves no parameter is the making of the batch until a model has run,
+         * and then part of the loss. */
+        if (found.birth.without_weights && !scope->scope.module &&
+            (!pass.ran_a_model || (scope->scope.flags & GS_SCOPE_CONSTANT)))
             found.birth.origin.phase = GS_PHASE_INPUT;
     }
     remember(value, seen, &found);
     pass_to_parent(scope, scope_at(1), seen, &found);
+    if (scopes.count == 1 && !scope->scope.op)
+        keep_bad_output(seen, &found);
     if (found.concern == HARMFUL && !pass.buried_nan.origin.phase && (seen->kinds & NOT_A_NUMBER) && !scope->scope.op &&
         gs_module(scope->scope.module)->owns_weights)
         pass.buried_nan = found.birth;
@@ -269,7 +334,8 @@ static void replay_enter(const void *payload)
     entered->last_bad.concern = CLEAN;
     entered->last_bad_ticket = 0;
     entered->opened_after = newest;
-    entered->took_parents_bad = entered->has_clean_output = entered->has_bad_output = false;
+    entered->took_parents_bad = entered->has_computed_input = entered->has_clean_output = entered->has_bad_output =
+        false;
     if (scope->flags & GS_SCOPE_UNLINKED) {
         entered->input_peak = scope_at(1)->input_peak;
         entered->last_bad = scope_at(1)->last_bad;
@@ -284,6 +350,10 @@ static void replay_exit(const void *payload)
     const open_scope *scope = scope_at(0);
     if (!scope->scope.op) {
         gs_module(scope->scope.module)->order = ++returns;
+        bool is_model = scopes.count == 1 && !(scope->scope.flags & GS_SCOPE_NO_GRAD);
+        pass.ran_a_model |= is_model;
+        if (is_model && !scope->has_computed_input)
+            pass.last_batch = scope->opened_after;
         if (scope->took_parents_bad && scope->has_clean_output && !scope->has_bad_output)
             scope_at(1)->last_bad.concern = CLEAN;
     }
@@ -343,17 +413,26 @@ void gs_forward_output_grad(int tensor, gs_ticket ticket, bool in_order)
     GS_LATER(replay_output_grad, grad);
 }
 
+/* A pass may draw several batches, as one for each task. What was made between them is no part of the loss. */
+static gs_birth in_hindsight(gs_birth birth)
+{
+    if (birth.without_weights && !birth.origin.module && birth.ticket <= pass.last_batch)
+        birth.origin.phase = GS_PHASE_INPUT;
+    return birth;
+}
+
 gs_birth gs_forward_blame(double loss, const gs_value *value, gs_ticket target)
 {
     known_value seen = {value->ticket, 0, isnan(loss) ? NOT_A_NUMBER : PLUS_INF};
+    settle_new_habits(false);
     taint found = taint_of(value->producer);
     if (explains(&found, seen.kinds))
-        return found.birth;
+        return in_hindsight(found.birth);
     const gs_stats *targets = gs_result(target);
     bool bad_targets = targets && !gs_stats_finite(targets);
     found = scope_at(0)->last_bad;
     if ((bad_targets || !pass.bad_root_no_grad) && explains(&found, seen.kinds))
-        return found.birth;
+        return in_hindsight(found.birth);
     if (bad_targets)
         seen.ticket = target;
     found = born_in(scope_at(0), &seen, 0);
@@ -382,7 +461,7 @@ gs_birth gs_forward_dropped(bool at_exit)
 {
     if (!model_output_is_bad() || pass.ended || !(at_exit || pass.bad_root_reran))
         return (gs_birth){0};
-    new_habits.count = 0;
+    settle_new_habits(false);
     return top.last_bad.birth;
 }
 
@@ -400,10 +479,8 @@ void gs_forward_end_pass(void)
 
 void gs_forward_end_update(bool healthy)
 {
-    for (size_t i = 0; healthy && i < new_habits.count; i++) {
-        unsigned char *kinds = GS_AT(habits, new_habits.items[i].tensor);
-        if (kinds)
-            *kinds |= (unsigned char)new_habits.items[i].kinds;
-    }
-    new_habits.count = 0;
+    if (healthy)
+        new_habits_were_harmless = true;
+    else
+        settle_new_habits(false);
 }

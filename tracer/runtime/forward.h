@@ -47,6 +47,9 @@ typedef struct {
     gs_ticket ticket;
     double input_peak;
     uint64_t inf_count, nan_count;
+    bool after_model;     /* an input that was first seen after a model had run, so the loss's code may have made it */
+    bool without_weights; /* made by an op from values that depend on no parameter */
+    bool maybe_mask;      /* -inf alone, which did harm only further on */
 } gs_birth;
 
 /* The birth of a loss that is not finite. */

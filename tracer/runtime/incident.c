@@ -88,7 +88,7 @@ int gs_incident_record(gs_incident *incident, const gs_update *update, uint32_t 
     if (birth.origin.phase != GS_PHASE_BACKWARD)
         call.origin.weight_peak = gs_state_explain(&birth);
     call.optimizer = update->optimizer;
-    call.detail = gs_plan_origin(birth.origin, birth.ticket, update->scale, birth.nan_count > 0);
+    call.detail = gs_plan_origin(&birth, update->scale);
     call.origin.input_peak = birth.input_peak;
     call.origin.inf_count = birth.inf_count < GS_UNCOUNTED ? (double)birth.inf_count : INFINITY;
     call.origin.nan_count = birth.nan_count < GS_UNCOUNTED ? (double)birth.nan_count : INFINITY;

@@ -44,6 +44,7 @@ static struct {
 static struct {
     int no_grad_calls;
     bool ran_a_module, past_a_module;
+    bool watching_from_start; /* the ops between a call of the loop and the first module */
     long long sequence_at_exit;
     int head;        /* the last module with weights that ran */
     PyObject *batch; /* a weak reference to the last outermost call's first input */
@@ -55,11 +56,17 @@ static struct {
     int layers_left; /* in the backward region, once past its first module; else -1 */
 } watch;
 
+static bool is_in_watched_place(void)
+{
+    if (pass.running)
+        return pass.attention == PROBING && (gs_module(pass.module)->watched || gs_plan.watch_widely);
+    return since.watching_from_start ||
+           (since.past_a_module && (gs_plan.watch_outside || gs_plan.watch_targets || gs_plan.watch_widely));
+}
+
 static void update_watch(void)
 {
-    bool outside = !pass.running && since.past_a_module;
-    watch.forward = gs_plan.watched_places > 0 && !watch.recomputing &&
-                    (outside ? gs_plan.watch_outside : pass.attention == PROBING && gs_module(pass.module)->watched);
+    watch.forward = gs_plan.watched_places > 0 && !watch.recomputing && is_in_watched_place();
     bool wanted = (watch.forward || watch.backward) && !bridge_set_eval_frame && !capture_is_on && !part.off;
     if (wanted == watch.on)
         return;
@@ -82,9 +89,10 @@ void layers_pause(bool forward_follows)
     since.no_grad_calls = 0;
     since.past_a_module = without_modules;
     watch.backward = false;
-    if (without_modules && gs_plan.watch_backward)
+    since.watching_from_start = forward_follows && gs_plan.watch_widely && gs_plan.watch_outside;
+    if (gs_plan.watch_backward && (without_modules || (forward_follows && gs_plan.backward_from_start)))
         open_backward_region();
-    if (without_modules)
+    if (without_modules || since.watching_from_start)
         values_link_by_storage(gs_plan.watched_places > 0);
     update_watch();
 }
@@ -155,6 +163,8 @@ static void begin_outermost(PyObject *args)
     pass.flags = pass.has_graph && is_same_batch(args) ? GS_SAME_BATCH : 0;
     if (pass.attention == PROBING)
         values_link_by_storage(gs_plan.watched_places > 0);
+    /* An evaluation is no part of a region that was opened before it. */
+    watch.backward &= pass.has_graph || since.past_a_module || !since.ran_a_module;
     if (pass.attention == FOLLOWING || (pass.has_graph && gs_plan.watch_backward && !gs_plan.backward_from))
         open_backward_region();
 }
