@@ -1,5 +1,7 @@
 #include "analyzer/rules/births.h"
 
+#include "analyzer/engine/analysis.h"
+
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,10 +14,27 @@ const origin *origin_of_phase(context *now, const gs_call *call, phase wanted)
     return born && born->phase == wanted ? born : NULL;
 }
 
+/* The finding of another rule that this origin is about to take the place of. */
+static const finding *mistaken_for(const context *now, const origin *born)
+{
+    for (size_t i = 0; born->replaces && i < now->analysis->findings.count; i++) {
+        const finding *each = now->analysis->findings.items[i];
+        if (each->origin == born->replaces && !each->withdrawn && each->rule != now->rule)
+            return each;
+    }
+    return NULL;
+}
+
 finding *raise_birth(context *now, const gs_call *call, const origin *born)
 {
+    const finding *earlier = mistaken_for(now, born);
     finding *found = raise_at_origin(now, born);
     outcomes *seen = found->evidence;
+    if (earlier && found->count == 1 && earlier->last_step < now->step) {
+        found->first_step = earlier->first_step;
+        found->count += earlier->count;
+        *seen = *(const outcomes *)earlier->evidence;
+    }
     if (seen->skipped + seen->applied + seen->dropped < found->count)
         ++*(call->flags & GS_DROPPED ? &seen->dropped : now->record->skipped ? &seen->skipped : &seen->applied);
     return found;
@@ -68,7 +87,7 @@ void say_kernels(description *out, const origin *born)
 
 const char *advice_for(const op_advice *table, const char *op)
 {
-    static const char *const look_alikes[] = {"logits", "logical", "kl_div", "expand"};
+    static const char *const look_alikes[] = {"logits", "logical", "kl_div", "expand", "logsumexp", "log1p"};
     for (size_t i = 0; op && i < COUNT_OF(look_alikes); i++) {
         if (strstr(op, look_alikes[i]))
             return NULL;

@@ -166,6 +166,8 @@ static void describe_spiral(const finding *found, description *out)
     int64_t good = seen->last_applied;
     if (found->cause && found->cause->first_step <= good)
         good = found->cause->first_step - 1;
+    else if (found->cause && found->cause->origin && found->cause->origin->phase == PHASE_STATE)
+        good--; /* the update before the first skip left the state spoilt */
     if (!seen->opening && good >= 0)
         text_add(&out->fix, " Resume from step %lld, the last good one, or from before.", (long long)good);
 }

@@ -3,7 +3,8 @@
 enum {
     WINDOW = 256, /* ticks; long enough for 20 skips at the share below, short enough to find a bad stretch */
     LEAST_SKIPS = 20,
-    LEAST_BURSTS = 4
+    LEAST_BURSTS = 4,
+    RATCHET_HALVINGS = 6
 };
 
 static const double LEAST_SHARE = 0.15;
@@ -12,6 +13,7 @@ enum { APPLIED, SKIPPED, FIRST_SKIPPED };
 
 typedef struct {
     unsigned char window[WINDOW];
+    float scales[WINDOW]; /* log2, from before the tick's streak; NaN for a log */
     int64_t ticks;
     int skips, bursts;
     ballot blame;
@@ -20,10 +22,12 @@ typedef struct {
 typedef struct {
     double worst_share;
     gs_call policy;
+    bool is_fixed;
 } evidence;
 
-static void push(state *own, unsigned char outcome)
+static void push(state *own, unsigned char outcome, double scale)
 {
+    own->scales[own->ticks % WINDOW] = (float)log2(scale);
     unsigned char *slot = &own->window[own->ticks++ % WINDOW];
     own->skips += (outcome != APPLIED) - (*slot != APPLIED);
     own->bursts += (outcome == FIRST_SKIPPED) - (*slot == FIRST_SKIPPED);
@@ -37,7 +41,7 @@ static void push_rough(state *own, int64_t skips, int64_t applied)
     for (int64_t i = 1; i <= stretch && i <= WINDOW; i++) {
         bool is_skip = skips * i / stretch > kept;
         kept += is_skip;
-        push(own, is_skip ? FIRST_SKIPPED : APPLIED);
+        push(own, is_skip ? FIRST_SKIPPED : APPLIED, NAN);
     }
 }
 
@@ -48,6 +52,7 @@ static void on_tick(context *now, const tick *turn)
     const scaler *scale = now->scaler;
     if (turn->skipped)
         return;
+    bool is_log = now->process->is_log;
     int64_t skips = scale->opening || scale->streak.is_spiral ? 0 : scale->streak.length;
     if (scale->streak.is_rough) {
         bool may_be_searching = !scale->steady && !(turn->scale >= scale->applied_scale);
@@ -55,9 +60,9 @@ static void on_tick(context *now, const tick *turn)
         push_rough(own, skips, turn->span);
     } else {
         for (int64_t i = 0; i < skips; i++)
-            push(own, i ? SKIPPED : FIRST_SKIPPED);
+            push(own, i ? SKIPPED : FIRST_SKIPPED, is_log ? NAN : scale->streak.first_scale);
         for (int64_t i = 0; i < turn->span && i < WINDOW; i++)
-            push(own, APPLIED);
+            push(own, APPLIED, is_log ? NAN : turn->scale);
     }
     if (skips == 0)
         return;
@@ -65,6 +70,11 @@ static void on_tick(context *now, const tick *turn)
     int64_t span = own->ticks < WINDOW ? own->ticks : WINDOW;
     double share = own->skips / (double)span;
     if (own->skips < LEAST_SKIPS || own->bursts < LEAST_BURSTS || share < LEAST_SHARE)
+        return;
+    /* Skips that mostly took the scale down for good, after ever larger gradients, are a ratchet and no more. */
+    const origin *blamed = ballot_winner(&own->blame);
+    double halvings = own->scales[(own->ticks - span) % WINDOW] - log2(turn->scale);
+    if (!is_incurable(blamed) && halvings >= RATCHET_HALVINGS && 2 * halvings > own->skips)
         return;
 
     now->step = scale->last.step;
@@ -76,8 +86,7 @@ static void on_tick(context *now, const tick *turn)
     found->count += (seen->worst_share > 0 ? skips : own->skips) - 1;
     if (seen->worst_share == 0)
         found->first_step = turn->step < span ? 0 : turn->step - span + 1;
-    *seen = (evidence){fmax(seen->worst_share, share), scale->policy};
-    const origin *blamed = ballot_winner(&own->blame);
+    *seen = (evidence){fmax(seen->worst_share, share), scale->policy, !is_log && turn->scale == scale->last.scale};
     found->cause_origin = is_incurable(blamed) ? blamed : NULL;
 }
 
@@ -90,10 +99,16 @@ static void describe_skips(const finding *found, description *out)
     say_cause(out, found);
     if (found->process->is_log)
         text_add(&out->fix, "Lengthen the scaler's growth interval, which some trainers call the scale window.");
-    if (!borrow_fix(out, found) && seen->policy.policy.interval > 0)
+    if (borrow_fix(out, found))
+        return;
+    if (seen->is_fixed) {
+        say(out, "Scaler", "The scale is fixed or at its floor, so the same kind of batch overflows again and again.");
+        text_add(&out->fix, "Lower the scale or its floor, or let the scale be dynamic.");
+    } else if (seen->policy.policy.interval > 0) {
         say(out, "Scaler", "It grows by %s after every %s (%s), and so keeps running back into the overflow.",
             spell_number(seen->policy.policy.growth).s,
             spell_count(llround(seen->policy.policy.interval), "clean step").s, spell_line(found, seen->policy.site).s);
+    }
 }
 
 const rule excess_skips = {

@@ -13,11 +13,16 @@ static const double LEAST_SUDDEN_RISE = 1.3;
 static const double THIRDS_DEVIATIONS = 4, STEADY_DEVIATIONS = 7;
 static const double BEND_PER_DEVIATION = 1.65; /* the median size of a second difference of normal noise */
 
+/* A rise is over when the run has gone on for half as long again with no further one. */
+static const double LEVEL_STRETCH = 1.5;
+
 typedef struct {
     point story[STORY_POINTS];
     int story_length;
     double arrival;
     bool has_arrived;
+    point risen; /* the last clear rise since it was raised */
+    int64_t level_until;
 } evidence;
 
 typedef struct {
@@ -95,6 +100,16 @@ static double arrival_of(const peak_history *peaks)
                : NAN;
 }
 
+static void see_later_peak(const context *now, evidence *seen, double peak)
+{
+    if (peak > seen->risen.value * LEAST_RISE) {
+        seen->risen = (point){(double)now->step, peak};
+        seen->level_until = 0;
+    } else if (!now->record->skipped && (double)now->step >= LEVEL_STRETCH * seen->risen.step) {
+        seen->level_until = now->step;
+    }
+}
+
 /* One finding, for the first layer to get there: whatever takes its output grows with it. */
 static void on_layer_rows(context *now)
 {
@@ -109,10 +124,13 @@ static void on_layer_rows(context *now)
         }
         bool is_candidate = row->peak > FP16_MAX / 2;
         const peak_history *peaks = is_candidate ? growth_of_tensor(now->growth, row->tensor) : NULL;
+        if (kept->chosen)
+            see_later_peak(now, kept->seen, row->peak);
         if (!peaks || !is_rising(peaks))
             continue;
         kept->chosen = row->tensor;
         evidence *seen = kept->seen = raise_at(now, &(place){.layer = row->tensor->layer})->evidence;
+        see_later_peak(now, seen, row->peak);
         seen->story_length = growth_story(peaks, seen->story, STORY_POINTS);
         seen->arrival = arrival_of(peaks);
     }
@@ -127,6 +145,9 @@ static void describe_growth(const finding *found, description *out)
     say_growth(out, seen->story, seen->story_length, -1);
     if (seen->has_arrived)
         say(out, "Outcome", "It overflowed at step %s.", spell_number(seen->arrival).s);
+    else if (seen->level_until > 0)
+        say(out, "Outlook", "The growth then stopped: up to step %lld it stayed level or fell.",
+            (long long)seen->level_until);
     else if (!isnan(seen->arrival))
         say(out, "Outlook", "At this rate it reaches 65,504 at about step %s. No loss scale cures a forward overflow.",
             spell_number(ceil(seen->arrival)).s);

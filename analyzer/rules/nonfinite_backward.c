@@ -83,7 +83,7 @@ static void describe_backward(const finding *found, description *out)
     else
         say(out, "Proof", "The forward pass was finite, and the overflow stayed down to a scale of %s.",
             spell_scale(seen->lowest_scale).s);
-    if (!found->origin->op)
+    if (!found->origin->op && found->origin->layer)
         say(out, "", "It is born in this layer's backward, or between it and the next layer with weights.");
     say_kernels(out, found->origin);
     say_outcomes(out, found);

@@ -25,6 +25,9 @@ static const op_advice advice[] = {
     {"div", "Keep the divisor away from zero, and compute it in fp32: an epsilon under 6e-08 is zero in fp16."},
     {"exp", "Clamp its argument, or subtract the maximum first, and compute it in fp32."},
     {"bmm", "Scale an operand down before the product, not the result after it, or compute the product in fp32."},
+    {"std", "The deviation of a single value is NaN. Leave out batches or groups of one, or pass correction=0."},
+    {"var", "The variance of a single value is NaN. Leave out batches or groups of one, or pass correction=0."},
+    {"mean", "The mean of an empty selection is NaN. Sum it, and divide by a count of at least 1."},
     {"to_copy", "This op is a cast to fp16, which ends at 65,504. Normalise the value before it gets here."},
     {NULL, NULL},
 };

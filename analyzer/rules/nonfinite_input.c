@@ -2,25 +2,27 @@
 
 typedef struct {
     outcomes batches;
+    int64_t step; /* of the counts */
     double inf_count, nan_count;
+    bool is_counted;
 } evidence;
 
 static void on_call(context *now, const gs_call *call)
 {
     const origin *born = origin_of_phase(now, call, PHASE_INPUT);
     finding *found = born ? raise_birth(now, call, born) : NULL;
-    if (found && found->count == 1) {
-        ((evidence *)found->evidence)->inf_count = call->origin.inf_count;
-        ((evidence *)found->evidence)->nan_count = call->origin.nan_count;
-    }
+    evidence *seen = found ? found->evidence : NULL;
+    if (seen && !seen->is_counted)
+        *seen = (evidence){seen->batches, now->step, call->origin.inf_count, call->origin.nan_count, true};
 }
 
 static void describe_input(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     if (isfinite(seen->inf_count + seen->nan_count) && seen->inf_count + seen->nan_count > 0)
-        say(out, "First", "At step %lld it held %s NaN and %s inf, before any layer had run on it.",
-            (long long)found->first_step, spell_number(seen->nan_count).s, spell_number(seen->inf_count).s);
+        say(out, seen->step == found->first_step ? "First" : "Values",
+            "At step %lld it held %s NaN and %s inf, before any layer had run on it.", (long long)seen->step,
+            spell_number(seen->nan_count).s, spell_number(seen->inf_count).s);
     say_outcomes(out, found);
     say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
     text_add(&out->fix,

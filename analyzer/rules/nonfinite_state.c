@@ -1,13 +1,28 @@
 #include "analyzer/rules/births.h"
 
-typedef enum { IN_BAD_STEP, BY_INVERSE_SCALE, IN_SOUND_STEP, IN_FORWARD, UNSEEN, AT_THE_START, BY_ROUTINE_SCAN } manner;
+typedef enum {
+    IN_BAD_STEP,
+    BY_INVERSE_SCALE,
+    BY_RATE,
+    IN_SOUND_STEP,
+    IN_FORWARD,
+    IN_USED_BUFFER,
+    UNSEEN,
+    AT_THE_START,
+    BY_ROUTINE_SCAN
+} manner;
 
-/* The last applied update whose gradients were not finite. */
+/* The last applied update whose gradients or learning rate were not finite. */
 typedef struct {
-    bool happened;
+    bool happened, by_rate;
     int64_t step;
     double scale;
     const origin *origin;
+} bad_update;
+
+typedef struct {
+    bad_update bad;
+    uint64_t rates_known; /* a bit for each optimizer; a trace cannot tell a rate of NaN from one that is unknown */
 } state;
 
 typedef struct {
@@ -18,41 +33,49 @@ typedef struct {
 
 enum { SCAN_LAG = 3 }; /* steps from a bad update to the scan that finds its damage, with a device backend */
 
-static manner manner_of(const context *now, const state *own, const gs_call *call, const origin *born)
+static manner manner_of(const context *now, const bad_update *own, const gs_call *call, const origin *born)
 {
     if (born->tensor && born->tensor->role == ROLE_BUFFER)
-        return now->cause ? IN_FORWARD : BY_ROUTINE_SCAN;
+        return !now->cause ? BY_ROUTINE_SCAN : now->cause == born ? IN_USED_BUFFER : IN_FORWARD;
     if (own->happened && now->step - own->step <= SCAN_LAG)
-        return own->scale <= FATAL_SCALE ? BY_INVERSE_SCALE : IN_BAD_STEP;
+        return own->by_rate ? BY_RATE : own->scale <= FATAL_SCALE ? BY_INVERSE_SCALE : IN_BAD_STEP;
     if (call->flags & GS_AFTER_STEP)
         return IN_SOUND_STEP;
     return now->step == 0 ? AT_THE_START : now->cause ? UNSEEN : BY_ROUTINE_SCAN;
 }
 
-static void see_state(context *now, const state *own, const gs_call *call, const origin *born)
+static void see_state(context *now, const bad_update *own, const gs_call *call, const origin *born)
 {
     finding *found = raise_at_origin(now, born);
     if (found->count > 1 || found->process != now->process)
         return;
     manner how = manner_of(now, own, call, born);
-    *(evidence *)found->evidence =
-        (evidence){how, how <= BY_INVERSE_SCALE ? own->step : now->step, call->state.tensors};
+    *(evidence *)found->evidence = (evidence){how, how <= BY_RATE ? own->step : now->step, call->state.tensors};
     const origin *source = how == IN_BAD_STEP ? own->origin : how == IN_FORWARD ? now->cause : NULL;
     found->cause_origin = source && source->phase != PHASE_STATE ? source : NULL;
+}
+
+static void see_applied_step(const context *now, state *own, const gs_call *call)
+{
+    uint64_t bit = (uint64_t)1 << ((unsigned)call->optimizer % 64);
+    bool has_rate = isfinite(now->record->learning_rate), bad_gradients = call->flags & GS_NONFINITE;
+    bool bad_rate = !has_rate && (own->rates_known & bit);
+    own->rates_known |= has_rate ? bit : 0;
+    if ((bad_gradients || bad_rate) && !(own->bad.happened && now->step - own->bad.step <= SCAN_LAG))
+        own->bad = (bad_update){true, !bad_gradients, now->step, now->record->scale, now->cause};
 }
 
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
     if (call->kind == GS_CALL_STEP) {
-        if ((call->flags & GS_NONFINITE) && !(call->flags & (GS_SKIPPED | GS_FAILED)) &&
-            !(own->happened && now->step - own->step <= SCAN_LAG))
-            *own = (state){true, now->step, now->record->scale, now->cause};
+        if (!(call->flags & (GS_SKIPPED | GS_FAILED)))
+            see_applied_step(now, own, call);
         return;
     }
     const origin *born = origin_of_phase(now, call, PHASE_STATE);
     if (born && call->kind == GS_CALL_STATE) {
-        see_state(now, own, call, born);
+        see_state(now, &own->bad, call, born);
     } else if (born) { /* a forward pass that it has spoilt */
         finding *found = raise_at(now, NULL);
         if (!found->origin) {
@@ -70,9 +93,12 @@ static void describe_state(const finding *found, description *out)
         [BY_INVERSE_SCALE] =
             "In that step the scale was so low that 1/scale was inf. The gradients passed the test for "
             "inf, which comes first, and were then multiplied by it.",
+        [BY_RATE] = "In that step the learning rate was not finite.",
         [IN_SOUND_STEP] = "It was found right after that step, whose gradients were finite.",
         [IN_FORWARD] = "A forward pass updates running statistics even if its update is skipped. Training hides the "
                        "damage, and evaluation gives NaN.",
+        [IN_USED_BUFFER] = "No bad batch explains it: the code that updates this buffer has written it, in that step "
+                           "or shortly before.",
         [UNSEEN] = "No bad gradient explains it: the optimizer's own arithmetic or the script has written it, in that "
                    "step or shortly before.",
         [AT_THE_START] = "It was there before the first update, so it came from the initialisation or a checkpoint.",
@@ -88,6 +114,8 @@ static void describe_state(const finding *found, description *out)
 
     if (seen->how == IN_FORWARD)
         text_add(&out->fix, "Keep the bad batch out, and restore or reset the running statistics.");
+    else if (seen->how == BY_RATE)
+        text_add(&out->fix, "Repair the schedule, which may have run past its last step or divided by zero.");
     else if (seen->how == AT_THE_START)
         text_add(&out->fix, "Repair the code that initialises this tensor, or load a sound checkpoint.");
     else if (seen->how >= IN_SOUND_STEP && bad && bad->is_fp16 && bad->role != ROLE_BUFFER)
@@ -96,7 +124,8 @@ static void describe_state(const finding *found, description *out)
     else if (!borrow_fix(out, found) && seen->how == IN_BAD_STEP)
         text_add(&out->fix, "Skip updates whose gradients are not finite, as a loss scaler does.");
     if (out->fix.count > 0 && seen->how != IN_FORWARD && seen->how != BY_ROUTINE_SCAN && seen->step > 0)
-        text_add(&out->fix, " Resume from before step %lld.", (long long)seen->step);
+        text_add(&out->fix, " Resume from before step %lld.",
+                 (long long)seen->step - (seen->how == UNSEEN && seen->step > 1));
 }
 
 const rule nonfinite_state = {

@@ -7,6 +7,7 @@ enum {
     LEAST_NET_HALVINGS = 6,
     LEAST_NEW_LOWS = 4, /* so that one long burst amid a saw-tooth is no ratchet */
     WINDOW_BURSTS = 64,
+    SETTLED_GAPS = 3, /* between bursts; with one that comes at random, so long a lull is one in twenty */
 
     /* For skips that a log does not place. It shows no cause either, so a fall must be a thousandfold to count. One
      * that ends at 1 or less is a spiral or a ratchet however its skips were spread. */
@@ -29,10 +30,12 @@ typedef struct {
 typedef struct {
     burst bursts[WINDOW_BURSTS];
     int count;
+    finding *raised;
 } state;
 
 typedef struct {
     int64_t first_step, last_step;
+    int64_t held_until; /* the last update since then, none of which had a lower scale */
     int bursts;
     double from, to, growth_interval;
     bool rough, uncounted;
@@ -85,6 +88,7 @@ static void raise_ratchet(context *now, state *own, int start)
     evidence *seen = found->evidence;
     if (found->process != now->process)
         return;
+    own->raised = found;
     if (seen->bursts == 0) {
         found->count = own->count - start;
         found->first_step = first->step;
@@ -146,6 +150,9 @@ static void on_tick(context *now, const tick *turn)
 {
     state *own = now->state;
     const scaler *scale = now->scaler;
+    evidence *seen = own->raised && !turn->skipped ? own->raised->evidence : NULL;
+    if (seen && log2(turn->scale) >= seen->to)
+        seen->held_until = turn->step;
     if (turn->skipped && scale->streak.is_rough)
         on_rough_skip(now, turn);
     if (turn->skipped || scale->streak.length == 0 || scale->opening ||
@@ -197,7 +204,10 @@ static void describe_ratchet(const finding *found, description *out)
 
     double per_halving = steps * seen->bursts / (seen->bursts - 1) / (seen->from - seen->to);
     double crossing = fmax((double)seen->first_step, (double)seen->last_step + seen->to * per_halving);
-    if (seen->to > 0)
+    if (seen->to >= 0 && (double)(seen->held_until - seen->last_step) > SETTLED_GAPS * gap)
+        say(out, "Outlook", "The fall then stopped: up to step %lld the scale went no lower.",
+            (long long)seen->held_until);
+    else if (seen->to > 0)
         say(out, "Outlook", "At this rate the scale will pass 1 at about step %s.", spell_number(round(crossing)).s);
     else if (seen->from > 0)
         say(out, "Outlook", "The scale passed 1 at about step %s; small gradients now underflow.",

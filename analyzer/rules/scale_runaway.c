@@ -6,6 +6,10 @@ enum { LEAST_DOUBLINGS = 20 };
  * None needs one above this: its gradients would be under 1e-5 at their largest. */
 static const double HIGHEST_SOUND_SCALE = 0x1p32;
 
+/* Gradients that shrink, as those of a model that has fitted its data, lift a working scale as high as they like.
+ * Their scaled norm then stays below this, a thousand times the end of fp16. */
+static const double HIGHEST_FP16_NORM = 0x1p26;
+
 typedef struct {
     double base; /* the lowest scale since the last skip; 0 if there is none yet */
     int64_t base_step;
@@ -27,11 +31,14 @@ static void on_tick(context *now, const tick *turn)
     bool without_fp16 = seen_in->seen_bf16 && !seen_in->seen_fp16;
     if (!(turn->scale >= ldexp(own->base, LEAST_DOUBLINGS)) || (turn->scale <= HIGHEST_SOUND_SCALE && !without_fp16))
         return;
+    double norm = now->record ? now->record->norm_pre_unscale : NAN;
+    if (seen_in->seen_fp16 && norm > 0 && norm < HIGHEST_FP16_NORM)
+        return;
     finding *found = raise_at(now, NULL);
     evidence *seen = found->evidence;
     found->place.site = process_site(now->process, now->scaler->policy.site);
     *seen = (evidence){seen->from > 0 ? seen->from : own->base, fmax(seen->to, turn->scale), seen_in->seen_fp16,
-                       seen_in->seen_bf16, now->record && now->record->norm_pre_unscale == 0};
+                       seen_in->seen_bf16, norm == 0};
 }
 
 static void describe_runaway(const finding *found, description *out)
@@ -52,7 +59,8 @@ static void describe_runaway(const finding *found, description *out)
         say(out, "Why", "No fp16 activation was seen, and only fp16 needs a loss scale. Is autocast on?");
     } else {
         say_cause(out, found);
-        borrow_fix(out, found);
+        if (!borrow_fix(out, found))
+            say(out, "Why", "Some layers run in fp16, but the gradients do not pass through them.");
     }
 }
 
@@ -63,7 +71,7 @@ const rule scale_runaway = {
     .summary = "Nothing stops the scale from growing",
     .harm = "Twenty doublings without a skip mean that no gradient is in fp16, or that all are zero. The scale climbs "
             "until fp32 itself overflows, and updates are then skipped for nothing.",
-    .quiet_on = "An fp16 run that grows from a low scale to a sound one.",
+    .quiet_on = "An fp16 run that grows from a low scale to a sound one, or whose scale follows shrinking gradients.",
     .fix = "Use the scaler only with fp16: pass enabled=(dtype == torch.float16) to GradScaler.",
     .explained_by = (const char *const[]){"unscale-without-scale", "clip-before-unscale", NULL},
     .scope = PER_SCALER,
