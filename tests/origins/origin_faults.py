@@ -87,6 +87,9 @@ for kind, loss in LOSSES.items():
     INPUTS[f"target_{kind}"] = script(INPUT, data=BAD_Y, loss=loss)
     INPUTS[f"target_{kind}_once"] = script(INPUT, data=BAD_Y, loss=loss, bad="step == 13")
 INPUTS["target_of_a_second_term"] = script(INPUT, data=BAD_Y, loss="loss = out.mean() + 0.1 * F.mse_loss(out, y)")
+INPUTS["target_minus_inf"] = script(INPUT, data="if bad: y[2, 3] = -inf", loss="loss = F.mse_loss(out, y * 2)")
+INPUTS["target_times_mask"] = script(INPUT, data=BAD_Y, loss="loss = ((out - y) ** 2 * ~y.isnan()).sum() / 24")
+INPUTS["input_of_a_second_task"] = script(INPUT, loss="loss = F.mse_loss(out, y) + model(x / (not bad)).mean()")
 INPUTS["target_hidden_by_where"] = script(
     "nonfinite-backward line=@fault",
     data=BAD_Y,
@@ -108,6 +111,48 @@ FORWARD = {
         "op=log line=@fault", loss="p = out.float().sigmoid() * (not bad)\nloss = -p.log().mean()  # @fault"
     ),
     "empty_mean": forward("line=@fault", loss="loss = (out - y)[: 0 if bad else 6].square().mean()  # @fault"),
+    "target_made_in_loss": forward(
+        "op=log line=@fault", loss="loss = F.mse_loss(out, (y.abs() * (not bad)).log())  # @fault"
+    ),
+    "deviation_of_one": forward(
+        "line=@fault", loss="spread = y[: 1 if bad else 6, 0].std()  # @fault\nloss = nn.L1Loss()(out, y / spread)"
+    ),
+    "penalty_in_an_attribute": forward(
+        "layer=block op=log line=@fault",
+        block="self.penalty = (h.abs() + (-9 if bad else 1)).log().mean()  # @fault",
+        loss="loss = F.mse_loss(out, y) + model.block.penalty",
+    ),
+    "log_before_the_model": forward(
+        "op=log line=@fault",
+        data="prior = (model.head.bias.abs() + (-9 if bad else 1)).log().mean()  # @fault",
+        loss="loss = F.mse_loss(out, y) + prior",
+    ),
+    "smoothing_over_masked_logits": forward(
+        "line=@fault",
+        net="return self.head(self.block(self.stem(x))).masked_fill(torch.arange(4) == 3, -inf)",
+        loss="loss = F.cross_entropy(out, y[:, :3].argmax(1), label_smoothing=0.1)  # @fault",
+    ),
+    "carried_into_the_next_batch": forward(
+        "layer=block",
+        block=LOG,
+        bad="step == 25",
+        setup="carried = torch.zeros(6, 4)",
+        call="model(x, carried=carried)",
+        net=TAKES_BATCH.format("x") + " + extra['carried'] / 2",
+        after="carried = out.detach()",
+    ),
+    "log_in_the_second_model": forward(
+        "layer=block op=log line=@fault",
+        block=LOG,
+        setup="other = nn.Linear(8, 4)\nfirst = torch.optim.SGD(other.parameters(), lr=0.01)",
+        data="first.zero_grad()\nsound = F.mse_loss(other(x), y)",
+        update="""\
+        scaler.scale(sound).backward()
+        scaler.scale(loss).backward()
+        scaler.step(first)
+        scaler.step(optimizer)
+        scaler.update()""",
+    ),
     "exp_overflows": forward("layer=block op=exp line=@fault", block="h = (h + 20 * bad).exp()  # @fault"),
     "cast_overflows": forward("layer=block line=@fault", block="h = h.float() + 1e6 * bad\nh = h.half()  # @fault"),
     "large_input": forward("layer=stem", data="if bad: x[0, 0] = 1e6"),
@@ -149,6 +194,25 @@ FORWARD = {
         "line=@fault", loss="p = out.softmax(-1) * (not bad)\nloss = -(p * p.log()).sum()  # @fault"
     ),
     "normalised_zeros": forward("layer=block op=div line=@fault", block="h = F.normalize(h * (not bad))  # @fault"),
+    "beside_kernels_that_autocast": forward(
+        "layer=block op=log line=@fault",
+        define="""\
+        @torch.library.custom_op("own::square", mutates_args=())
+        def square(h: torch.Tensor) -> torch.Tensor:
+            return h.T @ h""",
+        parts="self.pair = nn.Parameter(torch.randn(8, 8, 8) / 8)",
+        block=f"""\
+        side = h @ square(h.detach().float() / 3)
+        grid = F.affine_grid(h.float()[:, :6].view(6, 2, 3) / 3, (6, 1, 2, 2), align_corners=False)
+        side = side + torch.linalg.pinv(torch.randn(8, 6, dtype=torch.complex64)).imag
+        h = F.bilinear(h.float(), side.float(), self.pair) + grid.view(6, 8)
+        {LOG}""",
+    ),
+    "fused_encoder_overflows": forward(
+        "layer=block.frozen",
+        parts="self.frozen = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True).eval().requires_grad_(False)",
+        block="with torch.no_grad(): side = self.frozen(h[None] * 0 + 6e4 * bad)[0]\nh = h + side",
+    ),
     "after_gru": forward(
         "layer=block op=log line=@fault", parts="self.rnn = nn.GRU(8, 8)", block="h = self.rnn(h.float())[0]\n" + LOG
     ),
@@ -265,6 +329,12 @@ BACKWARD = {
         scaler.step(optimizer)
         scaler.update()""",
     ),
+    "sqrt_before_the_model": backward(
+        "op=sqrt line=@fault",
+        data="prior = (model.stem.bias * (not bad)).square().sum().sqrt()  # @fault",
+        loss="loss = F.mse_loss(out, y) + prior",
+        bad="9 < step < 16",
+    ),
     "sqrt_no_scaler": backward("", "nonfinite-state", block=SQRT, update=NO_SCALER),
 }
 for reentrant in (True, False):
@@ -343,6 +413,24 @@ SCALES = {
         steps=90,
         after="if step % 30 == 29: scaler = torch.amp.GradScaler('cpu', init_scale=2.0**20)",
         allow="excess-skips",
+    ),
+    "growing_gradients_ratchet": script(
+        "scale-ratchet", loss="loss = F.mse_loss(out, y) * 1.3**step", optimizer=ADAM, steps=90
+    ),
+    "ratchet_that_stops": script("scale-ratchet", data="if step % 5 == 4: y[0] = 1e5", optimizer=ADAM, steps=80),
+    "skips_at_a_fixed_scale": script(
+        "excess-skips",
+        data="if step % 3 == 2: y *= 1e4",
+        steps=70,
+        update="scaler.scale(loss).backward()\nscaler.step(optimizer)\nscaler.update(1024.0)",
+    ),
+    "activation_levels_off": script(
+        "low-headroom layer=block.up",
+        steps=120,
+        scaler="init_scale=64.0",
+        block="h = F.layer_norm(h, (8,))",
+        data="model.block.up.bias.data[0] = 1500 * min(step, 30)",
+        allow="gradient-underflow",
     ),
     "bad_batches_ratchet": script(
         INPUT, "scale-ratchet", data=BAD_X, bad="step % 20 == 19", steps=200, scaler="init_scale=16384.0"

@@ -96,6 +96,9 @@ LOOK_ALIKES = {
 TWINS = {f"quiet_{name}": script(**OVERFLOWING, **parts) for name, parts in LOOK_ALIKES.items()} | {
     "quiet_no_scaler": script(update=NO_SCALER),
     "quiet_fixed_scale": script(update="scaler.scale(loss).backward()\nscaler.step(optimizer)\nscaler.update(128.0)"),
+    "quiet_shrinking_gradients": script(
+        scaler="init_scale=16.0, growth_interval=2", loss="loss = F.mse_loss(out, y) * 0.8**step", steps=90
+    ),
     "quiet_default_interval": script(scaler="init_scale=2.0**17", steps=700, data="y *= 1 + step / 200"),
     "quiet_long_saw_tooth": script(scaler="init_scale=2.0**18, growth_interval=25", steps=1000),
 }

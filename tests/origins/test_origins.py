@@ -33,7 +33,7 @@ def text_report(batch, name):
     return " ".join(run(GSANALYZE, "report", "--run", batch.run_number(name), batch.trace).stdout.split())
 
 
-@pytest.mark.parametrize("name", ["log_in_parent", "log_in_loss", "sqrt_at_zero", "pow_in_loss"])
+@pytest.mark.parametrize("name", ["log_in_parent", "log_in_loss", "target_by_hand", "sqrt_at_zero", "pow_in_loss"])
 def test_watching_starts_after_the_first_fault_and_ends_with_the_second(batch, name):
     steps = watched_steps(batch, name)
     assert 11 < steps[0] <= 17 <= steps[-1] <= 18
@@ -68,6 +68,13 @@ def test_the_overflow_that_armed_the_watch_is_not_cleared_as_routine(batch):
         ("weight_from_start", "It was there before the first update"),
         ("second_moment_silently", "it may have been written long before"),
         ("batch_norm_statistics", "A forward pass updates running statistics"),
+        ("rate_is_nan", "In that step the learning rate was not finite"),
+        ("bias_by_script", "Resume from step 12,"),
+        ("target_times_mask", "on 3 of 30 updates, from step 11"),
+        ("target_made_in_loss", "on 3 of 30 updates, from step 11"),
+        ("ratchet_that_stops", "The fall then stopped"),
+        ("skips_at_a_fixed_scale", "The scale is fixed or at its floor"),
+        ("activation_levels_off", "The growth then stopped"),
         ("sqrt_no_scaler", "although nothing scaled them"),
     ],
 )
