@@ -81,6 +81,13 @@ static gs_call with_kept_loss(const gs_backward *pass)
     return call;
 }
 
+/* Labels that are all 0 mark the fake half of a critic's batch, which is added to the real half and not averaged. */
+static bool is_half_a_loss(const gs_backward *pass)
+{
+    const gs_stats *target = pass->weight == 1 ? gs_result(pass->target) : NULL;
+    return target && target->peak == 0;
+}
+
 gs_call gs_scaling_resolve(const gs_backward *pass)
 {
     if (pass->declared)
@@ -99,6 +106,8 @@ gs_call gs_scaling_resolve(const gs_backward *pass)
     }
     if (pass->scalings + by_hand > 1)
         call.flags |= GS_TWICE;
+    if (is_half_a_loss(pass))
+        call.flags &= ~(uint32_t)GS_MEAN;
 
     const gs_stats *root = gs_result(pass->root.ticket);
     double loss = root ? root->first / scale : NAN;

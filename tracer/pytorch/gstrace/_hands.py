@@ -91,4 +91,5 @@ def window_closed() -> tuple[int, int, bool]:
         return 0, _native.ROUGH_SITE, True
     exact = next((line.edit_site for line in reversed(_last_window) if line.edit_site), 0)
     flags = (0 if exact else _native.ROUGH_SITE) | (_native.SYNCED if _collectives != _distributed.collectives() else 0)
-    return exact or _last_window[-1].site, flags, any(line.reads is not False for line in _last_window)
+    # Gradients that are fetched and not changed are being kept, or read without an op, as by numpy().
+    return exact or _last_window[-1].site, flags, not exact or any(line.reads is not False for line in _last_window)

@@ -28,13 +28,30 @@ _PASSING = frozenset(
     )
     for variant in range(3)
 )
-_PENALTIES = frozenset(["PowBackward0", "AbsBackward0", "LinalgVectorNormBackward0", "NormBackward1"])
+_NONLINEAR = frozenset(
+    f"{name}Backward{variant}"
+    for name in (
+        "Pow",
+        "Abs",
+        "LinalgVectorNorm",
+        "Norm",
+        "Div",
+        "Log",
+        "Exp",
+        "Sqrt",
+        "Softplus",
+        "LogSigmoid",
+        "Relu",
+    )
+    for variant in range(2)
+)
 _BRANCHING = frozenset(["AddBackward0", "AddBackward1", "SubBackward0", "RsubBackward1", "StackBackward0"])
 
 _tags: dict[int, int] = {}  # a scaling node's sequence number: the runtime's serial number
 _scaled_in_update = False
 _lost_a_scaling = False
 _hooks_ended_at = 0
+_hook_flag = 0
 
 
 @dataclass(slots=True)
@@ -79,6 +96,14 @@ def end_update() -> None:
 def _end_of_hooks(args: _patch.Args, kwargs: _patch.Kwargs) -> _patch.Handling:
     global _hooks_ended_at
     _hooks_ended_at = torch._C._autograd._get_sequence_nr()
+    yield from ()
+
+
+@_patch.handler("layers' backward hooks", _native.NONE, of_the_loop=False)
+def _backward_hook(args: _patch.Args, kwargs: _patch.Kwargs) -> _patch.Handling:
+    """From now on, the script may use a pass without touching any `.grad`."""
+    global _hook_flag
+    _hook_flag = _native.OPAQUE
     yield from ()
 
 
@@ -220,9 +245,20 @@ def _target(node: Any) -> Any:
 
 def _may_hide_a_scale(term: Term) -> bool:
     """Cached gradients carry the scale into a surrogate loss as a constant, and a compiled region swallows it."""
-    is_loss = term.reduction == "mean" or hasattr(term.end, "_saved_reduction") or type(term.end).__name__ in _PENALTIES
+    is_loss = term.reduction == "mean" or hasattr(term.end, "_saved_reduction") or type(term.end).__name__ in _NONLINEAR
     unseen = _lost_a_scaling or _native.CALL_SCALE in _patch.compiled_kinds
     return unseen or (_scaled_in_update and (not is_loss or math.isnan(term.weight)))
+
+
+def _rank(term: Term) -> tuple[int, bool, float]:
+    """A mean that has no multiplier of its own shows best what the whole loss was divided by."""
+    return len(term.scalings), term.multiplier == 1 and term.reduction == "mean", term.weight
+
+
+def _is_blend(terms: list[Term]) -> bool:
+    """Unequal shares of one mean, as in mixup. Equal ones may be each term's own division by the microbatch count."""
+    shares = [term.weight for term in terms if term.reduction == "mean" and term.weight == term.multiplier]
+    return len(shares) == len(terms) and math.isclose(sum(shares), 1, rel_tol=1e-6) and min(shares) < max(shares)
 
 
 def examine(root: Any) -> Loss:
@@ -232,20 +268,25 @@ def examine(root: Any) -> Loss:
     for term in terms:
         if not term.scalings and _tags and _scaled_in_update and (serial := _scaling_below(term.end)):
             term.scalings, term.weight = (serial,), math.nan
-    main = max(terms, key=lambda term: (len(term.scalings), term.weight))
+    main = max(terms, key=_rank) if len(terms) > 1 else terms[0]
     if not main.scalings and _may_hide_a_scale(main):
         return Loss()
     mixed = main.scalings and any(not term.scalings and term.multiplier <= 1 for term in terms)
+    weight = 1.0 if len(terms) > 1 and main.weight == main.multiplier < 1 and _is_blend(terms) else main.weight
+    # A term's weight may happen to cancel the division by the microbatch count.
+    is_mean = main.reduction == "mean" and not (main.multiplier > 1 and math.isclose(weight, 1, rel_tol=1e-3))
     return Loss(
         main.scalings,
-        main.weight,
+        weight,
         main.multiplier,
-        (_native.MEAN if main.reduction == "mean" else 0) | (_native.MIXED if mixed else 0),
+        (_native.MEAN if is_mean else 0) | (_native.MIXED if mixed else 0) | _hook_flag,
         zlib.crc32(type(main.end).__name__.encode()) >> 8,
         _target(main.end),
     )
 
 
 def install() -> None:
+    for name in ("register_backward_hook", "register_full_backward_hook", "register_full_backward_pre_hook"):
+        _patch.patch(torch.nn.Module, name, _backward_hook)
     if not hasattr(torch._C._autograd.SavedTensor, "unpack_hook"):
         _patch.patch(torch.autograd.graph.saved_tensors_hooks, "__exit__", _end_of_hooks)

@@ -7,6 +7,8 @@
 #include "tracer/runtime/plan.h"
 #include "tracer/runtime/probe.h"
 
+enum { MOST_LOSSES_OF_A_BATCH = 255, LOSS_NUMBER_SHIFT = 16 /* clear of the modules' ids */ };
+
 /* An "O&" converter for the tuple (kind, site, flags, scaler, detail). */
 static int to_call(PyObject *tuple, void *address)
 {
@@ -82,6 +84,31 @@ static PyObject *py_before_backward(PyObject *self, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+static struct {
+    bool seen;           /* otherwise only audits look */
+    PyObject *reference; /* weak, to the targets of the update's last pass */
+    long long version;
+    int repeats;
+} shared_target;
+
+/* Passes on the very same targets are different losses of one batch, as of its views, and not microbatches. */
+static int number_of_loss(const gs_backward *pass, PyObject *target)
+{
+    if (!(gs_plan.audit || shared_target.seen) || pass->weight != 1 || target == Py_None)
+        return 0;
+    PyObject *last = shared_target.reference ? PyObject_CallNoArgs(shared_target.reference) : NULL;
+    long long version = tensor_version(target);
+    bool same = last == target && version == shared_target.version;
+    Py_XDECREF(last);
+    Py_XDECREF(shared_target.reference);
+    shared_target.reference = PyWeakref_NewRef(target, NULL);
+    PyErr_Clear();
+    shared_target.version = version;
+    shared_target.seen |= same;
+    shared_target.repeats = same ? shared_target.repeats % MOST_LOSSES_OF_A_BATCH + 1 : 0;
+    return shared_target.repeats;
+}
+
 static PyObject *py_backward(PyObject *self, PyObject *args)
 {
     gs_backward pass = {0};
@@ -90,7 +117,8 @@ static PyObject *py_backward(PyObject *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&iKKddOO", to_call, &pass.call, &pass.scalings, &inner, &outer, &pass.weight,
                           &pass.multiplier, &root, &target))
         return NULL;
-    pass.call.detail ^= pass.call.flags & GS_FAILED ? 0 : layers_head();
+    pass.call.detail ^=
+        pass.call.flags & GS_FAILED ? 0 : layers_head() ^ number_of_loss(&pass, target) << LOSS_NUMBER_SHIFT;
     pass.scaled[0] = inner;
     pass.scaled[1] = outer;
     pass.reached = optimizers_after_backward();
@@ -176,7 +204,7 @@ static PyObject *py_clip(PyObject *self, PyObject *args)
     for (uint32_t reached = touches.reached; reached; reached &= reached - 1) {
         int slot = __builtin_ctz(reached);
         gs_call each = call;
-        each.flags |= reach_flags(slot, GS_NONE);
+        each.flags |= reach_flags(slot, GS_NONE) | (touches.other_gradient ? GS_MIXED : 0);
         gs_ticket threshold_ticket = number(threshold);
         gs_loop_clip(slot, &each, threshold_ticket, optimizer_in(slot)->sharded ? 0 : number(total));
         call.flags |= GS_SAME_CALL;
@@ -190,6 +218,7 @@ static PyObject *py_zero(PyObject *self, PyObject *args)
     int meant_for;
     if (!PyArg_ParseTuple(args, "O&O&", to_call, &call, to_slot, &meant_for))
         return NULL;
+    Py_CLEAR(shared_target.reference);
     uint32_t reached = touches.reached;
     if (meant_for != GS_NONE && !optimizer_in(meant_for)->has_working) {
         if (!(reached & (1u << meant_for)))
@@ -231,6 +260,7 @@ static PyObject *py_step(PyObject *self, PyObject *args)
     step.learning_rate = number(learning_rate);
     step.sharded = optimizer->sharded;
     gs_loop_step(slot, &step);
+    Py_CLEAR(shared_target.reference);
     optimizer->at_masters = false;
     if (optimizer->working_cleared) {
         optimizer->working_cleared = false;
