@@ -14,14 +14,15 @@ group group_in(const loop *model, const gradients *of)
     for (const pass *each; (each = loop_next_pass(model, of, &number));) {
         const gs_call *call = &each->call;
         int i = 0;
-        while (i < count && (groups[i].first->site != call->site || groups[i].first->detail != call->detail))
+        while (i < count && !is_same_loss(groups[i].first, call))
             i++;
         if (i == MOST_LOSSES)
             return (group){0};
         if (i == count)
-            groups[count++] = (group){call, 0, true, call->backward.weight};
+            groups[count++] = (group){call, 0, true, true, call->backward.weight};
         groups[i].size += groups[i].size == 0 || each->batch != last_batches[i];
         last_batches[i] = each->batch;
+        groups[i].one_value &= call->backward.loss == groups[i].first->backward.loss;
         groups[i].all_means &= (call->flags & GS_MEAN) != 0;
         groups[i].weight = nearly(call->backward.weight, groups[i].weight) ? groups[i].weight : NAN;
     }

@@ -8,7 +8,8 @@ typedef struct {
     const gs_call *first; /* NULL if the gradients are not a plain sum of known passes */
     int size;
     bool all_means;
-    double weight; /* of each, with any division by hand; NaN if they differ or are unknown */
+    bool one_value; /* as when each pass takes one chunk's part of a contrastive loss over the whole batch */
+    double weight;  /* of each, with any division by hand; NaN if they differ or are unknown */
 } group;
 
 /* The largest group in the gradients. */

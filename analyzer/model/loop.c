@@ -30,6 +30,17 @@ bool call_uses_gradients(const gs_call *call)
            ((call->kind == GS_CALL_UNSCALE || call->kind == GS_CALL_SCALER_STEP) && (call->flags & GS_FAILED));
 }
 
+bool is_same_loss(const gs_call *a, const gs_call *b)
+{
+    return a->site == b->site && a->detail == b->detail;
+}
+
+bool loop_scaled_by_library(const loop *model, const gradients *of)
+{
+    const pass *last = loop_pass(model, of->held.last_pass);
+    return last && last->call.scaler != GS_NONE && !model->script_scales;
+}
+
 static bool is_whole(double value, double most)
 {
     return value > 0.5 && value <= most && fabs(value - round(value)) <= ROUND_TOLERANCE * value;
@@ -346,6 +357,7 @@ void loop_apply(loop *model, gradients *of, const gs_call *call)
     } else if (call->kind == GS_CALL_SCALE && (call->flags & GS_DIRECT)) {
         model->scale_sites[1] = model->scale_sites[0];
         model->scale_sites[0] = call->site;
+        model->script_scales = true;
     } else if (call->kind == GS_CALL_GET_SCALE) {
         model->reads_scale = true;
     } else if (call->kind == GS_CALL_READ) {

@@ -69,7 +69,8 @@ typedef struct {
     bool forward_pending; /* a forward pass has had no backward yet */
     bool same_batch_next; /* the script has read the gradient of an input, as an attack on it does */
     bool seen_forward, seen_fp16, seen_bf16;
-    bool reads_scale; /* the script calls get_scale() */
+    bool reads_scale;   /* the script calls get_scale() */
+    bool script_scales; /* and scale(), rather than leave that to a library */
     int scale_sites[2];
     uint32_t blind; /* kinds of call that may be going unseen */
     bool after_gap;
@@ -111,6 +112,12 @@ bool clip_is_in_a_hook(const gs_call *clip);
 
 /* Whether the call is the moment at which the gradients' contents count: a step, or a failed attempt at one. */
 bool call_uses_gradients(const gs_call *call);
+
+/* Whether two backward passes are of one loss, as the microbatches of a group are. */
+bool is_same_loss(const gs_call *a, const gs_call *b);
+
+/* Whether a trainer library scaled the last pass in the gradients, so that the script has no scaler at hand. */
+bool loop_scaled_by_library(const loop *model, const gradients *of);
 
 /* Whether a person would type this number: at most `digits` significant digits. */
 bool is_round(double value, int digits);

@@ -21,7 +21,7 @@ static void on_call(context *now, const gs_call *step)
     group micro = group_in(now->loop, now->gradients);
     if (micro.size < 2 || (step->flags & (GS_SKIPPED | GS_OPAQUE | GS_FAILED | GS_NONFINITE)))
         return;
-    if (!micro.all_means || !nearly(micro.weight, 1)) {
+    if (!micro.all_means || micro.one_value || !nearly(micro.weight, 1)) {
         own->averaged++;
         if (own->summed == 1)
             withdraw_tentative(now);
@@ -34,8 +34,7 @@ static void on_call(context *now, const gs_call *step)
     evidence *seen = found->evidence;
     found->tentative = found->count == 1 && !own->averaged;
     seen->size = micro.size > seen->size ? micro.size : seen->size;
-    const pass *last = loop_pass(now->loop, now->gradients->held.last_pass);
-    seen->scaled_by_the_script = last && last->scale_sites[0];
+    seen->scaled_by_the_script = now->loop->script_scales;
     series_add(&seen->norm, now->step, step->step.norm);
 }
 
@@ -44,7 +43,7 @@ static void describe_sum(const finding *found, description *out)
     const evidence *seen = found->evidence;
     say(out, "Damage",
         "With %d microbatches the gradient is %d times that of one large batch, for the learning rate "
-        "and for any clip. Its median norm was %s.",
+        "and for any clip. The optimizer got a median norm of %s.",
         seen->size, seen->size, spell_number(series_median(&seen->norm)).s);
     text_add(&out->fix, "Divide each loss by %d before backward.", seen->size);
     if (!is_in_c(found) && !seen->scaled_by_the_script)

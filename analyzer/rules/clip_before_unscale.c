@@ -7,18 +7,27 @@ static const double UNLIKELY_SHARE = 0.05;
 /* No mask or projection shrinks gradients by as much as a scale from here up. */
 static const double LEAST_TELLING_SCALE = 256;
 
+typedef enum {
+    ON_SCALED,
+    STALE_NORM, /* applied after the unscale, but computed before it */
+    STRAY_NORM  /* over parameters too that belong to no optimizer, and so are never unscaled */
+} mistake;
+
 typedef struct {
+    mistake how;
     gs_call clip; /* of this update, on scaled gradients; of kind FORWARD if there is none */
     double scale;
     bool divided, mid_group;
     int last_site;
     double last_threshold, last_scale;
-    bool stays_put; /* the threshold has stayed the same through a change of the scale */
+    bool stays_put;                /* the threshold has stayed the same through a change of the scale */
+    double last_bound, last_ratio; /* of the last edit of unscaled gradients: the norm it left, times the scale */
 } state;
 
 typedef struct {
     series truth, seen, asked, got;
-    bool mid_group;
+    mistake how;
+    bool mid_group, by_library;
 } evidence;
 
 /* Only the product is seen. People type round thresholds, and a scale is seldom round in decimal. */
@@ -33,9 +42,53 @@ static bool ignores_the_scale(const context *now, const state *own, const gs_cal
     return !is_round(share, 3) && share < IMPLAUSIBLE_SHARE && (own->stays_put || nearer_the_true_norm);
 }
 
+static void suspect(state *own, mistake how, const gs_call *clip, double scale)
+{
+    own->how = how;
+    own->clip = *clip;
+    own->scale = scale;
+    own->divided = how != ON_SCALED;
+}
+
+static bool has_unscaled_gradients(const gradients *of)
+{
+    return !of->held.unsure && of->held.passes > 0 && of->held.carrying == CARRIES_DIVIDED &&
+           of->held.scale >= LEAST_TELLING_SCALE;
+}
+
+/* On a clip, GS_MIXED says that it also reached gradients that no optimizer owns. */
+static bool counts_stray_gradients(const context *now, const gs_call *clip)
+{
+    const gradients *of = now->gradients;
+    for (int slot = 0; slot < now->loop->optimizer_count; slot++) {
+        const gradients *other = &now->loop->optimizers[slot];
+        if (other != of && other->held.passes + other->held.leftovers > 0)
+            return false;
+    }
+    return (clip->flags & GS_MIXED) && has_unscaled_gradients(of) && clip_bit(clip) &&
+           clip->clip.seen > clip->clip.before * sqrt(of->held.scale);
+}
+
+/* It leaves a norm of the threshold over the scale, whatever the norm was. */
+static void see_uniform_edit(const gradients *of, state *own, const gs_call *edit)
+{
+    double bound = edit->edit.after * of->held.scale;
+    bool repeats = nearly(bound, own->last_bound) && !nearly(edit->edit.ratio, own->last_ratio);
+    own->last_ratio = edit->edit.ratio;
+    own->last_bound = bound;
+    if (!repeats || !is_round(bound, 2) || is_round(edit->edit.after, 3) ||
+        !(edit->edit.ratio * LEAST_TELLING_SCALE < 1))
+        return;
+    suspect(own, STALE_NORM, edit, of->held.scale);
+    own->clip.clip.threshold = bound;
+    own->clip.clip.seen = edit->edit.before * of->held.scale;
+}
+
 static void see_clip(context *now, state *own, const gs_call *clip)
 {
     double scale = now->gradients->held.scale;
+    if (counts_stray_gradients(now, clip))
+        suspect(own, STRAY_NORM, clip, scale);
     if (now->gradients->held.carrying != CARRIES_SCALE || !(scale > 1) || (clip->flags & GS_OVERLAP))
         return;
     if (clip->site != own->last_site)
@@ -45,11 +98,8 @@ static void see_clip(context *now, state *own, const gs_call *clip)
     own->last_site = clip->site;
     own->last_threshold = clip->clip.threshold;
     own->last_scale = scale;
-    if (clip_bit(clip) && ignores_the_scale(now, own, clip, scale)) {
-        own->clip = *clip;
-        own->scale = scale;
-        own->divided = false;
-    }
+    if (clip_bit(clip) && ignores_the_scale(now, own, clip, scale))
+        suspect(own, ON_SCALED, clip, scale);
 }
 
 /* An adaptive clip has a bound for each tensor or row. That it ignores the scale shows in its cutting all of it away.
@@ -59,20 +109,21 @@ static void see_uneven_edit(const gradients *of, state *own, const gs_call *edit
     if (of->held.unsure || of->held.carrying != CARRIES_SCALE || of->held.scale < LEAST_TELLING_SCALE ||
         !(edit->edit.ratio * of->held.scale < 1))
         return;
-    own->clip = *edit;
+    suspect(own, ON_SCALED, edit, of->held.scale);
     own->clip.clip.threshold = NAN;
-    own->scale = of->held.scale;
-    own->divided = false;
 }
 
 static void raise_clip(context *now, const state *own)
 {
     const gs_call *clip = &own->clip;
     evidence *seen = raise_on(now, clip)->evidence;
-    series_add(&seen->truth, now->step, clip->clip.before / own->scale);
-    series_add(&seen->seen, now->step, clip->clip.before);
+    double carried = own->how == ON_SCALED ? own->scale : 1;
+    series_add(&seen->truth, now->step, clip->clip.before / carried);
+    series_add(&seen->seen, now->step, own->how == ON_SCALED ? clip->clip.before : clip->clip.seen);
     series_add(&seen->asked, now->step, clip->clip.threshold);
-    series_add(&seen->got, now->step, clip->clip.after / own->scale);
+    series_add(&seen->got, now->step, clip->clip.after / carried);
+    seen->how = own->how;
+    seen->by_library = loop_scaled_by_library(now->loop, now->gradients);
     seen->mid_group |= own->mid_group;
 }
 
@@ -87,6 +138,9 @@ static void on_call(context *now, const gs_call *call)
         own->mid_group = pending;
     } else if (call->kind == GS_CALL_EDIT && call->detail == GS_EDIT_OTHER) {
         see_uneven_edit(now->gradients, own, call);
+    } else if (call->kind == GS_CALL_EDIT && call->detail == GS_EDIT_UNIFORM &&
+               has_unscaled_gradients(now->gradients)) {
+        see_uniform_edit(now->gradients, own, call);
     } else if (call->kind == GS_CALL_UNSCALE || call->kind == GS_CALL_EDIT) {
         own->divided |= call->kind == GS_CALL_UNSCALE ||
                         loop_edit_meaning(now->loop, now->gradients, call) == EDIT_DIVIDES_BY_SCALE;
@@ -113,7 +167,15 @@ static void describe_clip(const finding *found, description *out)
     text_free(&remark);
 
     const char *unscale = is_in_c(found) ? "gstrace_scaler_unscale" : "scaler.unscale_(optimizer)";
-    if (clip_is_in_a_hook(&found->culprit))
+    if (seen->how == STRAY_NORM) {
+        say(out, "Why",
+            "The clip is also given parameters that are in no optimizer. Nothing unscales their "
+            "gradients, and they make up nearly all of the norm that it sees.");
+        text_add(&out->fix, "Clip only the optimizer's parameters. Freeze the others, or add them to the optimizer.");
+    } else if (seen->how == STALE_NORM)
+        text_add(&out->fix, "Compute the norm that %s uses after %s, not before.",
+                 spell_line(found, found->culprit.site).s, unscale);
+    else if (clip_is_in_a_hook(&found->culprit))
         text_add(&out->fix,
                  "A gradient hook runs during backward, before any unscale. Call clip_grad_value_ after %s instead.",
                  unscale);
@@ -122,6 +184,10 @@ static void describe_clip(const finding *found, description *out)
                  "Clip once per update: after the last backward pass, and after %s. A trainer library does "
                  "that if it is given the threshold (max_grad_norm, gradient_clip_val).",
                  unscale);
+    else if (seen->by_library && !is_in_c(found))
+        text_add(&out->fix, "A trainer library holds the scaler, so clip where it has unscaled: with "
+                            "accelerator.clip_grad_norm_, with fabric.clip_gradients, or in Lightning's "
+                            "on_before_optimizer_step.");
     else
         text_add(&out->fix, "Call %s before %s.", unscale, spell_line(found, found->culprit.site).s);
 }

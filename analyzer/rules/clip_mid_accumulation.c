@@ -8,15 +8,25 @@ typedef struct {
     series kept;
 } evidence;
 
+/* A part of the model may be clipped between two losses, and a penalty may be added once all is unscaled and clipped.
+ */
+static bool continues_the_sum(const context *now, const gs_call *clip, const gs_call *backward)
+{
+    const gradients *of = now->gradients;
+    const pass *before = of->held.passes > 0 ? loop_pass(now->loop, of->held.last_pass) : NULL;
+    bool is_a_penalty = of->held.carrying == CARRIES_DIVIDED && backward->backward.scale == 1;
+    return before && (is_same_loss(&before->call, backward) || !(is_a_penalty || (clip->flags & GS_PARTIAL)));
+}
+
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
     gs_call clip;
     if (loop_clip_of(now->loop, now->gradients, call, &clip)) {
-        if (clip_bit(&clip) && !(clip.flags & GS_PARTIAL))
+        if (clip_bit(&clip))
             own->latest = clip;
     } else if (call->kind == GS_CALL_BACKWARD) {
-        if (own->latest.kind != GS_CALL_FORWARD && now->gradients->held.passes > 0)
+        if (own->latest.kind != GS_CALL_FORWARD && continues_the_sum(now, &own->latest, call))
             own->partial = own->latest;
     } else if (call->kind == GS_CALL_STEP || (call->kind == GS_CALL_ZERO && !(call->flags & GS_PARTIAL))) {
         if (call->kind == GS_CALL_STEP && own->partial.kind != GS_CALL_FORWARD && !(call->flags & GS_SKIPPED))

@@ -7,7 +7,7 @@ enum {
 
 static const double ONLY_MEASURING = 1e6; /* a threshold from here up is there to read the norm */
 
-typedef enum { NO_PARAMETERS, BEFORE_BACKWARD, AFTER_STEP, UNUSED_PARAMETERS } reason;
+typedef enum { NO_PARAMETERS, BEFORE_BACKWARD, ON_OLD_GRADIENTS, AFTER_STEP, UNUSED_PARAMETERS } reason;
 
 typedef struct {
     gs_call call; /* of kind FORWARD in a free slot */
@@ -61,7 +61,9 @@ static reason reason_for(const context *now, const gs_call *call)
     }
     if (!now->gradients)
         return call->flags & GS_EMPTY ? BEFORE_BACKWARD : UNUSED_PARAMETERS;
-    return now->gradients->held.leftovers + now->gradients->held.passes > 0 ? AFTER_STEP : BEFORE_BACKWARD;
+    if (now->gradients->held.leftovers + now->gradients->held.passes == 0)
+        return BEFORE_BACKWARD;
+    return now->loop->forward_pending ? ON_OLD_GRADIENTS : AFTER_STEP;
 }
 
 static void see_clip(context *now, state *own, const gs_call *call)
@@ -161,11 +163,15 @@ static void describe_clip(const finding *found, description *out)
         [NO_PARAMETERS] = "It was given no parameters. A generator such as model.parameters() is empty after its "
                           "first use.",
         [BEFORE_BACKWARD] = "There are no gradients at that point: they have been cleared, and backward comes later.",
+        [ON_OLD_GRADIENTS] = "Backward comes later, so it finds only the gradients that the last update has used.",
         [AFTER_STEP] = "The optimizer had already used the gradients.",
         [UNUSED_PARAMETERS] = "The parameters that it was given are not those that this update uses."};
     const evidence *seen = found->evidence;
     say(out, "Why", "%s", whys[seen->why]);
-    if (seen->applied.count > 0 && !isnan(seen->threshold))
+    if (seen->applied.count > 0 && !isnan(seen->threshold) && seen->above == 0)
+        say(out, "Damage", "None so far: the gradient norm never passed your threshold of %s.",
+            spell_number(seen->threshold).s);
+    else if (seen->applied.count > 0 && !isnan(seen->threshold))
         say(out, "Damage", "The optimizer got a median gradient norm of %s, and more than your threshold of %s on %s.",
             spell_number(series_median(&seen->applied)).s, spell_number(seen->threshold).s,
             spell_count(seen->above, "update").s);

@@ -2,8 +2,19 @@
 
 typedef struct {
     bool after_step;
+    bool other_waits; /* another optimizer has the same pass, and has never stepped */
     double scale;
 } evidence;
+
+static bool leaves_another_waiting(const loop *model, const gradients *of)
+{
+    const pass *last = loop_pass(model, of->held.last_pass);
+    for (int slot = 0; last && of->held.leftovers > 0 && slot < model->optimizer_count; slot++) {
+        if (slot != of->slot && (last->holders & (1u << slot)) && model->optimizers[slot].steps == 0)
+            return true;
+    }
+    return false;
+}
 
 static void on_call(context *now, const gs_call *call)
 {
@@ -15,7 +26,8 @@ static void on_call(context *now, const gs_call *call)
     if (!is_fresh || (of->awaiting == GS_CALL_UNSCALE && !was_cleared))
         return;
     finding *found = raise_on(now, call);
-    *(evidence *)found->evidence = (evidence){of->awaiting == GS_CALL_STEP, of->held.scale};
+    *(evidence *)found->evidence =
+        (evidence){of->awaiting == GS_CALL_STEP, leaves_another_waiting(now->loop, of), of->held.scale};
     attach_error(now, found, call);
 }
 
@@ -32,6 +44,11 @@ static void describe_gap(const finding *found, description *out)
                               : "Call %s also on the path that drops a batch, "
                                 "or let the scaler's own step skip it.",
              update);
+    if (seen->other_waits)
+        text_add(&out->fix,
+                 " But first check that %s names the right optimizer: another one holds this pass's "
+                 "gradients and has never stepped.",
+                 spell_line(found, found->culprit.site).s);
 }
 
 const rule missing_update = {

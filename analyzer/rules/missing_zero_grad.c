@@ -33,7 +33,7 @@ static void see_backward(context *now, state *own, const gs_call *call)
     if (own->used_at)
         settle_foreign(now, own);
     const pass *before = now->gradients->held.passes > 0 ? loop_pass(now->loop, now->gradients->held.last_pass) : NULL;
-    if (before && before->used_by && (before->call.site != call->site || before->call.detail != call->detail))
+    if (before && before->used_by && !is_same_loss(&before->call, call))
         *own = (state){before->call, *call, now->loop->pass_count + !(call->flags & GS_SAME_CALL), 0};
 }
 

@@ -44,7 +44,7 @@ static void describe_absence(const finding *found, description *out)
     if (((const evidence *)found->evidence)->saw_backward) {
         say(out, "Why",
             "Backward ran, but reached none of this optimizer's parameters. They belong to another copy "
-            "of the model, are frozen, or play no part in the loss.");
+            "of the model, are frozen, or play no part in the loss, as behind a detach().");
         return;
     }
     say(out, "Why", "No backward pass has reached its parameters since they were last cleared.");

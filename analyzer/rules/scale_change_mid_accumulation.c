@@ -47,8 +47,7 @@ static void see_division_by_hand(context *now, const gs_call *edit)
     uint64_t number = 0;
     for (const pass *each; (each = loop_next_pass(now->loop, of, &number));) {
         const gs_call *made = &each->call;
-        if ((made->flags & GS_BY_HAND) && made->site == last->call.site && made->detail == last->call.detail &&
-            made->backward.scale != of->held.scale) {
+        if ((made->flags & GS_BY_HAND) && is_same_loss(made, &last->call) && made->backward.scale != of->held.scale) {
             *(evidence *)raise_on(now, made)->evidence = (evidence){made->backward.scale, of->held.scale};
             return;
         }

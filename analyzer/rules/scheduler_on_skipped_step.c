@@ -2,16 +2,28 @@
 
 typedef struct {
     int64_t steps_at_last_call;
+    bool first_was_skipped;
 } state;
 
+/* A schedule that moves once an epoch does not count updates. It may begin right after the first, so that one is
+ * judged by the call that follows. */
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
     const gradients *of = now->gradients;
-    /* A schedule that moves once an epoch does not count updates. */
-    if (of->steps == own->steps_at_last_call + 1 && (of->last_step.flags & GS_SKIPPED))
-        raise_on(now, call);
+    bool counts = of->steps == own->steps_at_last_call + 1, skipped = of->last_step.flags & GS_SKIPPED;
     own->steps_at_last_call = of->steps;
+    if (counts && of->steps == 1) {
+        own->first_was_skipped = skipped;
+        return;
+    }
+    if (counts && of->steps == 2 && own->first_was_skipped) {
+        now->step--;
+        raise_on(now, call);
+        now->step++;
+    }
+    if (counts && skipped)
+        raise_on(now, call);
 }
 
 static void describe_schedule(const finding *found, description *out)
@@ -33,7 +45,7 @@ const rule scheduler_on_skipped_step = {
     .fix = "Advance the schedule only when the update was applied.",
     .scope = PER_OPTIMIZER,
     .state_size = sizeof(state),
-    .updates_in_order = 1,
+    .updates_in_order = 2,
     .calls = CALL(SCHEDULER),
     .on_call = on_call,
     .describe = describe_schedule,

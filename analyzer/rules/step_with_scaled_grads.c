@@ -4,12 +4,13 @@
 static const double LEAST_SURE_HAND_SCALE = 512;
 
 typedef struct {
-    bool has_divided;
+    bool has_divided, has_stepped;
+    bool rate_divides; /* the script has folded a fixed scale into its learning rate */
 } state;
 
 typedef struct {
     series got, scale;
-    bool by_hand, used_nonfinite;
+    bool by_hand, by_library, used_nonfinite;
 } evidence;
 
 static void on_call(context *now, const gs_call *step)
@@ -28,7 +29,13 @@ static void on_call(context *now, const gs_call *step)
     if ((pass_flags & GS_BY_HAND) && !is_declared &&
         !(of->held.scale >= LEAST_SURE_HAND_SCALE && (pass_flags & GS_MEAN) && now->loop->seen_fp16))
         return;
+    double rate = now->record->learning_rate;
+    own->rate_divides |= !own->has_stepped && is_round(rate * of->held.scale, 2) && !is_round(rate, 3);
+    own->has_stepped = true;
+    if (own->rate_divides)
+        return;
     evidence *seen = raise_on(now, step)->evidence;
+    seen->by_library = loop_scaled_by_library(now->loop, of);
     series_add(&seen->got, now->step, step->step.norm);
     series_add(&seen->scale, now->step, of->held.scale);
     seen->by_hand = pass_flags & GS_BY_HAND;
@@ -48,6 +55,9 @@ static void describe_step(const finding *found, description *out)
         text_add(&out->fix, "Divide the gradients by the scale before the step, and skip it if any is not finite.");
     else if (is_in_c(found))
         text_add(&out->fix, "Call gstrace_scaler_step before the update, and apply it only if that says so.");
+    else if (seen->by_library && !(found->culprit.flags & GS_IN_SCALER))
+        text_add(&out->fix, "A trainer library holds the scaler, so step the optimizer that it has wrapped: what "
+                            "accelerator.prepare(), fabric.setup() or self.optimizers() returns.");
     else if (!(found->culprit.flags & GS_IN_SCALER))
         text_add(&out->fix, "Replace %s with scaler.step(optimizer), followed by scaler.update().",
                  spell_line(found, found->culprit.site).s);

@@ -7,6 +7,7 @@ typedef enum { UNSCALED, ONE_TERM_UNSCALED, OTHER_SCALER } lack;
 
 typedef struct {
     lack how;
+    bool script_scales;
     series scale;
 } evidence;
 
@@ -15,6 +16,7 @@ static void raise_pass(context *now, const pass *unscaled, lack how, const gs_ca
     finding *found = raise_on(now, &unscaled->call);
     evidence *seen = found->evidence;
     seen->how = how;
+    seen->script_scales = now->loop->script_scales;
     if (!(division->flags & GS_FAILED))
         series_add(&seen->scale, now->step, division->unscale.scale);
     attach_error(now, found, division);
@@ -68,6 +70,9 @@ static void describe_pass(const finding *found, description *out)
         text_add(&out->fix, "Multiply the loss's gradient by what gstrace_scaler_scale returns.");
     else if (seen->how == ONE_TERM_UNSCALED)
         text_add(&out->fix, "Add up the terms first, and give the whole loss to scaler.scale().");
+    else if (!seen->script_scales)
+        text_add(&out->fix, "Call scaler.scale(loss).backward(), or leave it to the trainer library that holds the "
+                            "scaler: accelerator.backward(loss), fabric.backward(loss) or self.manual_backward(loss).");
 }
 
 const rule unscale_without_scale = {
