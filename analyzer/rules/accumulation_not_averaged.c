@@ -21,6 +21,9 @@ static void on_call(context *now, const gs_call *step)
     group micro = group_in(now->loop, now->gradients);
     if (micro.size < 2 || (step->flags & (GS_SKIPPED | GS_OPAQUE | GS_FAILED | GS_NONFINITE)))
         return;
+    const pass *oldest = loop_pass(now->loop, now->gradients->held.first_pass);
+    if (oldest && oldest->used_by) /* for an optimizer that steps more often, each may be a whole loss */
+        return;
     if (!micro.all_means || micro.one_value || !nearly(micro.weight, 1)) {
         own->averaged++;
         if (own->summed == 1)

@@ -1,5 +1,7 @@
 #include "analyzer/engine/rule.h"
 
+#include <string.h>
+
 enum {
     WATCHED_CLIPS = 4,
     IDLE_UPDATES = 3 /* a clip of a branch that this batch did not use finds no gradient either */
@@ -66,10 +68,21 @@ static reason reason_for(const context *now, const gs_call *call)
     return now->loop->forward_pending ? ON_OLD_GRADIENTS : AFTER_STEP;
 }
 
+/* clip_grad_value_ raises if it finds no gradient, with a message that does not say so. */
+static void see_failed_clip(context *now, const gs_call *call)
+{
+    const char *message = process_text(now->process, call->detail);
+    if (!(call->flags & GS_EMPTY) || !message || !strstr(message, ".empty()"))
+        return;
+    finding *found = raise_on(now, call);
+    ((evidence *)found->evidence)->why = reason_for(now, call);
+    attach_error(now, found, call);
+}
+
 static void see_clip(context *now, state *own, const gs_call *call)
 {
     double scale = now->gradients && now->gradients->held.carrying == CARRIES_SCALE ? now->gradients->held.scale : 1;
-    if ((call->flags & GS_FAILED) || !(call->clip.threshold < ONLY_MEASURING * scale))
+    if (!(call->clip.threshold < ONLY_MEASURING * scale))
         return;
     watched_clip *clip = clip_at(own, call->site);
     if (!clip->open) {
@@ -145,7 +158,9 @@ static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
     gs_call clip;
-    if (call->kind == GS_CALL_CLIP)
+    if (call->kind == GS_CALL_CLIP && (call->flags & GS_FAILED))
+        see_failed_clip(now, call);
+    else if (call->kind == GS_CALL_CLIP)
         see_clip(now, own, call);
     else if (now->gradients && call->kind == GS_CALL_EDIT && loop_clip_of(now->loop, now->gradients, call, &clip))
         own->clipped |= 1u << now->gradients->slot;
@@ -160,8 +175,7 @@ static void on_call(context *now, const gs_call *call)
 static void describe_clip(const finding *found, description *out)
 {
     static const char *const whys[] = {
-        [NO_PARAMETERS] = "It was given no parameters. A generator such as model.parameters() is empty after its "
-                          "first use.",
+        [NO_PARAMETERS] = "It was given no parameters. A generator such as model.parameters() is empty once used.",
         [BEFORE_BACKWARD] = "There are no gradients at that point: they have been cleared, and backward comes later.",
         [ON_OLD_GRADIENTS] = "Backward comes later, so it finds only the gradients that the last update has used.",
         [AFTER_STEP] = "The optimizer had already used the gradients.",

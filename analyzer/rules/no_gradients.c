@@ -4,6 +4,7 @@ enum { STEPS_TO_ALERT = 10 }; /* a loop may begin with a step, to silence a sche
 
 typedef struct {
     bool had_gradients, found_none;
+    int steps_in_vain; /* in a row, each after a pass that reached no optimizer at all */
     finding *raised;
 } state;
 
@@ -19,6 +20,26 @@ static finding *raise_step(context *now, const gs_call *call)
     return found;
 }
 
+/* As when the model is replaced by a copy in mid-run. Gradients that were zeroed in place keep PyTorch quiet. */
+static bool is_in_vain(const context *now, const gs_call *step)
+{
+    const pass *last = loop_pass(now->loop, now->loop->pass_count);
+    return last && last->reached == 0 && !now->gradients->held.unsure && now->gradients->held.passes == 0 &&
+           step->step.norm == 0 && !(step->flags & (GS_FROZEN | GS_FAILED));
+}
+
+static void see_step_in_vain(context *now, state *own, const gs_call *step)
+{
+    if (own->steps_in_vain == STEPS_TO_ALERT) {
+        raise_step(now, step);
+    } else if (++own->steps_in_vain == STEPS_TO_ALERT) {
+        int64_t current = now->step;
+        for (now->step -= STEPS_TO_ALERT - 1; now->step <= current; now->step++)
+            raise_step(now, step);
+        now->step = current;
+    }
+}
+
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
@@ -26,6 +47,7 @@ static void on_call(context *now, const gs_call *call)
     bool empty = (call->flags & GS_EMPTY) && !now->gradients->held.unsure;
     if (call->kind == GS_CALL_BACKWARD || call->kind == GS_CALL_EDIT) {
         own->had_gradients = true;
+        own->steps_in_vain = 0;
         if (own->raised && own->raised->tentative)
             own->raised->withdrawn = true;
     } else if (call->kind == GS_CALL_UNSCALE) {
@@ -36,6 +58,8 @@ static void on_call(context *now, const gs_call *call)
                (last->reached == 0 || (call->flags & GS_IN_SCALER))) {
         own->raised = raise_step(now, call);
         own->raised->tentative = own->raised->count < STEPS_TO_ALERT;
+    } else if (call->kind == GS_CALL_STEP && is_in_vain(now, call)) {
+        see_step_in_vain(now, own, call);
     }
 }
 

@@ -5,6 +5,9 @@
  * every update, so in a loop that has had complete updates it takes this many in a row. */
 enum { LOSSES_IN_A_ROW = 3 };
 
+/* It may also be the first batches that it gives up. A complete update clears it of fewer losses than this. */
+enum { OPENING_LOSSES = 10 };
+
 /* The passes that were cleared from one optimizer's gradients since its last step. */
 typedef struct {
     int count, count_before;
@@ -20,6 +23,7 @@ typedef struct {
     loss lost[2];      /* of the passes that reached only this optimizer, and of the others */
     gs_call last_kept; /* of kind FORWARD until a step has had gradients */
     int zero_site;
+    finding *opening;
     bool has_kept_all, is_sporadic, has_lost_another_loss;
     int streak; /* of updates before which passes were lost */
 } habit;
@@ -152,17 +156,29 @@ static bool is_a_one_off(const context *now, habit *usual, const loss *lost)
     return true;
 }
 
-static void raise_loss(context *now, state *own, const loss *lost, const gs_call *call)
+static finding *raise_loss(context *now, const loss *lost, const gs_call *call)
 {
-    if (own->last_blamed == lost->last_number)
-        return;
-    own->last_blamed = lost->last_number;
     finding *found = raise_on(now, &lost->zero);
     evidence *seen = found->evidence;
     int kept = now->gradients->held.passes;
     *seen = (evidence){seen->lost + lost->count, seen->kept + kept, lost->last.call.site,
                        lost->count < kept && keeps_a_full_group(now), lost->last.used_by != 0};
     attach_error(now, found, call);
+    return found;
+}
+
+static void judge(context *now, state *own, habit *usual, const loss *lost, const gs_call *call)
+{
+    usual->streak += usual->streak < LOSSES_IN_A_ROW;
+    bool recurs = !usual->has_kept_all || (!usual->is_sporadic && usual->streak == LOSSES_IN_A_ROW);
+    bool excusable = !(call->flags & GS_FAILED) &&
+                     (may_be_a_skipped_batch(now, lost) || (!recurs && is_a_one_off(now, usual, lost)));
+    if ((excusable && !recurs) || own->last_blamed == lost->last_number)
+        return;
+    own->last_blamed = lost->last_number;
+    finding *found = raise_loss(now, lost, call);
+    found->tentative = excusable && !usual->has_kept_all && found->count < OPENING_LOSSES;
+    usual->opening = found;
 }
 
 static void see_use(context *now, state *own, habit *usual, const gs_call *call)
@@ -172,13 +188,11 @@ static void see_use(context *now, state *own, habit *usual, const gs_call *call)
     bool failed = call->flags & GS_FAILED;
     const loss *lost = &usual->lost[usual->lost[0].count == 0];
     if (lost->count > 0 && was_its_own(now, own, lost, failed)) {
-        if (!of->held.unsure && was_meant_for_the_step(now, usual, lost, failed)) {
-            usual->streak += usual->streak < LOSSES_IN_A_ROW;
-            bool recurs = !usual->has_kept_all || (!usual->is_sporadic && usual->streak == LOSSES_IN_A_ROW);
-            if (failed || recurs || !(may_be_a_skipped_batch(now, lost) || is_a_one_off(now, usual, lost)))
-                raise_loss(now, own, lost, call);
-        }
+        if (!of->held.unsure && was_meant_for_the_step(now, usual, lost, failed))
+            judge(now, own, usual, lost, call);
     } else if (kept) {
+        if (usual->opening && usual->opening->tentative)
+            usual->opening->withdrawn = true;
         usual->has_kept_all = true;
         usual->is_sporadic |= usual->streak > 0;
         usual->streak = 0;
