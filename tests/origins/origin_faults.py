@@ -335,6 +335,19 @@ BACKWARD = {
         loss="loss = F.mse_loss(out, y) + prior",
         bad="9 < step < 16",
     ),
+    "sqrt_in_a_generator": backward(
+        "layer=block op=sqrt line=@fault",
+        block=SQRT,
+        setup="critic = nn.Linear(4, 1)\nfirst = torch.optim.SGD(critic.parameters(), lr=0.01)",
+        loss="loss = critic(out.detach()).float().square().mean()",
+        update="""\
+        first.zero_grad()
+        scaler.scale(loss).backward()
+        scaler.step(first)
+        scaler.scale(critic(out.float()).square().mean()).backward()
+        scaler.step(optimizer)
+        scaler.update()""",
+    ),
     "sqrt_no_scaler": backward("", "nonfinite-state", block=SQRT, update=NO_SCALER),
 }
 for reentrant in (True, False):

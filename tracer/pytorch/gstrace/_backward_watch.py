@@ -11,6 +11,7 @@ import torch
 from gstrace import _loss, _native, _sites, _tensors
 
 _CASTS_AND_VIEWS = 4  # at most, between a weight's gradient and the weight
+_MOST_WAITING = 1 << 16  # nodes; those of a graph that no backward pass uses would pile up
 _TORCH_OWN_NODE = re.compile(r"\w+Backward\d")
 # For each op, the arguments at which its derivative is not finite.
 _SINGULAR_AT: dict[str, Callable[..., Any]] = {
@@ -36,6 +37,7 @@ _made: dict[int, tuple[int, str, int]] = {}  # by a node's sequence number: modu
 _carried: dict[int, _Birth] = {}  # likewise: the birth of the bad gradient that is on its way there
 _singular: dict[int, Any] = {}  # likewise: a tensor that says whether the op was at such an argument
 _arrived: list[_Birth] = []
+_oldest_watched: list[int] = []  # in this backward pass, and in each that is nested in it
 _last_number = -1
 
 
@@ -125,11 +127,17 @@ def _nodes_to_watch(roots: list[Any]) -> list[Any]:
         if node is not None and (number := node._sequence_nr()) >= oldest and number not in found:
             found[number] = node
             pending += [source for source, _ in node.next_functions]
+    seen = found.keys() & _made.keys()
+    if not seen:
+        return []
+    oldest, newest = min(seen), max(seen)
+    _oldest_watched.append(oldest)
+    found = {number: node for number, node in found.items() if oldest <= number <= newest}
     # A node that no op was seen to make, such as a view's after a change in place, goes with the op before it.
-    newest, maker = max(_made), _made[oldest]
-    for number in sorted(number for number in found if number <= newest):
+    maker = _made[oldest]
+    for number in sorted(found):
         maker = _made.setdefault(number, maker)
-    return [node for number, node in found.items() if number <= newest]
+    return list(found.values())
 
 
 @contextmanager
@@ -143,10 +151,23 @@ def watching(roots: list[Any]) -> Generator[None]:
             handle.remove()
 
 
+def _forget_used_nodes() -> None:
+    """Older ones wait for a later backward pass, as a generator's do while its discriminator is trained."""
+    if len(_made) > _MOST_WAITING or not _native.watching_backward():
+        _made.clear()
+        _singular.clear()
+    elif _oldest_watched:
+        oldest = min(_oldest_watched)
+        for number in [number for number in _made if number >= oldest]:
+            del _made[number]
+            _singular.pop(number, None)
+    _oldest_watched.clear()
+
+
 def report() -> None:
     if _arrived:
         _native.backward_birth(*max(_arrived, key=lambda birth: birth.cure))
-    _made.clear()
+    if _made:
+        _forget_used_nodes()
     _carried.clear()
-    _singular.clear()
     _arrived.clear()
