@@ -97,6 +97,11 @@ INPUTS["target_hidden_by_where"] = script(
 )
 
 FORWARD = {
+    "minus_inf_in_dropout": forward(
+        "layer=block.drop",
+        parts="self.drop, self.norm = nn.Dropout(0.25), nn.LayerNorm(8)",
+        block="h = self.norm(self.drop(h.index_fill(1, torch.tensor([0]), -61000 if bad else 0)))",
+    ),
     "log_in_parent": forward("layer=block op=log line=@fault", block=LOG),
     "log_once": forward("layer=block", block=LOG, bad="step == 13"),
     "log_far_apart": forward("layer=block op=log line=@fault", block=LOG, steps=320, bad="step in (20, 310)"),

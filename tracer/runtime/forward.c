@@ -15,6 +15,7 @@ enum {
 
 /* An overflow leaves finite neighbours near the end of the range. Scores beside a mask's -inf are far below it. */
 static const double MASKED_PEAK = 16384;
+static const double FP16_MAX = 65504;
 
 enum { MINUS_INF = 1, PLUS_INF = 2, NOT_A_NUMBER = 4 };
 
@@ -123,6 +124,12 @@ static bool is_habit(int tensor, unsigned kinds)
     return tensor && (size_t)tensor < habits.capacity && (kinds & ~habits.items[tensor]) == 0;
 }
 
+/* A module that only multiplies, as dropout does, may overflow in its one large value and leave no such neighbour. */
+static bool took_a_large_input(const open_scope *place, int output)
+{
+    return output && place->input_peak >= MASKED_PEAK && place->input_peak <= FP16_MAX;
+}
+
 static taint born_in(const open_scope *place, const known_value *seen, int tensor)
 {
     const gs_stats *stats = gs_result(seen->ticket);
@@ -137,7 +144,8 @@ static taint born_in(const open_scope *place, const known_value *seen, int tenso
     bool from_weights = tensor && gs_module(scope->module)->owns_weights;
     if (scope->flags & GS_SCOPE_CONSTANT)
         born.concern = seen->kinds == MINUS_INF ? HARMLESS : HARMFUL;
-    else if (seen->kinds == MINUS_INF && !scope->op && !from_weights && seen->peak < MASKED_PEAK)
+    else if (seen->kinds == MINUS_INF && !scope->op && !from_weights && seen->peak < MASKED_PEAK &&
+             !took_a_large_input(place, tensor))
         born.concern = MAYBE_MASK;
     born.birth.maybe_mask = born.concern == MAYBE_MASK;
     gs_probe_keep_kernels(seen->ticket);
