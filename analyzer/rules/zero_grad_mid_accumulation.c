@@ -24,8 +24,9 @@ typedef struct {
     gs_call last_kept; /* of kind FORWARD until a step has had gradients */
     int zero_site;
     finding *opening;
-    bool has_kept_all, is_sporadic, has_lost_another_loss;
-    int streak; /* of updates before which passes were lost */
+    bool is_sporadic, has_lost_another_loss;
+    int streak;                 /* of updates before which passes were lost */
+    int64_t complete, deprived; /* updates */
 } habit;
 
 typedef struct {
@@ -167,17 +168,25 @@ static finding *raise_loss(context *now, const loss *lost, const gs_call *call)
     return found;
 }
 
+/* A group of one microbatch, as at the end of an epoch, is complete even in a faulty loop. */
+static bool loses_as_a_rule(const habit *usual)
+{
+    return usual->complete == 0 || (!usual->is_sporadic && usual->streak == LOSSES_IN_A_ROW) ||
+           (usual->deprived >= OPENING_LOSSES && usual->deprived > 2 * usual->complete);
+}
+
 static void judge(context *now, state *own, habit *usual, const loss *lost, const gs_call *call)
 {
     usual->streak += usual->streak < LOSSES_IN_A_ROW;
-    bool recurs = !usual->has_kept_all || (!usual->is_sporadic && usual->streak == LOSSES_IN_A_ROW);
+    usual->deprived++;
+    bool recurs = loses_as_a_rule(usual);
     bool excusable = !(call->flags & GS_FAILED) &&
                      (may_be_a_skipped_batch(now, lost) || (!recurs && is_a_one_off(now, usual, lost)));
     if ((excusable && !recurs) || own->last_blamed == lost->last_number)
         return;
     own->last_blamed = lost->last_number;
     finding *found = raise_loss(now, lost, call);
-    found->tentative = excusable && !usual->has_kept_all && found->count < OPENING_LOSSES;
+    found->tentative = excusable && usual->complete == 0 && found->count < OPENING_LOSSES;
     usual->opening = found;
 }
 
@@ -193,7 +202,7 @@ static void see_use(context *now, state *own, habit *usual, const gs_call *call)
     } else if (kept) {
         if (usual->opening && usual->opening->tentative)
             usual->opening->withdrawn = true;
-        usual->has_kept_all = true;
+        usual->complete++;
         usual->is_sporadic |= usual->streak > 0;
         usual->streak = 0;
     }
