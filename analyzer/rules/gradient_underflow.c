@@ -49,7 +49,8 @@ static history *add_sample(state *own, const record *update, const layer_row *ro
     size_t count = of->samples < WINDOW ? (size_t)of->samples : WINDOW, low = 0;
     for (size_t i = 0; i < count; i++)
         low += of->peaks[i] < LEAST_SOUND_PEAK;
-    if (of->samples < LEAST_SAMPLES || 2 * low <= count) {
+    bool is_starting = of->samples < WINDOW && row->peak > 2 * of->peaks[0];
+    if (of->samples < LEAST_SAMPLES || is_starting || 2 * low <= count) {
         if (of->raised && of->raised->tentative) {
             of->raised->withdrawn = true;
             of->raised = NULL;
@@ -104,8 +105,10 @@ static void free_state(void *own)
 static void describe_underflow(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
-    text_add(&out->headline, "on the sampled updates from step %lld to %lld", (long long)found->first_step,
-             (long long)found->last_step);
+    text_add(&out->headline, "on the sampled updates");
+    if (found->first_step != found->last_step)
+        text_add(&out->headline, " from step %lld", (long long)found->first_step);
+    text_add(&out->headline, " up to step %lld", (long long)found->last_step);
     text *size = say(out, "Size",
                      "The largest value in its output's gradient has a median of %s, at a scale of %s. "
                      "Under 3.8e-06 fp16 keeps six bits or fewer, and under 6e-08 none.",

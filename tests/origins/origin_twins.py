@@ -99,6 +99,9 @@ TWINS = {f"quiet_{name}": script(**OVERFLOWING, **parts) for name, parts in LOOK
     "quiet_shrinking_gradients": script(
         scaler="init_scale=16.0, growth_interval=2", loss="loss = F.mse_loss(out, y) * 0.8**step", steps=90
     ),
+    "quiet_gain_that_warms_up": script(
+        net="return self.head(self.block(self.stem(x) * 4e-8 * (1 + step) ** 2 + x))", scaler="init_scale=16.0", steps=8
+    ),
     "quiet_default_interval": script(scaler="init_scale=2.0**17", steps=700, data="y *= 1 + step / 200"),
     "quiet_long_saw_tooth": script(scaler="init_scale=2.0**18, growth_interval=25", steps=1000),
 }
