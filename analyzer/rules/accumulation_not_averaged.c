@@ -38,7 +38,7 @@ static void on_call(context *now, const gs_call *step)
     found->tentative = found->count == 1 && !own->averaged;
     seen->size = micro.size > seen->size ? micro.size : seen->size;
     seen->scaled_by_the_script = now->loop->script_scales;
-    series_add(&seen->norm, now->step, step->step.norm);
+    series_add(&seen->norm, now->step, now->record->norm_post_unscale);
 }
 
 static void describe_sum(const finding *found, description *out)
@@ -46,7 +46,7 @@ static void describe_sum(const finding *found, description *out)
     const evidence *seen = found->evidence;
     say(out, "Damage",
         "With %d microbatches the gradient is %d times that of one large batch, for the learning rate "
-        "and for any clip. The optimizer got a median norm of %s.",
+        "and for any clip. Its median norm is %s.",
         seen->size, seen->size, spell_number(series_median(&seen->norm)).s);
     text_add(&out->fix, "Divide each loss by %d before backward.", seen->size);
     if (!is_in_c(found) && !seen->scaled_by_the_script)

@@ -99,8 +99,8 @@ static void describe_state(const finding *found, description *out)
                        "damage, and evaluation gives NaN.",
         [IN_USED_BUFFER] = "No bad batch explains it: the code that updates this buffer has written it, in that step "
                            "or shortly before.",
-        [UNSEEN] = "No bad gradient explains it: the optimizer's own arithmetic or the script has written it, in that "
-                   "step or shortly before.",
+        [UNSEEN] = "No update was seen to apply bad gradients: the optimizer's own arithmetic or the script has "
+                   "written it, in that step or shortly before.",
         [AT_THE_START] = "It was there before the first update, so it came from the initialisation or a checkpoint.",
         [BY_ROUTINE_SCAN] = "No loss or gradient gave it away. State is scanned only now and then, so it may have been "
                             "written long before."};
@@ -121,6 +121,9 @@ static void describe_state(const finding *found, description *out)
     else if (seen->how >= IN_SOUND_STEP && bad && bad->is_fp16 && bad->role != ROLE_BUFFER)
         text_add(&out->fix, "Keep this parameter in fp32. In fp16, Adam's epsilon and its squared gradients are zero, "
                             "and it divides by them.");
+    else if (seen->how == UNSEEN && is_in_c(found))
+        text_add(&out->fix, "Check that the weights are left alone when gstrace_scaler_step returns false. If they "
+                            "are, find what else writes to that tensor.");
     else if (!borrow_fix(out, found) && seen->how == IN_BAD_STEP)
         text_add(&out->fix, "Skip updates whose gradients are not finite, as a loss scaler does.");
     if (out->fix.count > 0 && seen->how != IN_FORWARD && seen->how != BY_ROUTINE_SCAN && seen->step > 0)

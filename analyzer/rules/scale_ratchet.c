@@ -7,7 +7,8 @@ enum {
     LEAST_NET_HALVINGS = 6,
     LEAST_NEW_LOWS = 4, /* so that one long burst amid a saw-tooth is no ratchet */
     WINDOW_BURSTS = 64,
-    SETTLED_GAPS = 3, /* between bursts; with one that comes at random, so long a lull is one in twenty */
+    SETTLED_GAPS = 3,              /* between bursts; with one that comes at random, so long a lull is one in twenty */
+    SHORTEST_USEFUL_INTERVAL = 50, /* for growth; each probe of a higher scale costs a step */
 
     /* For skips that a log does not place. It shows no cause either, so a fall must be a thousandfold to count. One
      * that ends at 1 or less is a spiral or a ratchet however its skips were spread. */
@@ -213,11 +214,12 @@ static void describe_ratchet(const finding *found, description *out)
         say(out, "Outlook", "The scale passed 1 at about step %s; small gradients now underflow.",
             spell_number(round(crossing)).s);
 
-    if (borrow_fix(out, found))
-        text_add(&out->fix,
-                 " Until then a minimum scale does help: the bad batches are skipped at any scale, and the "
-                 "good ones keep their precision. So does a growth interval well under %s.",
-                 spell_number(round(gap)).s);
+    if (!borrow_fix(out, found))
+        return;
+    text_add(&out->fix, " Until then a minimum scale does help: the bad batches are skipped at any scale, and the "
+                        "good ones keep their precision.");
+    if (gap >= SHORTEST_USEFUL_INTERVAL)
+        text_add(&out->fix, " So does a growth interval well under %s.", spell_number(round(gap)).s);
 }
 
 const rule scale_ratchet = {
