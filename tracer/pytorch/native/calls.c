@@ -85,9 +85,8 @@ static PyObject *py_before_backward(PyObject *self, PyObject *unused)
 }
 
 static struct {
-    bool seen;           /* otherwise only audits look */
-    PyObject *reference; /* weak, to the targets of the update's last pass */
-    long long version;
+    bool seen;          /* otherwise only audits look */
+    tensor_memory last; /* the targets of the update's last pass */
     int repeats;
 } shared_target;
 
@@ -96,14 +95,7 @@ static int number_of_loss(const gs_backward *pass, PyObject *target)
 {
     if (!(gs_plan.audit || shared_target.seen) || pass->weight != 1 || target == Py_None)
         return 0;
-    PyObject *last = shared_target.reference ? PyObject_CallNoArgs(shared_target.reference) : NULL;
-    long long version = tensor_version(target);
-    bool same = last == target && version == shared_target.version;
-    Py_XDECREF(last);
-    Py_XDECREF(shared_target.reference);
-    shared_target.reference = PyWeakref_NewRef(target, NULL);
-    PyErr_Clear();
-    shared_target.version = version;
+    bool same = tensor_recurs(&shared_target.last, target);
     shared_target.seen |= same;
     shared_target.repeats = same ? shared_target.repeats % MOST_LOSSES_OF_A_BATCH + 1 : 0;
     return shared_target.repeats;
@@ -218,7 +210,7 @@ static PyObject *py_zero(PyObject *self, PyObject *args)
     int meant_for;
     if (!PyArg_ParseTuple(args, "O&O&", to_call, &call, to_slot, &meant_for))
         return NULL;
-    Py_CLEAR(shared_target.reference);
+    Py_CLEAR(shared_target.last.reference);
     uint32_t reached = touches.reached;
     if (meant_for != GS_NONE && !optimizer_in(meant_for)->has_working) {
         if (!(reached & (1u << meant_for)))
@@ -260,7 +252,7 @@ static PyObject *py_step(PyObject *self, PyObject *args)
     step.learning_rate = number(learning_rate);
     step.sharded = optimizer->sharded;
     gs_loop_step(slot, &step);
-    Py_CLEAR(shared_target.reference);
+    Py_CLEAR(shared_target.last.reference);
     optimizer->at_masters = false;
     if (optimizer->working_cleared) {
         optimizer->working_cleared = false;

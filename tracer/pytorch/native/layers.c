@@ -46,9 +46,8 @@ static struct {
     bool ran_a_module, past_a_module;
     bool watching_from_start; /* the ops between a call of the loop and the first module */
     long long sequence_at_exit;
-    int head;        /* the last module with weights that ran */
-    PyObject *batch; /* a weak reference to the last outermost call's first input */
-    long long batch_version;
+    int head;            /* the last module with weights that ran */
+    tensor_memory batch; /* the last outermost call's first input */
 } since;
 
 static struct {
@@ -125,17 +124,7 @@ static int id_of(PyObject *module)
 static bool is_same_batch(PyObject *args)
 {
     PyObject *first = PyTuple_Size(args) > 0 ? PyTuple_GetItem(args, 0) : Py_None;
-    if ((PyObject *)Py_TYPE(first) != helper.tensor_type)
-        return false;
-    PyObject *last = since.batch ? PyObject_CallNoArgs(since.batch) : NULL;
-    long long version = tensor_version(first);
-    bool same = last == first && version == since.batch_version;
-    Py_XDECREF(last);
-    Py_XDECREF(since.batch);
-    since.batch = PyWeakref_NewRef(first, NULL);
-    since.batch_version = version;
-    PyErr_Clear();
-    return same;
+    return (PyObject *)Py_TYPE(first) == helper.tensor_type && tensor_recurs(&since.batch, first);
 }
 
 static attention attention_for_outermost(void)

@@ -237,3 +237,15 @@ long long tensor_version(PyObject *tensor)
 {
     return bridge_integer(PyObject_GetAttr(tensor, attribute._version), -1);
 }
+
+bool tensor_recurs(tensor_memory *last, PyObject *tensor)
+{
+    PyObject *remembered = last->reference ? PyObject_CallNoArgs(last->reference) : NULL;
+    long long version = tensor_version(tensor);
+    bool same = remembered == tensor && version == last->version;
+    Py_XDECREF(remembered);
+    Py_XDECREF(last->reference);
+    *last = (tensor_memory){PyWeakref_NewRef(tensor, NULL), version};
+    PyErr_Clear();
+    return same;
+}

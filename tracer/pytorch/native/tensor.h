@@ -43,4 +43,12 @@ const void *tensor_storage(const tensor_view *view);
 /* Rises with each change in place; -1 if the tensor keeps no count. */
 long long tensor_version(PyObject *tensor);
 
+typedef struct {
+    PyObject *reference; /* weak; NULL if there is none */
+    long long version;
+} tensor_memory;
+
+/* Whether it is the very tensor that was remembered last, and unchanged. Remembers it either way. */
+bool tensor_recurs(tensor_memory *last, PyObject *tensor);
+
 #endif
