@@ -118,6 +118,11 @@ const pass *loop_pass(const loop *model, uint64_t number)
     return number > 0 && number + LOOP_PASSES > model->pass_count ? &model->passes[number % LOOP_PASSES] : NULL;
 }
 
+const pass *loop_last_unused(const loop *model, const gradients *of)
+{
+    return of->held.passes > 0 ? loop_pass(model, of->held.last_pass) : NULL;
+}
+
 const pass *loop_next_pass(const loop *model, const gradients *of, uint64_t *number)
 {
     if (*number == 0) {

@@ -93,6 +93,9 @@ const pass *loop_next_pass(const loop *model, const gradients *of, uint64_t *num
 /* NULL if it has left the ring. */
 const pass *loop_pass(const loop *model, uint64_t number);
 
+/* The newest unused pass in the gradients, or NULL. */
+const pass *loop_last_unused(const loop *model, const gradients *of);
+
 typedef enum {
     EDIT_DIVIDES_BY_SCALE, /* and maybe by a whole number too */
     EDIT_REWEIGHTS,        /* by some other factor */

@@ -13,7 +13,7 @@ typedef struct {
 static bool continues_the_sum(const context *now, const gs_call *clip, const gs_call *backward)
 {
     const gradients *of = now->gradients;
-    const pass *before = of->held.passes > 0 ? loop_pass(now->loop, of->held.last_pass) : NULL;
+    const pass *before = loop_last_unused(now->loop, of);
     bool is_a_penalty = of->held.carrying == CARRIES_DIVIDED && backward->backward.scale == 1;
     return before && (is_same_loss(&before->call, backward) || !(is_a_penalty || (clip->flags & GS_PARTIAL)));
 }

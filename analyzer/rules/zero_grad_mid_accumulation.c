@@ -51,7 +51,7 @@ static habit *habit_of(state *own, const gradients *of)
 
 static const pass *last_kept(const context *now)
 {
-    return now->gradients->held.passes > 0 ? loop_pass(now->loop, now->gradients->held.last_pass) : NULL;
+    return loop_last_unused(now->loop, now->gradients);
 }
 
 static void add_lost(loss *lost, const pass *each, uint64_t number, const gs_call *zero)
