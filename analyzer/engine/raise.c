@@ -25,6 +25,13 @@ finding *raise_on(context *now, const gs_call *culprit)
     return found;
 }
 
+finding *raise_on_step(const context *now, const gs_call *culprit, int64_t step)
+{
+    context then = *now;
+    then.step = step;
+    return raise_on(&then, culprit);
+}
+
 void attach_error(context *now, finding *found, const gs_call *call)
 {
     if (!(call->flags & GS_FAILED) || found->error)

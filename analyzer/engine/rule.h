@@ -48,6 +48,7 @@ typedef struct rule {
     /* Findings that explain this one if they began no later, most telling first. */
     const char *const *explained_by;
     bool redundant_if_explained; /* the report then leaves it out */
+    bool faults_the_skips;       /* the report then clears no overflow as routine */
 
     state_scope scope;
     size_t state_size, evidence_size;
@@ -76,6 +77,9 @@ finding *raise_at(context *now, const place *where);
 
 /* The same, at a call's line, with the order of calls around it. */
 finding *raise_on(context *now, const gs_call *culprit);
+
+/* The same, counted against a step that could not be judged until now. */
+finding *raise_on_step(const context *now, const gs_call *culprit, int64_t step);
 
 /* The same, at the birthplace of an inf or NaN. */
 finding *raise_at_origin(context *now, const origin *born);

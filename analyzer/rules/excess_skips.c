@@ -121,6 +121,7 @@ const rule excess_skips = {
     .quiet_on = "The opening search for the scale; the usual one skip per growth interval.",
     .fix = "Lengthen the growth interval (PyTorch's default is 2000), and keep the growth factor at 2.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, "scaler-reset", NULL},
+    .faults_the_skips = true,
     .scope = PER_SCALER,
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),

@@ -18,13 +18,9 @@ typedef struct {
 static void settle_foreign(context *now, state *own)
 {
     const pass *later = loop_pass(now->loop, own->own_number);
-    if (later && later->used_by == 1u << now->gradients->slot) {
-        int64_t step = now->step;
-        now->step = own->used_at - 1;
-        *(evidence *)raise_on(now, &own->own)->evidence =
+    if (later && later->used_by == 1u << now->gradients->slot)
+        *(evidence *)raise_on_step(now, &own->own, own->used_at - 1)->evidence =
             (evidence){.is_foreign = true, .foreign_site = own->foreign.site};
-        now->step = step;
-    }
     *own = (state){0};
 }
 
@@ -32,7 +28,7 @@ static void see_backward(context *now, state *own, const gs_call *call)
 {
     if (own->used_at)
         settle_foreign(now, own);
-    const pass *before = now->gradients->held.passes > 0 ? loop_pass(now->loop, now->gradients->held.last_pass) : NULL;
+    const pass *before = loop_last_unused(now->loop, now->gradients);
     if (before && before->used_by && !is_same_loss(&before->call, call))
         *own = (state){before->call, *call, now->loop->pass_count + !(call->flags & GS_SAME_CALL), 0};
 }

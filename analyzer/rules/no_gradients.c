@@ -12,9 +12,9 @@ typedef struct {
     bool saw_backward;
 } evidence;
 
-static finding *raise_step(context *now, const gs_call *call)
+static finding *raise_step(const context *now, const gs_call *call, int64_t step)
 {
-    finding *found = raise_on(now, call);
+    finding *found = raise_on_step(now, call, step);
     const pass *last = loop_pass(now->loop, now->loop->pass_count);
     ((evidence *)found->evidence)->saw_backward = last && !last->used_by;
     return found;
@@ -31,12 +31,10 @@ static bool is_in_vain(const context *now, const gs_call *step)
 static void see_step_in_vain(context *now, state *own, const gs_call *step)
 {
     if (own->steps_in_vain == STEPS_TO_ALERT) {
-        raise_step(now, step);
+        raise_step(now, step, now->step);
     } else if (++own->steps_in_vain == STEPS_TO_ALERT) {
-        int64_t current = now->step;
-        for (now->step -= STEPS_TO_ALERT - 1; now->step <= current; now->step++)
-            raise_step(now, step);
-        now->step = current;
+        for (int ago = STEPS_TO_ALERT - 1; ago >= 0; ago--)
+            raise_step(now, step, now->step - ago);
     }
 }
 
@@ -53,10 +51,10 @@ static void on_call(context *now, const gs_call *call)
     } else if (call->kind == GS_CALL_UNSCALE) {
         own->found_none = empty && !(call->flags & GS_FAILED);
     } else if (call->kind == GS_CALL_SCALER_STEP && (call->flags & GS_FAILED) && own->found_none) {
-        attach_error(now, raise_step(now, call), call);
+        attach_error(now, raise_step(now, call, now->step), call);
     } else if (call->kind == GS_CALL_STEP && empty && !own->had_gradients && !(call->flags & GS_FROZEN) && last &&
                (last->reached == 0 || (call->flags & GS_IN_SCALER))) {
-        own->raised = raise_step(now, call);
+        own->raised = raise_step(now, call, now->step);
         own->raised->tentative = own->raised->count < STEPS_TO_ALERT;
     } else if (call->kind == GS_CALL_STEP && is_in_vain(now, call)) {
         see_step_in_vain(now, own, call);

@@ -233,6 +233,7 @@ const rule scale_ratchet = {
     .fix = "Tame the batches with the huge gradients: normalise or clamp their targets, or average the loss. A minimum "
            "scale keeps the other batches precise, at the price of skipping these.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},
+    .faults_the_skips = true,
     .scope = PER_SCALER,
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),

@@ -92,6 +92,7 @@ const rule scaler_reset = {
             "never gets there. It happens when the scaler is built anew each epoch, or is not restored on a resume.",
     .quiet_on = "Training afresh with a new optimizer; a resume that restores the scaler too.",
     .fix = "Build the scaler once, and save and restore it with the optimizer.",
+    .faults_the_skips = true,
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .calls = CALL(OPTIMIZER_LOAD) | CALL(UPDATE) | CALL(UNSCALE) | CALL(SCALER_STEP),

@@ -17,11 +17,8 @@ static void on_call(context *now, const gs_call *call)
         own->first_was_skipped = skipped;
         return;
     }
-    if (counts && of->steps == 2 && own->first_was_skipped) {
-        now->step--;
-        raise_on(now, call);
-        now->step++;
-    }
+    if (counts && of->steps == 2 && own->first_was_skipped)
+        raise_on_step(now, call, now->step - 1);
     if (counts && skipped)
         raise_on(now, call);
 }

@@ -14,10 +14,7 @@ typedef struct {
 
 static void raise_short(context *now, const group *micro, int size, int64_t step)
 {
-    int64_t current = now->step;
-    now->step = step;
-    evidence *seen = raise_on(now, micro->first)->evidence;
-    now->step = current;
+    evidence *seen = raise_on_step(now, micro->first, step)->evidence;
     *seen = (evidence){seen->shortest && seen->shortest < size ? seen->shortest : size, (int)lround(1 / micro->weight)};
 }
 

@@ -8,12 +8,8 @@ typedef struct {
 
 static void see_backward(context *now, state *own, const gs_call *call)
 {
-    if (own->abandoned_at && call->backward.weights == own->second.backward.weights) {
-        int64_t step = now->step;
-        now->step = own->abandoned_at - 1;
-        raise_on(now, &own->second);
-        now->step = step;
-    }
+    if (own->abandoned_at && call->backward.weights == own->second.backward.weights)
+        raise_on_step(now, &own->second, own->abandoned_at - 1);
     const pass *first = loop_pass(now->loop, own->last_pass);
     bool moved = first && fabs(first->call.backward.weights - call->backward.weights) > 0;
     if (moved && !first->used_by && (first->inspected || !first->holders))
