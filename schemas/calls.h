@@ -22,7 +22,7 @@ typedef enum {
     GS_CALL_CLOSURE,     /* an optimizer's closure returned, so the optimizer has used the gradients */
     GS_CALL_STEP,        /* detail: the trainer library that made it, a row of `texts`; or 0 */
     GS_CALL_UPDATE,
-    GS_CALL_SCHEDULER,
+    GS_CALL_SCHEDULER, /* detail: its class, and "#2" and so on for an optimizer's further ones, a row of `texts`; or 0 */
     GS_CALL_GET_SCALE,
     GS_CALL_SCALER_NEW,     /* detail: the library whose scaler it is, a row of `texts` */
     GS_CALL_SCALER_LOAD,    /* likewise */
@@ -34,13 +34,19 @@ typedef enum {
                          kind, any for good */
     GS_CALL_TERM,     /* a term of a backward pass's loss; detail: a hash of the op in which it ends */
     GS_CALL_UNTRACED, /* something scales, or makes updates, out of sight; detail: what it is, a row of `texts` */
+    /* The rest are no calls of the script's, but what the tracer noticed among them. */
+    GS_CALL_REPLICAS,   /* DDP is to average all of the optimizer's gradients; detail is equal among its replicas */
+    GS_CALL_OLD_CAST,   /* the next backward pass goes through a cast of a weight from before the optimizer's last step */
+    GS_CALL_CUT_LAYER,  /* a trainable module had a part in the loss, and has had no gradient so far */
+    GS_CALL_LOST_GUARD, /* a watched op took a value soon after a number was rounded to 0 or 1; detail: the site of that */
+    GS_CALL_ADDITION,   /* the script added a term to the gradients that it had not computed from them or the scale */
     GS_CALL_KINDS
 } gs_call_kind;
 
 enum {
     GS_FAILED = 1 << 0,           /* the call raised; detail is its message, a row of `texts` */
     GS_SAME_CALL = 1 << 1,        /* the call before, repeated for another optimizer that it reached */
-    GS_DIRECT = 1 << 2,           /* made by the user's own code, not by a library on its behalf */
+    GS_DIRECT = 1 << 2,           /* made by the user's own code, not by a library; crash: by a raise or an assert */
     GS_APPROXIMATE_LINE = 1 << 3, /* the site is where the gradients were fetched, maybe not where they were changed */
     GS_NONFINITE = 1 << 4,        /* the gradients held inf or NaN; for a backward pass, the loss did */
     GS_EMPTY = 1 << 5,            /* no parameter had a gradient */
@@ -70,7 +76,17 @@ enum {
 
 /* From this bit on, each kind of call has flags of its own. */
 enum { GS_FIRST_OWN_FLAG = 28 };
-enum { GS_ZERO_TARGETS = 1 << 28 }; /* term */
+enum {
+    GS_ZERO_TARGETS = 1 << 28, /* term */
+    GS_HINGE = 1 << 29         /* term: it is cut off at a margin, past which it has no gradient */
+};
+enum {
+    GS_IN_EVALUATION = 1 << 28, /* origin: in a forward pass that builds no graph */
+    GS_NOT_IN_FP16 = 1 << 29    /* origin: a watched op gave it in a type with a wider range */
+};
+enum { GS_EXCHANGED = 1 << 28 };     /* replicas: between two steps, the script has exchanged as much as the weights */
+enum { GS_BESIDE_ONE = 1 << 28 };    /* lost guard: it was rounded to 1 or -1, and not to 0 */
+enum { GS_IN_CHECKPOINT = 1 << 28 }; /* cut layer: it ran inside an autograd function, as a reentrant checkpoint is */
 enum {
     GS_DISABLED = 1 << 28,           /* scaler new */
     GS_REFILLS_HYSTERESIS = 1 << 29, /* scaler new, scaler load: every clean update does, and not only growth */
@@ -115,7 +131,10 @@ typedef struct {
             double weight;  /* its other constant factors */
             double loss;    /* without the scale */
             double weights; /* a hash of the optimizer's weights */
-            double repeats; /* passes of this update before it that had the very same targets */
+            union {
+                double repeats; /* passes of this update before it that had the very same targets */
+                double count;   /* once the reader has interpreted the terms: that of the main one */
+            };
             double terms;   /* how many; a record's terms follow its other calls, in the order of their passes */
         } backward;
         struct {
@@ -123,7 +142,7 @@ typedef struct {
             double weight;     /* the product of its other constant factors, less the divisor of a mean */
             double multiplier; /* the largest of those that it was multiplied by, or 1 */
             double divisor;    /* the outermost of those that it was divided by, or 1 */
-            double count;      /* that a sum was divided by to make it a mean */
+            double count;      /* of the elements that it is a mean of */
         } term;
         struct {
             double scale, norm; /* the norm before the division */
@@ -153,6 +172,12 @@ typedef struct {
         struct {
             double tensors; /* how many are not finite */
         } state;
+        struct {
+            double number; /* as the script gave it; or by how much its magnitude was above 1 */
+        } guard;
+        struct {
+            double term, gradients; /* norms */
+        } addition;
     };
 } gs_call;
 

@@ -21,7 +21,10 @@
     X(INT, id, HIDDEN) \
     X(TEXT, file, HIDDEN) \
     X(INT, line, HIDDEN) \
-    X(TEXT, source, HIDDEN)
+    X(TEXT, source, HIDDEN) \
+    X(REF, within, HIDDEN)      /* the line of a library, called from here, that did the work */ \
+    X(TEXT, package, HIDDEN)    /* of such a line */ \
+    X(INT, block_line, HIDDEN)  /* of an edit by hand: where the code that handles the gradients begins */
 
 #define GS_MODULE_COLUMNS(X) \
     X(INT, id, HIDDEN) \

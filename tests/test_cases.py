@@ -12,7 +12,7 @@ from support import ROOT
 
 CASES = ROOT / "tests" / "cases"
 # The torch backend delivers its results a step late, as a GPU does.
-BACKENDS = dict.fromkeys(["order", "numerics", "distributed", "guest", "facts"], ("cpu", "torch"))
+BACKENDS = dict.fromkeys(["order", "numerics", "distributed", "guest", "facts", "reports"], ("cpu", "torch"))
 BESIDE_PYTHON = {"deepspeed", "megatron-core", "fastai", "torchao"}  # each script imports them in its own way
 OWN_SUM = 5e-3  # a library may sum its norm in 16 bits
 

@@ -23,6 +23,8 @@ static void add_rule(analysis *to, const rule *added)
     }
     if (added->on_tick)
         *LIST_PUSH(to->tick_rules) = entry;
+    if (added->on_update)
+        *LIST_PUSH(to->update_rules) = entry;
     if (added->on_layer_rows)
         *LIST_PUSH(to->layer_rules) = entry;
     if (added->on_round)
@@ -55,6 +57,8 @@ static void free_observer(const analysis *in, observer *unused)
     free(unused->tallies.items);
     free(unused->unjudged.items);
     free(unused->untraced.items);
+    free(unused->lost_guards.items);
+    free(unused->outputs.items);
     free(unused);
 }
 
@@ -70,6 +74,7 @@ void analysis_free(analysis *unused)
     void *lists[] = {unused->observers.items,
                      unused->ignored.items,
                      unused->tick_rules.items,
+                     unused->update_rules.items,
                      unused->layer_rules.items,
                      unused->round_rules.items,
                      unused->all_rules.items,
@@ -149,6 +154,8 @@ static void show_call(context *now, observer *of, const gs_call *call)
     now->scaler = scale;
     if (call->kind == GS_CALL_STEP && library_of_step(of->process, call) != NO_LIBRARY)
         of->loop.library = library_of_step(of->process, call);
+    if (call->kind == GS_CALL_STEP && held && held->steps == 0)
+        of->loop.trainer = loop_trainer_of(&of->loop, of->process, call);
     bool blind = of->loop.blind && loop_is_blind(&of->loop);
     const callee_list callees = now->analysis->callees[call->kind];
     for (size_t i = 0; i < callees.count; i++) {
@@ -203,6 +210,10 @@ static void show_update(context *now, observer *of, int cause_rank)
     for (int i = 0; i < count; i++)
         show_tick(now, of, scale, &whole[i]);
     now->step = update->step;
+    for (size_t i = 0; i < now->analysis->update_rules.count; i++) {
+        if (turn_to(now, of, &now->analysis->update_rules.items[i]))
+            now->rule->on_update(now);
+    }
 }
 
 static void write_orders(analysis *in, observer *of)
@@ -265,7 +276,7 @@ static void show_record(analysis *in, const record *next, const record *cause)
     if (next->optimizer != GS_NONE)
         show_update(&now, of, cause ? cause->process->rank : next->process->rank);
     if (next->layer_row_count > 0) {
-        of->saw_layer_rows = true;
+        tally_layers(of, next);
         growth_add(&of->growth, next);
         for (size_t i = 0; i < in->layer_rules.count; i++) {
             if (turn_to(&now, of, &in->layer_rules.items[i]))

@@ -22,7 +22,7 @@ typedef struct analysis {
     void (*after_round)(void *listener, const round_of_records *fed); /* for analysis_run; may be NULL */
     void *listener;
     bool orders_wanted;
-    callee_list all_rules, callees[GS_CALL_KINDS], tick_rules, layer_rules, round_rules;
+    callee_list all_rules, callees[GS_CALL_KINDS], tick_rules, update_rules, layer_rules, round_rules;
     size_t state_size; /* of all rules together */
 } analysis;
 

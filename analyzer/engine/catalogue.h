@@ -32,6 +32,7 @@ typedef struct rule {
     /* Findings that explain this one if they began no later, most telling first. */
     const char *const *explained_by;
     bool redundant_if_explained; /* the report then leaves it out */
+    bool is_last_resort;         /* and so it does beside any other warning or error, whenever that began */
     bool faults_the_skips;       /* the report then clears no overflow as routine */
 
     state_scope scope;
@@ -43,6 +44,7 @@ typedef struct rule {
     uint32_t calls;
     void (*on_call)(struct context *now, const gs_call *call);
     void (*on_tick)(struct context *now, const tick *turn);
+    void (*on_update)(struct context *now); /* also for a log, which has no calls */
     void (*on_layer_rows)(struct context *now);
     void (*on_round)(struct context *now, const round_of_records *ranks); /* with the lowest rank's state */
     void (*free_state)(void *state);

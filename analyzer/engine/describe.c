@@ -22,6 +22,31 @@ void say_how_often(description *out, const finding *found)
                  (long long)found->first_step);
 }
 
+const observer *observer_of(const description *out, const finding *found)
+{
+    return out->analysis->observers.items[found->process->index];
+}
+
+/* From the package's own folder on. */
+static const char *path_in_package(const site *at)
+{
+    const char *path = base_name(at->file);
+    size_t length = at->package ? strlen(at->package) : 0;
+    for (const char *slash = at->file; length > 0 && (slash = strchr(slash, '/')); slash++)
+        path = strncmp(slash + 1, at->package, length) == 0 && slash[length + 1] == '/' ? slash + 1 : path;
+    return path;
+}
+
+static void say_missing_mark(description *out, const finding *found)
+{
+    if (found->culprit.kind == GS_CALL_ZERO)
+        say(out, "Where", "The line is not marked. Put gstrace_mark_zero_grad(optimizer) before each place that clears "
+                          "the gradients, and the report will name it.");
+    else if (found->culprit.kind == GS_CALL_EDIT)
+        say(out, "Where", "The line is not marked. Put gstrace_begin_edit(optimizer) and gstrace_end_edit(optimizer) "
+                          "around each place that changes the gradients, and the report will name it.");
+}
+
 static void say_place(description *out, const finding *found)
 {
     const site *at = found->place.site;
@@ -33,7 +58,12 @@ static void say_place(description *out, const finding *found)
         say_literally(out, "Where", "%s:%d  %s", base_name(at->file), at->line, at->source ? at->source : "");
     } else if (found->place.layer) {
         add_layer(say_literally(out, "Where", "%s", ""), found->place.layer, NULL);
+    } else if (is_in_c(found)) {
+        say_missing_mark(out, found);
     }
+    if (at && at->within)
+        say_literally(out, "Within", "%s:%d  %s", path_in_package(at->within), at->within->line,
+                      at->within->source ? at->within->source : "");
 }
 
 static void say_ranks(description *out, const finding *found)
@@ -69,5 +99,5 @@ void describe(const analysis *of, const finding *found, description *out)
         say_how_often(out, found);
     if (out->fix.count == 0)
         text_add(&out->fix, "%s", found->rule->fix);
-    advise_for_library(&of->observers.items[found->process->index]->loop, found, out);
+    advise_for_library(&observer_of(out, found)->loop, found, out);
 }

@@ -31,6 +31,30 @@ text *say_literally(description *out, const char *label, const char *format, ...
     return body;
 }
 
+text *give_code(description *out, const char *format, ...)
+{
+    text *line = LIST_PUSH(out->code);
+    *line = (text){0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_add_va(line, format, arguments);
+    va_end(arguments);
+    return line;
+}
+
+void give_lines(description *out, const char *const *lines)
+{
+    for (; *lines; lines++)
+        give_code(out, "%s", *lines);
+}
+
+void drop_fix(description *out)
+{
+    text_free(&out->fix);
+    while (out->code.count > 0)
+        text_free(&out->code.items[--out->code.count]);
+}
+
 void say_figure(description *out, const char *name, double value, const char *remark)
 {
     if (!isnan(value))
@@ -53,7 +77,10 @@ void say_growth(description *out, const point *story, int count, int64_t overflo
 word spell_line(const finding *found, int site_id)
 {
     const site *at = process_site(found->process, site_id), *own = found->place.site;
-    word result = {"an unknown line"};
+    gs_call_kind kind = site_id == found->culprit.site ? found->culprit.kind : GS_CALL_NONE;
+    word result = kind == GS_CALL_ZERO   ? (word){"the code that clears the gradients"}
+                  : kind == GS_CALL_EDIT ? (word){"the code that changes the gradients"}
+                                         : (word){"a call whose line is not known"};
     if (at && (!own || same_string(at->file, own->file)))
         snprintf(result.s, sizeof result.s, "line %d", at->line);
     else if (at && snprintf(result.s, sizeof result.s, "%s:%d", base_name(at->file), at->line) >= (int)sizeof result.s)
@@ -132,8 +159,8 @@ void description_message(const finding *found, const description *described, tex
 void description_fix(const description *described, text *out)
 {
     text_add(out, "%s", text_of(&described->fix));
-    for (const char *const *line = described->fix_code; line && *line; line++)
-        text_add(out, "\n    %s", *line);
+    for (size_t i = 0; i < described->code.count; i++)
+        text_add(out, "\n    %s", text_of(&described->code.items[i]));
 }
 
 void description_free(description *unused)
@@ -142,5 +169,6 @@ void description_free(description *unused)
         text_free(&unused->rows.items[i].body);
     free(unused->rows.items);
     text_free(&unused->headline);
-    text_free(&unused->fix);
+    drop_fix(unused);
+    free(unused->code.items);
 }

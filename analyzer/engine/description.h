@@ -21,7 +21,7 @@ typedef struct description {
     text headline; /* how often or since when: "on all 58 applied updates" */
     LIST(description_row) rows;
     text fix;
-    const char *const *fix_code; /* lines, then NULL; or NULL */
+    LIST(text) code; /* lines that go with the fix */
 } description;
 
 void describe(const struct analysis *of, const finding *found, description *out);
@@ -38,6 +38,14 @@ const finding *reported_cause(const finding *symptom);
 text *say(description *out, const char *label, const char *format, ...) PRINTF_LIKE(3);
 text *say_literally(description *out, const char *label, const char *format, ...) PRINTF_LIKE(3);
 
+/* A line of code for the fix, or each of a list that ends in NULL. */
+text *give_code(description *out, const char *format, ...) PRINTF_LIKE(2);
+void give_lines(description *out, const char *const *lines);
+void drop_fix(description *out);
+
+/* What has been gathered about the process in which the finding was first seen. */
+const struct observer *observer_of(const description *out, const finding *found);
+
 /* A line of a small table of numbers. NaN is left out. */
 void say_figure(description *out, const char *name, double value, const char *remark);
 
@@ -47,7 +55,7 @@ void say_growth(description *out, const point *story, int count, int64_t overflo
 /* "on all 58 applied updates", "on 3 of 60 updates, first at step 7", "at step 7". */
 void say_how_often(description *out, const finding *found);
 
-/* "line 53", or with the file if that is not the finding's own. */
+/* "line 53", or with the file if that is not the finding's own. A culprit without a line is named by what it does. */
 word spell_line(const finding *found, int site_id);
 
 /* "blocks.0.mlp.down (Linear, fp16)". */

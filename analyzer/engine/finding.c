@@ -146,6 +146,16 @@ static int by_importance(const void *a, const void *b)
     return 0;
 }
 
+static bool gives_way(const finding_list *all, const finding *found)
+{
+    for (size_t i = 0; found->rule->is_last_resort && i < all->count; i++) {
+        const finding *each = all->items[i];
+        if (each->rule != found->rule && !each->withdrawn && each->severity >= SEVERITY_WARNING)
+            return true;
+    }
+    return found->cause && found->rule->redundant_if_explained;
+}
+
 void findings_resolve(finding_list *all)
 {
     for (size_t i = 0; i < all->count; i++)
@@ -157,7 +167,7 @@ void findings_resolve(finding_list *all)
     for (size_t i = 0; i < all->count; i++) {
         finding *each = all->items[i];
         each->cause = each->cause ? each->cause : cause_by_rule(all, each);
-        each->shown = !each->withdrawn && !(each->cause && each->rule->redundant_if_explained);
+        each->shown = !each->withdrawn && !gives_way(all, each);
     }
     for (size_t i = 0; i < all->count; i++) {
         finding *each = all->items[i];

@@ -31,6 +31,8 @@ static const struct {
     {DEEPSPEED_LIBRARY, REPLACES, "accumulation-not-averaged",
      "Set \"gradient_accumulation_steps\" to the number of microbatches, and let engine.backward divide by it. If it "
      "is told not to, with scale_wrt_gas=False, divide each loss yourself."},
+    {DEEPSPEED_LIBRARY, REPLACES, "accumulation-averaged-twice",
+     "Give engine.backward the undivided loss: it divides by \"gradient_accumulation_steps\" itself."},
     {DEEPSPEED_LIBRARY, REPLACES, "scheduler-on-skipped-step",
      "Give the scheduler to deepspeed.initialize as lr_scheduler, or step it only if engine.was_step_applied()."},
     {DEEPSPEED_LIBRARY, ADDS_IN_FP16, "death-spiral",
@@ -80,18 +82,57 @@ static const struct {
      "Use fastai's GradientClip, or clip in before_step of a callback whose order is above MixedPrecision's."},
     {FASTAI_LIBRARY, ADDS_IN_FP16, "excess-skips", "learn.to_fp16() passes growth_interval on to the scaler."},
     {FASTAI_LIBRARY, ADDS_IN_FP16, "nonfinite-forward", "learn.to_bf16() has the range of fp32."},
+
+    {HF_TRAINER_LIBRARY, REPLACES, "accumulation-not-averaged",
+     "Trainer leaves the division to a model whose forward takes **kwargs, and to a compute_loss_func. If yours "
+     "returns a mean, set trainer.model_accepts_loss_kwargs = False; a compute_loss_func must divide a sum by "
+     "num_items_in_batch."},
+    {HF_TRAINER_LIBRARY, REPLACES, "clip-before-unscale",
+     "Remove this clip, and set max_grad_norm in TrainingArguments: Trainer clips after its unscale."},
+    {HF_TRAINER_LIBRARY, REPLACES, "clip-mid-accumulation",
+     "Remove this clip, and set max_grad_norm in TrainingArguments: Trainer clips once per update."},
+    {HF_TRAINER_LIBRARY, REPLACES, "clip-without-effect",
+     "Remove this clip, and set max_grad_norm in TrainingArguments."},
+    {HF_TRAINER_LIBRARY, REPLACES, "zero-grad-mid-accumulation",
+     "Remove this call: Trainer clears the gradients after each update."},
+    {HF_TRAINER_LIBRARY, REPLACES, "double-step", "Remove your own step: Trainer makes each update."},
+    {HF_TRAINER_LIBRARY, REPLACES, "scheduler-on-skipped-step",
+     "Give the scheduler to Trainer, as optimizers=(optimizer, scheduler), and do not step it yourself."},
+    {HF_TRAINER_LIBRARY, REPLACES, "edit-before-unscale",
+     "Make the edit in a callback's on_pre_optimizer_step, with max_grad_norm above 0: Trainer has then unscaled."},
+    {HF_TRAINER_LIBRARY, ADDS_IN_FP16, "gradient-underflow",
+     "In TrainingArguments, fp16=True gives a scaler, and bf16=True needs none."},
+    {HF_TRAINER_LIBRARY, ADDS_IN_FP16, "excess-skips",
+     "Under Trainer, call trainer.accelerator.scaler.set_growth_interval() before trainer.train()."},
+    {HF_TRAINER_LIBRARY, ADDS_IN_FP16, "nonfinite-forward", "In TrainingArguments, bf16=True has the range of fp32."},
+
+    {LIGHTNING_LIBRARY, REPLACES, "clip-before-unscale",
+     "Remove this clip, and give Lightning's Trainer a gradient_clip_val. Or clip in on_before_optimizer_step, where "
+     "it has unscaled."},
+    {LIGHTNING_LIBRARY, REPLACES, "clip-mid-accumulation",
+     "Remove this clip, and give Lightning's Trainer a gradient_clip_val: it clips once per update."},
+    {LIGHTNING_LIBRARY, REPLACES, "clip-without-effect",
+     "Remove this clip, and give Lightning's Trainer a gradient_clip_val."},
+    {LIGHTNING_LIBRARY, REPLACES, "zero-grad-mid-accumulation",
+     "Remove this call: Lightning clears the gradients once per update."},
+    {LIGHTNING_LIBRARY, REPLACES, "edit-before-unscale",
+     "Make the edit in on_before_optimizer_step, where Lightning has unscaled."},
+    {LIGHTNING_LIBRARY, ADDS_IN_FP16, "gradient-underflow",
+     "In Lightning, precision=\"16-mixed\" gives a scaler, and \"bf16-mixed\" needs none."},
+    {LIGHTNING_LIBRARY, ADDS_IN_FP16, "excess-skips",
+     "In Lightning, call trainer.scaler.set_growth_interval() before trainer.fit()."},
+    {LIGHTNING_LIBRARY, ADDS_IN_FP16, "nonfinite-forward",
+     "In Lightning, precision=\"bf16-mixed\" has the range of fp32."},
 };
 
 void advise_for_library(const loop *model, const finding *found, description *out)
 {
     for (size_t i = 0; i < COUNT_OF(advice); i++) {
-        if (advice[i].holder != model->library || !same_string(advice[i].id, found->rule->id) ||
-            (advice[i].manner == ADDS_IN_FP16 && model->seen_bf16 && !model->seen_fp16))
+        if (advice[i].holder != (model->library ? model->library : model->trainer) || !same_string(advice[i].id, found->rule->id) ||
+            (advice[i].manner == ADDS_IN_FP16 && model->seen_forward && !model->seen_fp16))
             continue;
-        if (advice[i].manner == REPLACES) {
-            out->fix.count = 0;
-            out->fix_code = NULL;
-        }
+        if (advice[i].manner == REPLACES)
+            drop_fix(out);
         text_add(&out->fix, "%s%s", out->fix.count ? " " : "", advice[i].fix);
     }
 }

@@ -29,7 +29,7 @@ typedef struct {
     int64_t steps[LISTED_OVERFLOWS];
 } overflow_list;
 
-typedef struct {
+typedef struct observer {
     process *process;
     loss_model losses;
     loop loop;
@@ -45,6 +45,8 @@ typedef struct {
     LIST(const char *) unjudged; /* what rules have said under coverage */
     const char *unchecked;       /* the first such gap that decides the verdict, as a clause */
     LIST(const char *) untraced; /* what the tracer has recognised and cannot follow */
+    LIST(gs_call) lost_guards;
+    LIST(const layer *) outputs; /* in the order in which they ran on the first update that has rows */
     const site *stray_step_site; /* where the script itself steps an optimizer that a library has wrapped */
     const char *crash;
     const site *crash_site;

@@ -1,5 +1,7 @@
 #include "analyzer/engine/tally.h"
 
+enum { MOST_LOST_GUARDS = 64 };
+
 bool is_scaled(const tally *counts)
 {
     return !isnan(counts->last_scale) &&
@@ -39,6 +41,8 @@ void tally_call(observer *of, const gs_call *call)
         of->stray_step_site = process_site(of->process, call->site);
     if (call->kind == GS_CALL_UNTRACED)
         add_untraced(of, process_text(of->process, call->detail));
+    if (call->kind == GS_CALL_LOST_GUARD && of->lost_guards.count < MOST_LOST_GUARDS)
+        *LIST_PUSH(of->lost_guards) = *call;
     if (call->kind == GS_CALL_CRASH) {
         of->crash = process_text(of->process, call->detail);
         of->crash_site = process_site(of->process, call->site);
@@ -74,6 +78,16 @@ void tally_update(observer *of, const record *update)
     follow_scale(counts, update->scale);
     counts->steady_updates = update->skipped ? 0 : counts->steady_updates + update->span;
     follow_scale(counts, update->scale_after);
+}
+
+void tally_layers(observer *of, const record *update)
+{
+    for (size_t i = 0; !of->saw_layer_rows && i < update->layer_row_count; i++) {
+        const tensor *each = update->layer_rows[i].tensor;
+        if (each->role == ROLE_OUTPUT && each->layer)
+            *LIST_PUSH(of->outputs) = each->layer;
+    }
+    of->saw_layer_rows = true;
 }
 
 void tally_tick(observer *of, const scaler *scale, const tick *turn)

@@ -9,6 +9,7 @@ bool is_scaled(const tally *counts);
 
 void tally_call(observer *of, const gs_call *call);
 void tally_update(observer *of, const record *update);
+void tally_layers(observer *of, const record *update);
 void tally_tick(observer *of, const scaler *scale, const tick *turn);
 
 #endif

@@ -20,12 +20,14 @@ group group_in(const loop *model, const gradients *of)
         if (i == MOST_LOSSES)
             return (group){0};
         if (i == count)
-            groups[count++] = (group){call, 0, true, true, call->backward.weight};
+            groups[count++] = (group){call, 0, true, true, call->backward.weight, NAN, NAN};
         groups[i].size += groups[i].size == 0 || each->batch != last_batches[i];
         last_batches[i] = each->batch;
         has_zero_targets[i] |= (call->flags & GS_ZERO_TARGETS) && call->backward.weight == 1;
         has_other_targets |= !(call->flags & GS_ZERO_TARGETS);
         groups[i].one_value &= call->backward.loss == groups[i].first->backward.loss;
+        groups[i].least_count = fmin(groups[i].least_count, call->backward.count);
+        groups[i].most_count = fmax(groups[i].most_count, call->backward.count);
         groups[i].all_means &= (call->flags & GS_MEAN) != 0;
         groups[i].weight = nearly(call->backward.weight, groups[i].weight) ? groups[i].weight : NAN;
     }

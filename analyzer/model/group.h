@@ -10,6 +10,7 @@ typedef struct {
     bool all_means;
     bool one_value; /* as when each pass takes one chunk's part of a contrastive loss over the whole batch */
     double weight;  /* of each, with any division by hand; NaN if they differ or are unknown */
+    double least_count, most_count; /* of the elements that each is a mean of; NaN if unknown */
 } group;
 
 /* The largest group in the gradients. */

@@ -1,6 +1,7 @@
 #include "analyzer/model/library.h"
 
 #include <math.h>
+#include <string.h>
 
 /* DeepSpeed grows its scale before it divides, which halves that one update, and it averages the norms of experts. */
 static const double HARMLESS_FACTOR = 4;
@@ -12,11 +13,29 @@ static const struct {
     [DEEPSPEED_LIBRARY] = {"deepspeed", .manages = true},
     [MEGATRON_LIBRARY] = {"megatron", .manages = true},
     [FASTAI_LIBRARY] = {"fastai", .renews_its_scaler = true},
+    [HF_TRAINER_LIBRARY] = {"transformers"},
+    [LIGHTNING_LIBRARY] = {"lightning"},
+    [FABRIC_LIBRARY] = {"lightning_fabric"},
+    [ACCELERATE_LIBRARY] = {"accelerate"},
 };
 
 library library_of_step(process *owner, const gs_call *step)
 {
     const char *package = step->detail && !(step->flags & GS_FAILED) ? process_text(owner, step->detail) : NULL;
+    for (library each = NO_LIBRARY + 1; package && each < HF_TRAINER_LIBRARY; each++) {
+        if (same_string(libraries[each].package, package))
+            return each;
+    }
+    return NO_LIBRARY;
+}
+
+library library_called_at(const site *at)
+{
+    const char *package = at && at->within ? at->within->package : NULL;
+    if (same_string(package, "pytorch_lightning"))
+        return LIGHTNING_LIBRARY;
+    if (same_string(package, "lightning") && strstr(at->within->file, "/fabric/"))
+        return FABRIC_LIBRARY;
     for (library each = NO_LIBRARY + 1; package && each < LIBRARIES; each++) {
         if (same_string(libraries[each].package, package))
             return each;

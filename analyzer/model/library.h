@@ -4,9 +4,25 @@
 
 #include "analyzer/trace/trace.h"
 
-typedef enum { NO_LIBRARY, DEEPSPEED_LIBRARY, MEGATRON_LIBRARY, FASTAI_LIBRARY, LIBRARIES } library;
+typedef enum {
+    NO_LIBRARY,
+    DEEPSPEED_LIBRARY,
+    MEGATRON_LIBRARY,
+    FASTAI_LIBRARY,
+    /* These use torch's own scaler and optimizers. The first two own the loop, and the rest serve the script's. */
+    HF_TRAINER_LIBRARY,
+    LIGHTNING_LIBRARY,
+    MANUAL_LIGHTNING_LIBRARY,
+    FABRIC_LIBRARY,
+    ACCELERATE_LIBRARY,
+    LIBRARIES
+} library;
 
+/* One of the first three, if the optimizer is its own. */
 library library_of_step(process *owner, const gs_call *step);
+
+/* The one that the script's line has called. `at` may be NULL. */
+library library_called_at(const site *at);
 
 /* Whether it unscales, clips and steps in one call. The trace then has the unscale and the clip that it was set to
  * make, and the norms that were measured before and after. */

@@ -47,6 +47,26 @@ bool loop_scaled_by_library(const loop *model, const gradients *of)
     return last && last->call.scaler != GS_NONE && !model->script_scales;
 }
 
+/* Where a library owns the loop, the backward pass and the step come from one line of the script's. */
+library loop_trainer_of(const loop *model, process *owner, const gs_call *step)
+{
+    const pass *last = loop_pass(model, model->pass_count);
+    const site *stepping = process_site(owner, step->site), *backward = last ? process_site(owner, last->call.site) : NULL;
+    library found = library_called_at(stepping) == HF_TRAINER_LIBRARY ? HF_TRAINER_LIBRARY : library_called_at(backward);
+    if (found == LIGHTNING_LIBRARY || (found == FABRIC_LIBRARY && library_called_at(stepping) == LIGHTNING_LIBRARY))
+        return same_site(stepping, backward) ? LIGHTNING_LIBRARY : MANUAL_LIGHTNING_LIBRARY;
+    return found;
+}
+
+const gradients *loop_optimizer(const loop *model, int optimizer)
+{
+    for (int slot = 0; slot < model->optimizer_count; slot++) {
+        if (model->optimizers[slot].id == optimizer)
+            return &model->optimizers[slot];
+    }
+    return NULL;
+}
+
 /* One norm in thousands is round by chance, so a round one counts only at a line's first edit or when it repeats. */
 static bool leaves_a_set_norm(const gradients *of, const gs_call *edit)
 {
@@ -355,6 +375,10 @@ static void apply_to_gradients(loop *model, gradients *of, const gs_call *call)
         use(model, of);
     else if (call->kind == GS_CALL_STEP)
         step(model, of, call);
+    else if (call->kind == GS_CALL_REPLICAS && (call->flags & GS_EXCHANGED))
+        of->is_exchanged = true;
+    else if (call->kind == GS_CALL_REPLICAS)
+        of->replicas = call->detail;
 }
 
 void loop_apply(loop *model, gradients *of, const gs_call *call)

@@ -37,6 +37,8 @@ typedef struct {
     int64_t steps;
     gs_call last_step;
     int scaler;            /* that last unscaled or stepped it, or GS_NONE */
+    int replicas;          /* equal on the ranks whose gradients DDP is to average; or 0 */
+    bool is_exchanged;     /* the script averages the weights or the gradients by itself */
     gs_call_kind awaiting; /* UNSCALE or STEP, once a scaler has done that and not been updated; else UPDATE */
 
     struct {
@@ -78,6 +80,7 @@ typedef struct {
     uint32_t blind; /* kinds of call that may be going unseen */
     bool after_gap;
     library library; /* that has made an update */
+    library trainer; /* that the script calls for its backward passes or its whole loop */
 } loop;
 
 /* NULL for GS_NONE. `is_new` says that the slot has just been given to this optimizer. */
@@ -128,6 +131,11 @@ bool is_same_loss(const gs_call *a, const gs_call *b);
 
 /* Whether a trainer library scaled the last pass in the gradients, so that the script has no scaler at hand. */
 bool loop_scaled_by_library(const loop *model, const gradients *of);
+
+library loop_trainer_of(const loop *model, process *owner, const gs_call *step);
+
+/* NULL if it is not modelled. */
+const gradients *loop_optimizer(const loop *model, int optimizer);
 
 /* Whether a person would type this number: at most `digits` significant digits. */
 bool is_round(double value, int digits);

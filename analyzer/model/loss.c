@@ -113,11 +113,16 @@ static void interpret(loss_model *model, gs_call *pass, term_list terms)
     /* A term's own weight may happen to cancel the division by the microbatch count. */
     bool cancels =
         main->term.multiplier > 1 && main->term.multiplier != hand_scale && fabs(weight - 1) <= CANCEL_TOLERANCE;
-    pass->flags |= (cancels ? 0 : main->flags & GS_MEAN) | (main->flags & GS_ZERO_TARGETS) |
+    pass->flags |= (cancels ? 0 : main->flags & GS_MEAN) | (main->flags & (GS_ZERO_TARGETS | GS_HINGE)) |
                    (by_hand ? GS_BY_HAND : 0) | (main->term.scalings + by_hand > 1 ? GS_TWICE : 0) |
                    (main->term.scalings > 0 && has_unscaled_term(terms) ? GS_MIXED : 0);
     if (!(pass->flags & GS_FAILED))
         pass->detail = identity_of(pass, main);
+    double divisor = main->term.divisor;
+    if (divisor > 1 && divisor != pass->backward.terms && main->term.multiplier == hand_scale &&
+        fabs(weight * divisor * divisor - 1) <= CANCEL_TOLERANCE)
+        pass->flags |= LOSS_DIVIDED_TWICE;
+    pass->backward.count = main->term.count;
 }
 
 /* Moves on to the pass's terms. False if it has none. */

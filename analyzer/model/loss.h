@@ -19,9 +19,12 @@ typedef struct {
     size_t count;
 } loss_model;
 
+/* Flags that only an interpreted backward pass has. */
+enum { LOSS_DIVIDED_TWICE = 1 << 30 }; /* by one number, which is not its count of terms */
+
 /* Gives each backward pass of the record the form in which a C trainer declares one: `scale` with any scale made by
  * hand, `weight`, GS_MEAN, GS_BY_HAND, GS_TWICE and GS_MIXED. Its `detail` becomes equal for losses that are built
- * alike, and it gains GS_ZERO_TARGETS. A pass without terms is left as it is. */
+ * alike, and it gains GS_ZERO_TARGETS, GS_HINGE and `count`. A pass without terms is left as it is. */
 void loss_interpret(loss_model *model, record *next);
 
 #endif

@@ -60,6 +60,9 @@ cJSON *json_finding(const analysis *of, const finding *found)
     json_add_string(object, "op", at->op);
     json_add_string(object, "file", at->site ? at->site->file : NULL);
     json_add_number(object, "line", at->site ? (double)at->site->line : NAN);
+    const site *within = at->site ? at->site->within : NULL;
+    json_add_string(object, "library_file", within ? within->file : NULL);
+    json_add_number(object, "library_line", within ? (double)within->line : NAN);
     json_add_string(object, "caused_by", cause ? cause->rule->id : NULL);
     return object;
 }

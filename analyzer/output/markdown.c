@@ -65,8 +65,8 @@ static void write_finding(const analysis *of, const finding *found, FILE *out)
         in_code = is_code;
     }
     print_paragraph(out, "Do", text_of(&words.fix));
-    for (const char *const *line = words.fix_code; line && *line; line++)
-        print_code(out, *line, line == words.fix_code);
+    for (size_t i = 0; i < words.code.count; i++)
+        print_code(out, text_of(&words.code.items[i]), i == 0);
     description_free(&words);
 }
 

@@ -46,6 +46,38 @@ static void print_row(FILE *out, const char *label, row_kind kind, const char *b
         print_line_safely(out, body);
 }
 
+/* Sibling layers, as those of a transformer's blocks, have one fix between them. */
+static bool repeats_a_fix(const analysis *of, const finding *found, const description *words)
+{
+    text own = {0};
+    description_fix(words, &own);
+    bool repeats = false;
+    for (size_t i = 0; found->place.layer && !repeats && i < of->findings.count && of->findings.items[i] != found; i++) {
+        const finding *each = of->findings.items[i];
+        if (!each->shown || each->rule != found->rule)
+            continue;
+        description earlier;
+        text fix = {0};
+        describe(of, each, &earlier);
+        description_fix(&earlier, &fix);
+        repeats = same_string(text_of(&fix), text_of(&own));
+        text_free(&fix);
+        description_free(&earlier);
+    }
+    text_free(&own);
+    return repeats;
+}
+
+static void print_fix(const analysis *of, const finding *found, const description *words, FILE *out)
+{
+    bool repeats = repeats_a_fix(of, found, words);
+    print_row(out, "Do", ROW_PROSE, repeats ? "The fix above is for this layer too." : text_of(&words->fix));
+    for (size_t i = 0; !repeats && i < words->code.count; i++) {
+        fprintf(out, "%*s  ", BODY_COLUMN, "");
+        print_line_safely(out, text_of(&words->code.items[i]));
+    }
+}
+
 void write_text_finding(const analysis *of, const finding *found, FILE *out)
 {
     static const char *const colours[] = {"\033[1;36m", "\033[1;33m", "\033[1;31m"};
@@ -64,9 +96,7 @@ void write_text_finding(const analysis *of, const finding *found, FILE *out)
     text_free(&what);
     for (size_t i = 0; i < words.rows.count; i++)
         print_row(out, words.rows.items[i].label, words.rows.items[i].kind, text_of(&words.rows.items[i].body));
-    print_row(out, "Do", ROW_PROSE, text_of(&words.fix));
-    for (const char *const *line = words.fix_code; line && *line; line++)
-        fprintf(out, "%*s  %s\n", BODY_COLUMN, "", *line);
+    print_fix(of, found, &words, out);
     description_free(&words);
 }
 

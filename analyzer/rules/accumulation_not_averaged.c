@@ -11,7 +11,6 @@ typedef struct {
 
 typedef struct {
     int size;
-    bool scaled_by_the_script;
     series norm;
 } evidence;
 
@@ -43,7 +42,6 @@ static void on_call(context *now, const gs_call *step)
     evidence *seen = found->evidence;
     found->tentative = found->count == 1 && !own->averaged;
     seen->size = micro.size > seen->size ? micro.size : seen->size;
-    seen->scaled_by_the_script = now->loop->script_scales;
     series_add(&seen->norm, now->step, now->record->norm_post_unscale);
 }
 
@@ -55,9 +53,6 @@ static void describe_sum(const finding *found, description *out)
         "and for any clip. Its median norm is %s.",
         seen->size, seen->size, spell_number(series_median(&seen->norm)).s);
     text_add(&out->fix, "Divide each loss by %d before backward.", seen->size);
-    if (!is_in_c(found) && !seen->scaled_by_the_script)
-        text_add(&out->fix, " Hugging Face Trainer leaves that to a model whose forward takes **kwargs; if yours "
-                            "returns a mean, set trainer.model_accepts_loss_kwargs = False.");
 }
 
 const rule accumulation_not_averaged = {

@@ -1,4 +1,4 @@
-#include "analyzer/engine/rule.h"
+#include "analyzer/rules/unscale_advice.h"
 
 /* A threshold that is this small a share of the scale was not multiplied by it, whatever its digits. */
 static const double IMPLAUSIBLE_SHARE = 1e-3;
@@ -177,6 +177,19 @@ static void on_call(context *now, const gs_call *call)
     }
 }
 
+static const char *library_clip(library trainer)
+{
+    if (trainer == ACCELERATE_LIBRARY)
+        return "Accelerate holds the scaler: clip with accelerator.clip_grad_norm_, under `if "
+               "accelerator.sync_gradients:`. It unscales first.";
+    if (trainer == FABRIC_LIBRARY)
+        return "Fabric holds the scaler: clip with fabric.clip_gradients, which unscales first.";
+    if (trainer == MANUAL_LIGHTNING_LIBRARY)
+        return "Lightning holds the scaler: clip in on_before_optimizer_step, where it has unscaled.";
+    return "A trainer library holds the scaler, so leave the clip to it: give it the threshold, or clip in the hook "
+           "that it calls just before the optimizer's step.";
+}
+
 static void describe_clip(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
@@ -208,18 +221,13 @@ static void describe_clip(const finding *found, description *out)
         text_add(&out->fix,
                  "A gradient hook runs during backward, before any unscale. Call clip_grad_value_ after %s instead.",
                  unscale);
-    else if (seen->mid_group)
-        text_add(&out->fix,
-                 "Clip once per update: after the last backward pass, and after %s. A trainer library does "
-                 "that if it is given the threshold (max_grad_norm, gradient_clip_val).",
-                 unscale);
     else if (seen->by_library && !is_in_c(found))
-        text_add(&out->fix, "A trainer library holds the scaler, so clip where it has unscaled: with "
-                            "accelerator.clip_grad_norm_, with fabric.clip_gradients, or in Lightning's "
-                            "on_before_optimizer_step.");
+        text_add(&out->fix, "%s%s", seen->mid_group ? "Clip once per update, after the last backward pass. " : "",
+                 library_clip(observer_of(out, found)->loop.trainer));
+    else if (seen->mid_group)
+        text_add(&out->fix, "Clip once per update: after the last backward pass, and after %s.", unscale);
     else
-        text_add(&out->fix, "%s %s before %s.", seen->by_hand ? "Put" : "Call", unscale,
-                 spell_line(found, found->culprit.site).s);
+        advise_unscale_first(out, found, seen->by_hand ? "Put" : "Call", unscale);
 }
 
 const rule clip_before_unscale = {

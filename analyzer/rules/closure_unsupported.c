@@ -24,7 +24,7 @@ static void describe_closure(const finding *found, description *out)
         say(out, "Why",
             "Given by position, it slips past PyTorch's check. It runs after the unscale and the test for "
             "inf, so the optimizer gets its gradients scaled and unchecked.");
-    out->fix_code = code;
+    give_lines(out, code);
 }
 
 const rule closure_unsupported = {

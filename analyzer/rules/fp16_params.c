@@ -16,7 +16,7 @@ static void describe_parameters(const finding *found, description *out)
     if (is_in_c(found))
         text_add(&out->fix, "Keep fp32 master weights for the optimizer, and cast them to fp16 for the forward pass.");
     else
-        out->fix_code = code;
+        give_lines(out, code);
 }
 
 const rule fp16_params = {

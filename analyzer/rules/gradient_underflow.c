@@ -1,3 +1,4 @@
+#include "analyzer/engine/observer.h"
 #include "analyzer/rules/causes.h"
 
 #include <stdlib.h>
@@ -115,7 +116,14 @@ static void describe_underflow(const finding *found, description *out)
                      spell_number(seen->median).s, spell_scale(seen->scale).s);
     if (seen->layers > 1)
         text_add(size, " %s are affected.", spell_count(seen->layers, "layer").s);
-    if (seen->scale == 1)
+    const observer *run = observer_of(out, found);
+    if (seen->scale == 1 && run->saw_disabled_scaler && !run->saw_scaler)
+        text_add(&out->fix, "The scaler is disabled, although the model computes in fp16. %s, or train in bf16.",
+                 run->saw_refused_scaler ? "PyTorch turned it off: give it the device type that the model runs on"
+                                         : "Build it with enabled=True");
+    else if (seen->scale == 1 && (run->loop.trainer == HF_TRAINER_LIBRARY || run->loop.trainer == LIGHTNING_LIBRARY))
+        text_add(&out->fix, "Have the trainer scale the loss, or train in bf16.");
+    else if (seen->scale == 1)
         text_add(&out->fix, "Scale the loss, with %s, or train in bf16.",
                  is_in_c(found) ? "a gstrace_scaler" : "torch.amp.GradScaler");
 }
@@ -127,7 +135,7 @@ const rule gradient_underflow = {
     .summary = "A layer's fp16 gradients are too small to hold their value",
     .harm = "With the largest of them under 2^-18, the gradients of its weights are 13% or more off, and soon zero.",
     .quiet_on = "Gradients that are zero by structure; tensors that are mostly zero or subnormal under a sound peak.",
-    .fix = "Raise the scale, or if other layers keep it low, run this one in fp32 or bf16.",
+    .fix = "Raise the scale. If other layers overflow at a higher one, train in bf16.",
     .explained_by =
         (const char *const[]){"death-spiral", "scale-ratchet", "unscale-without-scale", "double-scale", NULL},
     .redundant_if_explained = true,

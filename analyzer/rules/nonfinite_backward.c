@@ -87,8 +87,17 @@ static void describe_backward(const finding *found, description *out)
         say(out, "", "It is born in this layer's backward, or between it and the next layer with weights.");
     say_kernels(out, found->origin);
     say_outcomes(out, found);
+    if (explain_lost_guard(out, found))
+        return;
     const char *specific = advice_for(advice, found->origin->op);
-    text_add(&out->fix, "%s", specific ? specific : found->rule->fix);
+    if (specific)
+        text_add(&out->fix, "%s", specific);
+    else if (found->origin->op)
+        text_add(&out->fix, "Keep the argument of %s away from the point where its derivative is infinite.",
+                 found->origin->op);
+    else
+        text_add(&out->fix, "Look there for a root, a norm, a power under 1 or an acos, and keep its argument away from "
+                            "the point where its derivative is infinite.");
     if (!is_in_c(found))
         text_add(&out->fix, " A mask or torch.where on the result comes too late: in backward, 0 times inf is NaN.");
 }

@@ -1,3 +1,4 @@
+#include "analyzer/rules/fp32_advice.h"
 #include "analyzer/rules/origin_common.h"
 
 enum { STORY_POINTS = 4 };
@@ -13,8 +14,9 @@ typedef struct {
     bool rate_rose, uses_fp16;
 } evidence;
 
-static const char PRODUCT[] =
-    "Scale an operand down before the product, not the result after it, or compute the product in fp32.";
+static const double HUGE_INPUT = 1e12; /* its cube is past the end of fp32 */
+
+static const char PRODUCT[] = "Scale an operand down before the product, not the result after it.";
 
 static const char CAST[] =
     "Autocast casts this op's input to fp16, which ends at 65,504. Normalise the value before it "
@@ -33,8 +35,8 @@ static const op_advice advice[] = {
             "zero_infinity=True."},
     {"sqrt", "Keep its argument positive, by clamping it or by repairing what makes it negative."},
     {"log", "Keep its argument above zero, or use log_softmax, logsigmoid or log1p."},
-    {"div", "Keep the divisor away from zero, and compute it in fp32: an epsilon under 6e-08 is zero in fp16."},
-    {"exp", "Clamp its argument, or subtract the maximum first, and compute it in fp32."},
+    {"div", "Keep the divisor away from zero."},
+    {"exp", "Clamp its argument, or subtract the maximum first."},
     {"bmm", PRODUCT},
     {"matmul", PRODUCT},
     {"einsum", PRODUCT},
@@ -61,7 +63,7 @@ static void on_call(context *now, const gs_call *call)
     if (seen->first.kind != GS_CALL_ORIGIN || (born->op && !seen->is_exact)) {
         seen->first = *call;
         seen->is_exact = born->op;
-        seen->uses_fp16 = now->loop->seen_fp16;
+        seen->uses_fp16 = now->loop->seen_fp16 || (born->tensor && born->tensor->is_fp16);
     }
 }
 
@@ -86,6 +88,41 @@ static const char *how_to_stop_growth(const evidence *seen)
     return "Stop the growth: lower the learning rate, or normalise this layer's input.";
 }
 
+/* A layer that gives fp32 may have ops that give fp16, but only its ops can show that. */
+static bool overflowed_fp16(const finding *found)
+{
+    const evidence *seen = found->evidence;
+    const tensor *output = found->origin->tensor;
+    return seen->uses_fp16 && seen->first.origin.inf_count > 0 && !(seen->first.flags & GS_NOT_IN_FP16) &&
+           (!output || output->is_fp16);
+}
+
+static void advise_for_op(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    const origin *born = found->origin;
+    bool input_outgrew_fp16 = seen->uses_fp16 && seen->first.origin.input_peak > FP16_MAX;
+    const char *cast = input_outgrew_fp16 ? advice_for(autocast_ops, born->op) : NULL;
+    const char *specific = cast ? cast : advice_for(advice, born->op);
+    if (specific) {
+        text_add(&out->fix, "%s", specific);
+        if (overflowed_fp16(found) && !cast && (specific == PRODUCT || same_string(born->op, "exp")))
+            text_add(&out->fix, " Or compute it in fp32, with autocast off: fp16 ends at 65,504.");
+    } else if (overflowed_fp16(found) && born->layer) {
+        advise_fp32(out, found);
+    } else if (overflowed_fp16(found)) {
+        text_add(&out->fix, "Compute the loss in fp32: call .float() on the model's output. fp16 ends at 65,504.");
+    } else if (seen->first.origin.input_peak > HUGE_INPUT || seen->first.origin.weight_peak > HUGE_INPUT) {
+        text_add(&out->fix, "The values had grown out of all bounds before this, so no wider type helps. Lower the "
+                            "learning rate, clip the gradients, or normalise this layer's input.");
+    } else if (born->op) {
+        text_add(&out->fix, "Keep the arguments of %s where its result is finite, as by clamping them.", born->op);
+    } else {
+        text_add(&out->fix, "Look in %s for a logarithm, a root or a division, or a softmax or a mean over nothing, and "
+                            "keep its argument in range.", born->layer ? "this layer's forward" : "the loss");
+    }
+}
+
 static void describe_forward(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
@@ -96,26 +133,20 @@ static void describe_forward(const finding *found, description *out)
         say_growth(out, seen->story, seen->story_length, found->first_step);
     say_kernels(out, found->origin);
     say_outcomes(out, found);
-    text *why = say(out, "Why", "The loss scale acts only on backward, so no scale can cure this.");
-    if (found->count == 1 && !found->origin->op && !is_in_c(found))
-        text_add(why, " It happened once; a second time would have given the op.");
-
+    if (observer_of(out, found)->saw_scaler && seen->batches.evaluations < found->count)
+        say(out, "Why", "The loss scale acts only on backward, so no scale can cure this.");
     if (!found->origin->op && !found->origin->layer && !is_in_c(found))
-        text_add(why, " Look at the targets too: not every tensor that the loss uses could be seen.");
+        say(out, "Targets", "Look at them too: not every tensor that the loss uses could be seen.");
 
-    bool input_outgrew_fp16 = seen->uses_fp16 && seen->first.origin.input_peak > FP16_MAX;
-    const char *cast = input_outgrew_fp16 ? advice_for(autocast_ops, found->origin->op) : NULL;
-    const char *specific = cast ? cast : advice_for(advice, found->origin->op);
+    if (explain_lost_guard(out, found))
+        return;
     if (grew && seen->first.origin.inf_count > 0)
         text_add(&out->fix,
                  "%s fp32 or bf16 for this layer lifts the limit, not the growth. A checkpoint from step %.0f or "
                  "before leaves room to change course.",
                  how_to_stop_growth(seen), seen->story[(seen->story_length - 1) / 2].step);
-    else if (specific)
-        text_add(&out->fix, "%s", specific);
-    else if (seen->first.origin.inf_count > 0 && found->origin->layer)
-        text_add(&out->fix,
-                 "Bring this layer's input or weights into range, or run it in fp32 or bf16: fp16 ends at 65,504.");
+    else
+        advise_for_op(found, out);
 }
 
 const rule nonfinite_forward = {
@@ -126,8 +157,8 @@ const rule nonfinite_forward = {
     .harm = "The batch is lost, and the scaler backs off although no scale can cure it. If the gradients come out "
             "finite, nothing is even skipped.",
     .quiet_on =
-        "A -inf mask; any inf or NaN that never reaches the loss; one that only spreads from a bad input or weight.",
-    .fix = "Guard the op against the values that break it, or compute it in fp32 or bf16.",
+        "A -inf mask; any inf or NaN that never reaches the loss; one that only spreads from a bad input or weight. In an evaluation, NaN that spoils no loss.",
+    .fix = "Keep the op's arguments in range. If it overflows in fp16, run its layer in fp32, or train in bf16.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},
     .evidence_size = sizeof(evidence),
     .calls = CALL(ORIGIN),

@@ -76,7 +76,7 @@ static void on_call(context *now, const gs_call *call)
     const origin *born = origin_of_phase(now, call, PHASE_STATE);
     if (born && call->kind == GS_CALL_STATE) {
         see_state(now, &own->bad, call, born);
-    } else if (born) { /* a forward pass that it has spoilt */
+    } else if (born && !(call->flags & GS_IN_EVALUATION)) { /* a forward pass that it has spoilt */
         finding *found = raise_at(now, NULL);
         if (!found->origin) {
             found->origin = born;

@@ -36,8 +36,8 @@ finding *raise_birth(context *now, const gs_call *call, const origin *born)
         found->count += earlier->count;
         *seen = *(const outcomes *)earlier->evidence;
     }
-    if (seen->skipped + seen->applied + seen->dropped < found->count)
-        ++*(call->flags & GS_DROPPED ? &seen->dropped : now->record->skipped ? &seen->skipped : &seen->applied);
+    if (seen->skipped + seen->applied + seen->dropped + seen->evaluations < found->count)
+        ++*(call->flags & GS_IN_EVALUATION ? &seen->evaluations : call->flags & GS_DROPPED ? &seen->dropped : now->record->skipped ? &seen->skipped : &seen->applied);
     return found;
 }
 
@@ -51,6 +51,8 @@ void say_outcomes(description *out, const finding *found)
         text_add(row, "%s applied all the same. ", spell_count(seen->applied, "update").s);
     if (seen->dropped > 0)
         text_add(row, "%s not used by the script. ", spell_count(seen->dropped, "batch").s);
+    if (seen->evaluations > 0)
+        text_add(row, "%s spoilt, which no scaler looks at. ", spell_count(seen->evaluations, "evaluation").s);
     row->count -= row->count > 0;
     if (row->items)
         row->items[row->count] = '\0';
@@ -84,6 +86,41 @@ void say_kernels(description *out, const origin *born)
     if (count > LISTED_KERNELS)
         say_literally(out, "", "and %d more", count - LISTED_KERNELS);
     free(names);
+}
+
+static const gs_call *guard_of(const observer *in, const origin *born)
+{
+    static const char *const singular[] = {"log", "div", "sqrt", "reciprocal", "pow", "cos", "sin", "atan", "norm", "dist"};
+    bool needs_one = false;
+    for (size_t i = 0; born->op && i < COUNT_OF(singular); i++)
+        needs_one |= strstr(born->op, singular[i]) != NULL;
+    for (size_t i = 0; needs_one && born->site && i < in->lost_guards.count; i++) {
+        const site *at = process_site(in->process, in->lost_guards.items[i].site);
+        if (same_site(at, born->site) && same_site(at->within, born->site->within))
+            return &in->lost_guards.items[i];
+    }
+    return NULL;
+}
+
+bool explain_lost_guard(description *out, const finding *found)
+{
+    const gs_call *guard = guard_of(observer_of(out, found), found->origin);
+    if (!guard)
+        return false;
+    bool in_fp16 = guard->flags & GS_IN_FP16, is_bound = guard->flags & GS_BESIDE_ONE;
+    double number = guard->guard.number;
+    text *row = say(out, "Guard", "The argument of %s is guarded by ", found->origin->op);
+    if (is_bound)
+        text_add(row, "1 %c %.2g", number < 0 ? '-' : '+', fabs(number));
+    else
+        text_add(row, "%.2g", number);
+    word line = spell_line(found, guard->detail);
+    text_add(row, " at %s, but %s rounds that to %d: the epsilon is lost.", line.s, in_fp16 ? "fp16" : "bf16", is_bound);
+    text_add(&out->fix,
+             "Call .float() on the tensor that is guarded at %s, and stay in fp32 up to the %s. Or use an epsilon of "
+             "%s or more.",
+             line.s, found->origin->op, !is_bound ? "1e-4" : in_fp16 ? "1e-3" : "1e-2");
+    return true;
 }
 
 const char *advice_for(const op_advice *table, const char *op)

@@ -6,7 +6,7 @@
 
 /* What became of the batches. Starts as {0}. */
 typedef struct {
-    int64_t skipped, applied, dropped;
+    int64_t skipped, applied, dropped, evaluations;
 } outcomes;
 
 /* The origin of an ORIGIN call if it is of that phase, else NULL. */
@@ -19,6 +19,9 @@ void say_outcomes(description *out, const finding *found);
 
 /* The CUDA kernels that --cupti saw just before the first bad value, if any. */
 void say_kernels(description *out, const origin *born);
+
+/* If the op was guarded by a number that 16 bits rounded away: says so, gives the fix, and returns true. */
+bool explain_lost_guard(description *out, const finding *found);
 
 typedef struct {
     const char *op; /* a part of the op's name */

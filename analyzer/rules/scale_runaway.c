@@ -73,7 +73,7 @@ const rule scale_runaway = {
             "until fp32 itself overflows, and updates are then skipped for nothing.",
     .quiet_on = "An fp16 run that grows from a low scale to a sound one, or whose scale follows shrinking gradients.",
     .fix = "Use the scaler only with fp16: pass enabled=(dtype == torch.float16) to GradScaler.",
-    .explained_by = (const char *const[]){"unscale-without-scale", "clip-before-unscale", NULL},
+    .explained_by = (const char *const[]){"zero-gradients", "unscale-without-scale", "clip-before-unscale", NULL},
     .faults_the_skips = true,
     .scope = PER_SCALER,
     .state_size = sizeof(state),

@@ -1,4 +1,4 @@
-#include "analyzer/engine/rule.h"
+#include "analyzer/engine/observer.h"
 
 typedef struct {
     int64_t steps_at_last_call;
@@ -27,9 +27,23 @@ static void describe_schedule(const finding *found, description *out)
 {
     static const char *const code[] = {"before = scaler.get_scale()", "scaler.update()",
                                        "if scaler.get_scale() >= before:", "    scheduler.step()", NULL};
+    static const char *const hooks[] = {"def on_before_optimizer_step(self, optimizer):",
+                                        "    self.scale_before = self.trainer.scaler.get_scale()",
+                                        "def lr_scheduler_step(self, scheduler, metric):",
+                                        "    if self.trainer.scaler.get_scale() >= self.scale_before:",
+                                        "        scheduler.step()",
+                                        NULL};
     say(out, "Damage", "The schedule is %s ahead of the weights. That matters only for a short warm-up.",
         spell_count(found->count, "step").s);
-    out->fix_code = is_in_c(found) ? NULL : code;
+    library trainer = observer_of(out, found)->loop.trainer;
+    if (trainer == LIGHTNING_LIBRARY) {
+        text_add(&out->fix, "%s Add these to the LightningModule.", found->rule->fix);
+        give_lines(out, hooks);
+    } else if (trainer == ACCELERATE_LIBRARY) {
+        text_add(&out->fix, "Pass the scheduler through accelerator.prepare(): it then waits on skipped updates.");
+    } else if (!is_in_c(found) && observer_of(out, found)->loop.script_scales) {
+        give_lines(out, code);
+    }
 }
 
 const rule scheduler_on_skipped_step = {

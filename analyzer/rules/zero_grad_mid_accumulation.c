@@ -3,7 +3,7 @@
  * 1. The pass was this optimizer's own, and not made for another whose model it runs through.
  * 2. It was meant for that step, and the script had no other use for it.
  * 3. The loop discards as a rule, and has not just given up one bad batch. */
-#include "analyzer/engine/rule.h"
+#include "analyzer/rules/uneven_accumulation.h"
 
 /* A script may give up a whole batch on purpose, after a spike of its loss or a lack of memory. A mistake recurs on
  * every update, so in a loop that has had complete updates it takes this many in a row. */
@@ -27,6 +27,7 @@ typedef struct {
     int optimizer;
     discarded_passes lost[2]; /* of the passes that reached only this optimizer, and of the others */
     gs_call last_kept;        /* of kind NONE until a step has had gradients */
+    int last_size;            /* the passes of that step */
     int zero_site;
     finding *opening;
     bool is_sporadic, has_lost_another_loss;
@@ -184,9 +185,22 @@ static bool loses_as_a_rule(const optimizer_history *history)
            (history->deprived >= OPENING_DISCARDS && history->deprived > 2 * history->complete);
 }
 
+/* Too few microbatches for a group, between two complete updates. */
+static bool is_an_epochs_leftover(const context *now, const optimizer_history *history, const discarded_passes *lost)
+{
+    const pass *kept = last_kept(now);
+    return kept && history->complete > 0 && history->streak == 0 && is_same_loss(&lost->last.call, &kept->call) &&
+           lost->count < history->last_size && now->gradients->held.passes >= history->last_size;
+}
+
 static void judge(context *now, state *own, optimizer_history *history, const discarded_passes *lost,
                   const gs_call *call)
 {
+    if (is_an_epochs_leftover(now, history, lost)) {
+        uneven_raise_leftover(now, &lost->zero, lost->count, history->last_size);
+        history->streak++;
+        return;
+    }
     history->streak += history->streak < DISCARDS_IN_A_ROW;
     history->deprived++;
     bool recurs = loses_as_a_rule(history);
@@ -217,8 +231,10 @@ static void see_use(context *now, state *own, optimizer_history *history, const 
         history->streak = 0;
     }
     history->lost[0] = history->lost[1] = (discarded_passes){0};
-    if (kept)
+    if (kept) {
         history->last_kept = kept->call;
+        history->last_size = of->held.passes;
+    }
 }
 
 static void see_other_call(const context *now, discarded_passes *lost, const gs_call *call)

@@ -71,7 +71,7 @@ static void *build_site(process *owner, const void *fields)
     (void)owner;
     const gs_site_row *row = fields;
     site *built = allocate(1, sizeof *built);
-    *built = (site){string_or_empty(row->file), copy_as_utf8(row->source), row->line < 0 ? 0 : row->line};
+    *built = (site){string_or_empty(row->file), copy_as_utf8(row->source), row->line < 0 ? 0 : row->line, row->block_line < 0 ? 0 : row->block_line, copy_as_utf8(row->package), .within_id = row->within_id};
     return built;
 }
 
@@ -121,7 +121,15 @@ static void *build_text(process *owner, const void *fields)
 
 const site *process_site(process *owner, int id)
 {
-    return look_up(owner, GS_SITES, id, build_site);
+    site *found = look_up(owner, GS_SITES, id, build_site);
+    if (found && found->within_id && !found->within)
+        found->within = look_up(owner, GS_SITES, found->within_id, build_site);
+    return found;
+}
+
+const layer *process_layer(process *owner, int id)
+{
+    return look_up(owner, GS_MODULES, id, build_layer);
 }
 
 const tensor *process_tensor(process *owner, int id)
@@ -204,6 +212,7 @@ static void free_definition(gs_table_id table, void *unused)
     if (table == GS_SITES) {
         free(((site *)unused)->file);
         free(((site *)unused)->source);
+        free(((site *)unused)->package);
     } else if (table == GS_MODULES) {
         free(((layer *)unused)->model);
         free(((layer *)unused)->name);

@@ -11,9 +11,13 @@
 #include "schemas/calls.h"
 #include "schemas/columns.h"
 
-typedef struct {
+typedef struct site {
     char *file, *source;
     int line;
+    int block_line; /* of an edit by hand: where the code that handles the gradients begins; else 0 */
+    char *package;  /* of a library's line */
+    int within_id;
+    const struct site *within; /* the line of a library, called from here, that did the work; or NULL */
 } site;
 
 typedef struct {
@@ -169,6 +173,7 @@ bool attempt_refresh(attempt *opened);
 
 /* These give NULL for id 0, or for an id that the trace does not define. */
 const site *process_site(process *owner, int id);
+const layer *process_layer(process *owner, int id);
 const origin *process_origin(process *owner, int id);
 const char *process_text(process *owner, int id);
 

@@ -86,6 +86,11 @@ static prediction prediction_of(const scenario *played, const evidence *seen)
     return made;
 }
 
+bool forecast_needs_no_scaler(const forecast *of)
+{
+    return of->seen.measured > 0 && of->seen.in_fp16 == 0;
+}
+
 bool forecast_make(attempt *run, const policy *changes, forecast *out)
 {
     workshop *work = allocate(1, sizeof *work);
@@ -103,6 +108,7 @@ bool forecast_make(attempt *run, const policy *changes, forecast *out)
                       .first_departure = work->control.first_departure,
                       .is_ranking = !changes};
     bool can_predict = seen->measured > 0 || (seen->skipped == seen->updates && out->recorded.incurable > 0);
+    can_predict &= !(out->is_ranking && forecast_needs_no_scaler(out));
     for (size_t i = 0; ok && can_predict && i < work->scenarios.count; i++)
         *LIST_PUSH(out->predictions) = prediction_of(&work->scenarios.items[i], seen);
     if (out->is_ranking)

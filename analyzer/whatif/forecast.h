@@ -18,4 +18,7 @@ typedef struct {
 bool forecast_make(attempt *run, const policy *changes, forecast *out);
 void forecast_free(forecast *unused);
 
+/* Whether nothing was computed in fp16. No settings are ranked then. */
+bool forecast_needs_no_scaler(const forecast *of);
+
 #endif

@@ -60,10 +60,6 @@ static void note_outcome(const forecast *of, const prediction *first, sentences 
 
 static void note_recorded_scaler(const forecast *of, sentences *notes)
 {
-    if (of->seen.measured > 0 && of->seen.in_fp16 == 0)
-        text_add(sentence(notes),
-                 "This run computes nothing in fp16, so it needs no loss scale. A scale overflows only "
-                 "at the end of fp32's range.");
     if (of->seen.without_scaler)
         text_add(sentence(notes),
                  "The run had no scaler whose settings were seen, so the replay starts from PyTorch's.");
@@ -78,7 +74,11 @@ static void note_recorded_scaler(const forecast *of, sentences *notes)
 sentences advice_notes(const forecast *of)
 {
     sentences notes = {0};
-    if (of->predictions.count == 0)
+    if (forecast_needs_no_scaler(of))
+        text_add(sentence(&notes),
+                 "This run computes nothing in fp16, so it needs no loss scale. A scale overflows only "
+                 "at the end of fp32's range.");
+    else if (of->predictions.count == 0)
         note_no_peaks(of, &notes);
     if (of->recorded.incurable > 0)
         note_incurable(of, &notes);

@@ -8,7 +8,7 @@ typedef void speller(const forecast *of, const policy *settings, text *out);
 
 static bool knows_underflow(const forecast *of)
 {
-    return of->seen.saw_underflow_sample || (of->seen.measured > 0 && of->seen.in_fp16 == 0);
+    return of->seen.saw_underflow_sample || forecast_needs_no_scaler(of);
 }
 
 static word spell_estimate(const estimate *count)

@@ -59,9 +59,9 @@ static int name_site(gs_place place)
 {
     char path[PATH_MAX];
     if (!find_source(place.file, path))
-        return gs_name_site(place.file, place.line, NULL);
+        return gs_name_site(&(gs_site_row){.file = place.file, .line = place.line});
     char *text = read_line(path, place.line);
-    int site = gs_name_site(path, place.line, text ? text + strspn(text, " \t") : NULL);
+    int site = gs_name_site(&(gs_site_row){.file = path, .line = place.line, .source = text ? text + strspn(text, " \t") : NULL});
     free(text);
     return site;
 }

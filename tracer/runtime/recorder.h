@@ -6,6 +6,7 @@
 #define GS_RECORDER_H
 
 #include "schemas/calls.h"
+#include "schemas/columns.h"
 #include "schemas/common/array.h"
 #include "tracer/runtime/backend.h"
 
@@ -64,6 +65,7 @@ typedef struct {
     bool owns_weights;  /* trainable or not */
     bool watched;       /* its ops are to be probed, since inf or NaN was born in it */
     bool computes_wide; /* its last output was not fp16 */
+    bool is_trained;    /* it has run as the outermost module, with a graph */
     uint64_t order;     /* rises with the time at which it last returned */
 } gs_module_info;
 
@@ -90,7 +92,7 @@ void gs_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 int gs_name_text(const char *text);
 int gs_name_op(const char *name);
-int gs_name_site(const char *file, int line, const char *source);
+int gs_name_site(const gs_site_row *site);
 int gs_name_module(const char *model, const char *name, const char *type);
 int gs_name_tensor(int module, const char *name, gs_role role, gs_dtype dtype);
 
@@ -123,9 +125,10 @@ typedef struct {
     bool hash_weights;      /* an audit found weights that move between backward passes */
     bool scan_wanted;       /* an incident has not been followed by a look at the state */
     int edits_without_line; /* so far */
-    int watched_places;     /* modules with `watched` set, `watch_outside` and `watch_targets` */
+    int watched_places;     /* modules with `watched` set, and each of the next three */
     bool watch_outside;     /* the ops outside any module, up to the loss */
     bool watch_targets;     /* the same ops, to see whether they make the bad targets */
+    bool watch_evaluation;  /* the ops after a model without a graph, to see whether its bad output spoils a loss */
     bool watch_widely;      /* all modules and the loss, since a watched place got its bad value from elsewhere */
     bool watch_backward;
     bool backward_to_loss;    /* else only a few layers past `backward_from` */
@@ -152,7 +155,9 @@ typedef struct {
 enum {
     GS_VALUE_COMPUTED = 1 << 0, /* depends on a parameter, so it is no part of the batch */
     GS_VALUE_PARAMETER = 1 << 1,
-    GS_VALUE_UNREAD = 1 << 2 /* too large to be probed */
+    GS_VALUE_UNREAD = 1 << 2, /* too large to be probed */
+    GS_VALUE_SINGLE = 1 << 3, /* one number, as a loss is */
+    GS_VALUE_WIDE = 1 << 4    /* its type is not fp16 */
 };
 
 typedef struct {
@@ -177,7 +182,7 @@ typedef enum {
     GS_LINK_SCALING, /* a scaler's; `count` is its serial number from gs_loop_scale */
     GS_LINK_TIMES,   /* by `number`; a link without one has a factor that is not known */
     GS_LINK_OVER,
-    GS_LINK_MEAN,
+    GS_LINK_MEAN, /* of `number` elements, if it has one */
     GS_LINK_SUM,  /* of `count` elements in `rows` rows; `number` is the sum of a mask that they were multiplied by */
     GS_LINK_STACK /* a sum likewise, of losses that may each be a mean */
 } gs_link_kind;
@@ -191,6 +196,7 @@ typedef struct {
 typedef struct {
     uint32_t signature; /* of the node at which it ends */
     bool ends_in_loss;  /* that node is one of the loss functions, or is not linear */
+    bool is_hinge;
     gs_ticket target;   /* the targets, if the node keeps them */
 } gs_term;
 
@@ -308,6 +314,12 @@ void gs_loop_settle(int slot);
 
 /* After the script has had its hands on settled gradients. `read` says that it may have computed from them. */
 void gs_loop_edited(int slot, int site, uint32_t flags, bool read);
+
+/* While the script has its hands on them: it adds this tensor, times `factor`. */
+void gs_loop_add_term(gs_ticket term, double factor);
+
+/* Before gs_loop_edited: those terms went into these optimizers' gradients, which may be none. */
+void gs_loop_end_terms(uint32_t slots, int site);
 
 /* On settled gradients that a hook at `site` may have clamped during backward. */
 void gs_loop_hooked(int slot, int site);

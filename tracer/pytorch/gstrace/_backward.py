@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from gstrace import _backward_origin, _distributed, _loss, _native, _patch, _registry, _sites, _tensors
+from gstrace import _backward_origin, _casts, _distributed, _loss, _native, _patch, _registry, _sites, _tensors
 from gstrace._backward_origin import as_list
 from gstrace._patch import Args, Handling, Kwargs, argument, call, handler
 
@@ -27,6 +27,7 @@ def backward(args: Args, kwargs: Kwargs, has_value: bool = True) -> Handling:
         return
 
     _registry.before_backward(roots)
+    _casts.examine(roots)
     _native.before_backward()
     is_loss = all(gradient is None for gradient in as_list(argument(args, kwargs, 1, "grad_tensors")))
     for root in roots if is_loss else ():

@@ -5,6 +5,7 @@ import inspect
 import weakref
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
 from gstrace import _native, _patch
@@ -13,6 +14,7 @@ from gstrace._patch import Args, Handling, Kwargs, handler
 _REDUCTIONS = "all_reduce", "all_reduce_coalesced", "reduce", "reduce_scatter", "reduce_scatter_tensor"
 
 _open_reductions: list["weakref.ref[Any]"] = []  # one that the script has let go, it has waited for or never will
+exchanged = 0  # elements that the script has reduced or broadcast outside backward passes
 flat_shares: dict[int, float] = {}  # by the id of a parameter that FSDP1 has flattened
 
 
@@ -51,10 +53,19 @@ def share_of_replica() -> float:
     return 1 / dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1.0
 
 
+def _exchange(args: Args, kwargs: Kwargs) -> Handling:
+    global exchanged
+    given = _patch.argument(args, kwargs, 0, "tensor")
+    with torch._C.DisableTorchFunction():
+        exchanged += sum(t.numel() for t in (given if type(given) is list else [given]) if isinstance(t, torch.Tensor))
+    yield from ()
+
+
 @handler("reductions", role=_native.ON_ANY_THREAD)
 def _reduction(args: Args, kwargs: Kwargs) -> Handling:
     """A hook may start one in the backward pass that is still writing a gradient when the pass ends."""
     if not _native.in_backward():
+        yield from _exchange(args, kwargs)
         return
     work, _ = yield None
     if isinstance(work, dist.Work):
@@ -73,3 +84,5 @@ def await_reductions() -> None:
 def install() -> None:
     for name in _REDUCTIONS if dist.is_available() else ():
         _patch.hook(inspect.unwrap(getattr(dist, name)), _reduction)
+    if dist.is_available():
+        _patch.hook(inspect.unwrap(dist.broadcast), handler("broadcasts", role=_native.ON_ANY_THREAD)(_exchange))

@@ -24,6 +24,7 @@ from gstrace import (
     _optimizer,
     _patch,
     _registry,
+    _replicas,
     _sites,
     _tensors,
     scalers,
@@ -43,6 +44,7 @@ class Helpers:
     # ROCm calls itself cuda too, but cannot run our kernels.
     raw_stream = None if torch.version.hip else getattr(torch._C, "_cuda_getCurrentRawStream", None)
     is_grad_enabled = torch.is_grad_enabled
+    is_forward_grad_enabled = torch._C._is_fwd_grad_enabled
     graph_task_id = torch._C._current_graph_task_id
     sequence_number = torch._C._autograd._get_sequence_nr
     compiler_state = torch._guards._TLS
@@ -75,7 +77,10 @@ def _finish() -> None:
     is_interactive = hasattr(sys, "ps1") or "IPython" in sys.modules
     if isinstance(error, BaseException) and not is_interactive and _native.tracing():
         with contextlib.suppress(Exception):  # Python would print it
-            _native.record(_patch.call(_native.CALL_CRASH, _sites.site_of_error(error), error=error))
+            raiser = _sites.raiser_of(error)
+            flags = _native.DIRECT if raiser and _sites.owner_of_frame(raiser) != _native.LIBRARY else 0
+            _native.end_edits()
+            _native.record(_patch.call(_native.CALL_CRASH, _sites.site_of_error(error), flags, error=error))
     _native.finish()
 
 
@@ -99,7 +104,7 @@ def install(late: bool) -> None:
     if not _native.start(Helpers, script, f"pytorch {torch.__version__}", module_call, grad):
         return
     atexit.register(_finish)
-    for part in (_models, _ops, _loss, _backward, scalers, _graphs, _optimizer, _distributed, _compile):
+    for part in (_models, _ops, _loss, _backward, scalers, _graphs, _optimizer, _distributed, _replicas, _compile):
         part.install()
     if late:
         _adopt_existing_objects()

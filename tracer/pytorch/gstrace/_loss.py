@@ -46,6 +46,7 @@ _NONLINEAR = frozenset(
     )
     for variant in range(2)
 )
+_HINGES = ("Relu", "Clamp", "Maximum", "MultiMargin", "MultilabelMargin", "Where")
 _BRANCHING = frozenset(["AddBackward0", "AddBackward1", "SubBackward0", "RsubBackward1", "StackBackward0"])
 
 Link = tuple[int, Any, int, int]  # kind, number, count and rows, as in gs_link
@@ -207,6 +208,17 @@ def _links_of(node: Any, inputs: list[Any], path: Path) -> Path | None:
     return () if passes else None
 
 
+def _own_mean(node: Any) -> Path:
+    """Of one of torch's losses. That over classes counts only the labels that it does not ignore."""
+    if getattr(node, "_saved_reduction", 0) != _MEAN_REDUCTION:
+        return ()
+    return ((_native.LINK_MEAN, _saved(node, "total_weight"), 0, 0),)
+
+
+def _is_hinge(node: Any) -> bool:
+    return type(node.next_functions[0][0] if type(node).__name__ == "PowBackward0" else node).__name__.startswith(_HINGES)
+
+
 def _terms(root: Any) -> Iterator[tuple[Path, Any]]:
     """Each path from the root to a reduction, or to a node that cannot be seen through, with that node."""
     pending: list[tuple[Path, Any]] = [((), root)]
@@ -219,7 +231,7 @@ def _terms(root: Any) -> Iterator[tuple[Path, Any]]:
         if links is not None:
             pending += [(path + links, source) for source in inputs if source is not None]
         else:
-            yield (*path, _MEAN) if getattr(node, "_saved_reduction", 0) == _MEAN_REDUCTION else path, node
+            yield path + _own_mean(node), node
     yield from (((*path, _UNKNOWN_FACTOR), node) for path, node in pending)
 
 
@@ -265,7 +277,7 @@ def examine(root: Any) -> None:
             path = (*path, (_native.LINK_SCALING, None, serial, 0), _UNKNOWN_FACTOR)
         name = type(end).__name__
         is_loss = hasattr(end, "_saved_reduction") or name in _NONLINEAR
-        _native.loss_term(path, zlib.crc32(name.encode()) >> 8, is_loss, _target(end))
+        _native.loss_term(path, zlib.crc32(name.encode()) >> 8, is_loss, _is_hinge(end), _target(end))
     _native.loss_root(_scaled_in_update, _lost_a_scaling or _native.CALL_SCALE in _compile.compiled_kinds)
 
 

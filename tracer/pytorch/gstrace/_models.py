@@ -297,6 +297,11 @@ def members() -> list[nn.Module]:
     return [module for model in _alive().values() for each, _ in model.members if (module := each()) is not None]
 
 
+def wrappers() -> list[nn.Module]:
+    roots = [root for model in _alive().values() if (root := model.root()) is not None]
+    return [module for root in roots for module in _members(_outermost(root)) if _wrapped(module) is not None]
+
+
 def list_state() -> list[StateRow]:
     return [row for model in _alive().values() for row in _state_of(model)]
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType, MethodType
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer, lr_scheduler
 
-from gstrace import _managed, _native, _patch, _registry, _sites
+from gstrace import _casts, _managed, _native, _patch, _registry, _replicas, _sites
 from gstrace._patch import Args, Handling, Kwargs, argument, call, handler
 from gstrace._registry import slot_of as slot_of
 
@@ -37,6 +38,7 @@ class _Step:
 guards: list[Guard] = []
 _steps: list[_Step] = []
 _stood_in: dict[int, int] = {}  # by slot: the library whose stand-in the scaler has just stepped
+_schedulers: dict[int, list[tuple["weakref.ref[Any]", int]]] = {}  # by slot, with their names
 _in_scheduler = _in_clip = False
 clips_see_a_shard: list[Callable[[], bool]] = []  # whether torch's own clip would now
 
@@ -133,6 +135,8 @@ def _record_step(optimizer: Any, slot: int, flags: int, own_scale: Any, error: B
         _native.unscale(call(_native.CALL_UNSCALE, site, _native.IN_SCALER, scaler), slot, own["grad_scale"])
     stepping = call(_native.CALL_STEP, site, flags, scaler, error)
     stepping = (*stepping[:4], stepping[4] or _stood_in.pop(slot, 0) or _library_of(optimizer))
+    _casts.note_step(slot)
+    _replicas.note_step(slot)
     _native.step(stepping, slot, own.get("found_inf"), _learning_rate(optimizer), own_scale)
 
 
@@ -260,6 +264,17 @@ def _clip_value(args: Args, kwargs: Kwargs) -> Handling:
     return clip(args, kwargs, "clip_value", _native.BY_VALUE)
 
 
+def _name_of_scheduler(scheduler: Any, slot: int) -> int:
+    known = _schedulers.setdefault(slot, [])
+    for reference, name in known:
+        if reference() is scheduler:
+            return name
+    known[:] = [entry for entry in known if entry[0]() is not None]
+    name = _native.name_text(_sites.text(type(scheduler).__name__) + (f"#{len(known) + 1}" if known else ""))
+    known.append((weakref.ref(scheduler), name))
+    return name
+
+
 @handler("scheduler.step", _native.CALL_SCHEDULER, _native.BESIDE_THE_LOOP)
 def _scheduler_step(args: Args, kwargs: Kwargs) -> Handling:
     global _in_scheduler
@@ -272,9 +287,9 @@ def _scheduler_step(args: Args, kwargs: Kwargs) -> Handling:
         _, error = yield None
     finally:
         _in_scheduler = False
-    if error is None:
-        slot = slot_of(getattr(scheduler, "optimizer", None))
-        _native.record(call(_native.CALL_SCHEDULER, _sites.user_site()), slot)
+    slot = slot_of(getattr(scheduler, "optimizer", None))
+    tick = call(_native.CALL_SCHEDULER, _sites.user_site(), error=error)
+    _native.record((*tick[:4], tick[4] or _name_of_scheduler(scheduler, slot)), slot)
 
 
 def install() -> None:

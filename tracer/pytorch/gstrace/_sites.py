@@ -1,7 +1,10 @@
 """Tells the user's own code from libraries, and names its lines."""
 
+import dis
+import functools
 import linecache
 import os
+import re
 import signal
 import sys
 import traceback
@@ -14,11 +17,14 @@ _FRAMEWORKS = frozenset(
     """gstrace torch transformers accelerate lightning pytorch_lightning lightning_fabric peft trl deepspeed
     megatron.core fastai fastcore""".split()  # noqa: SIM905
 )
+_RANKS = {"gstrace": _native.LIBRARY, "torch": _native.LIBRARY, "fastcore": _native.LIBRARY}
+_RANKS |= {"accelerate": _native.LAUNCHER, "lightning_fabric": _native.LAUNCHER}
 _GENERATED = ("<frozen", "<eval_with_key", "<gstrace")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _LONGEST_SOURCE = 400
 
-_ids: dict[tuple[str, int], int] = {}
+_ids: dict[tuple[str, int, int, str | None, int], int] = {}
+_places: dict[int, tuple[str, int, int]] = {}  # by id: the file, the line and the library's site
 
 
 def text(value: object) -> str:
@@ -32,8 +38,10 @@ def _is_framework(module: object) -> bool:
 
 
 def _owner_of(file: str, module: object) -> int:
-    if _is_framework(module) or file.startswith(_GENERATED) or "torchinductor" in file:
+    if file.startswith(_GENERATED) or "torchinductor" in file:
         return _native.LIBRARY
+    if _is_framework(module):
+        return _RANKS.get(str(module).partition(".")[0], _native.FRAMEWORK)
     if "site-packages" in file or "dist-packages" in file:
         return _native.INSTALLED
     is_entry_point = os.path.dirname(file) == os.path.dirname(sys.executable)
@@ -44,17 +52,48 @@ def owner_of_frame(frame: FrameType) -> int:
     return _owner_of(frame.f_code.co_filename, frame.f_globals.get("__name__"))
 
 
-def _name(file: str, line: int) -> int:
-    site = _ids.get((file, line))
-    if site is None:
+def _name(file: str, line: int, within: int = 0, package: str | None = None, block_line: int = 0) -> int:
+    key = file, line, within, package, block_line
+    if key not in _ids:
         source = text(linecache.getline(file, line).strip()[:_LONGEST_SOURCE])
         path = file if file.startswith("<") else os.path.abspath(file)
-        site = _ids[file, line] = _native.name_site(os.fsencode(path), line, source or None)
-    return site
+        _ids[key] = _native.name_site(os.fsencode(path), line, source or None, within, package, block_line)
+        _places[_ids[key]] = file, line, within
+    return _ids[key]
 
 
-def name_frame(frame: FrameType) -> int:
-    return _name(frame.f_code.co_filename, frame.f_lineno or 0)
+def name_frame(frame: FrameType, within: FrameType | None = None) -> int:
+    inner = 0
+    if within:
+        package = text(within.f_globals.get("__name__")).partition(".")[0]
+        inner = _name(within.f_code.co_filename, within.f_lineno or 0, package=package)
+    return _name(frame.f_code.co_filename, frame.f_lineno or 0, inner)
+
+
+def _head_of_loops(file: str, line: int) -> int:
+    """The first line of the loops over parameters that this line is in."""
+    source = linecache.getline(file, line)
+    names, depth = set(re.findall(r"(\w+)[\w.\[\]]*\.grad\b", source)), len(source) - len(source.lstrip())
+    for number in range(line - 1, 0, -1):
+        source = linecache.getline(file, number)
+        code = source.lstrip()
+        if code and not code.startswith("#") and len(source) - len(code) < depth:
+            depth, loop = len(source) - len(code), re.match(r"for (.+?) in (.+)", code)
+            if code.startswith(("def ", "while ")) or (loop and names.isdisjoint(re.findall(r"\w+", loop[1]))):
+                break
+            if loop:
+                line, names = number, set(re.findall(r"\w+", loop[2]))
+    return line
+
+
+@functools.cache
+def with_block(site: int, first: int) -> int:
+    """The site of an edit, with the line at which its work begins. `first` is where it first fetches a gradient."""
+    if not site:
+        return 0
+    file, line, within = _places[site]
+    start = _places[first][1] if first and _places[first][0] == file and _places[first][1] <= line else line
+    return _name(file, line, within, block_line=_head_of_loops(file, start))
 
 
 def is_library_class(cls: type) -> bool:
@@ -66,6 +105,16 @@ def site_of_error(error: BaseException) -> int:
         (frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if owner_of_frame(frame) == _native.USER
     ]
     return _name(own[-1][0].f_code.co_filename, own[-1][1]) if own else 0
+
+
+def raiser_of(error: BaseException) -> FrameType | None:
+    """The frame whose `raise` or `assert` made the exception, if that is how it came about."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS":
+        return last.tb_frame
+    return None
 
 
 def site_of_function(function: object) -> int:

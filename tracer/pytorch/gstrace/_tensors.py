@@ -41,6 +41,12 @@ def is_transformed(tensor: Any) -> bool:
     return functorch.is_functorch_wrapped_tensor(tensor) or functorch.is_legacy_batchedtensor(tensor)
 
 
+def storage_of(value: Any) -> int:
+    """A number that a dense tensor shares with its views, or 0."""
+    is_dense = type(value) is torch.Tensor and value.layout == torch.strided and torch._C._has_storage(value)
+    return int(value.untyped_storage()._cdata) if is_dense else 0
+
+
 def plain_tensor(tensor: Any) -> torch.Tensor | None:
     """A dense tensor of torch's own type with the same values, or this rank's part of them."""
     cls = type(tensor)
@@ -77,4 +83,4 @@ def must_not_probe() -> bool:
     """Whether modules are being traced into a graph, or run in a mode whose tensors we had better not touch."""
     is_faking = torch._C._meta_in_tls_dispatch_include()
     is_capturing = torch._C._get_tracing_state() or torch.compiler.is_compiling()
-    return bool(is_faking or is_capturing or torch.is_inference_mode_enabled())
+    return bool(is_faking or is_capturing)

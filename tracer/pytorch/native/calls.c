@@ -1,5 +1,6 @@
 #include "tracer/pytorch/native/calls.h"
 
+#include "tracer/pytorch/native/cut_layers.h"
 #include "tracer/pytorch/native/grad_access.h"
 #include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/optimizers.h"
@@ -108,8 +109,8 @@ static PyObject *py_loss_term(PyObject *self, PyObject *args)
 {
     PyObject *links, *value, *target;
     gs_term term;
-    int kind, ends_in_loss;
-    if (!PyArg_ParseTuple(args, "O!IpO", &PyTuple_Type, &links, &term.signature, &ends_in_loss, &target))
+    int kind, ends_in_loss, is_hinge;
+    if (!PyArg_ParseTuple(args, "O!IppO", &PyTuple_Type, &links, &term.signature, &ends_in_loss, &is_hinge, &target))
         return NULL;
     for (Py_ssize_t i = 0; i < PyTuple_Size(links); i++) {
         unsigned long long count, rows;
@@ -118,6 +119,7 @@ static PyObject *py_loss_term(PyObject *self, PyObject *args)
         gs_loss_link(&(gs_link){(gs_link_kind)kind, number(value), count, rows});
     }
     term.ends_in_loss = ends_in_loss;
+    term.is_hinge = is_hinge;
     term.target = number(target);
     gs_loss_end_term(&term);
     gs_probe_launch();
@@ -143,6 +145,7 @@ static PyObject *py_backward(PyObject *self, PyObject *args)
     pass.call.module = layers_head();
     pass.reached = optimizers_after_backward(pass.call.module);
     pass.root = values_of_root(root);
+    cut_layers_see_loss(root);
     grad_access_new_pass();
     gs_loop_backward(&pass);
     Py_RETURN_NONE;
@@ -264,6 +267,7 @@ static PyObject *py_step(PyObject *self, PyObject *args)
     step.learning_rate = number(learning_rate);
     step.own_scale = number(own_scale);
     step.sharded = optimizer->sharded;
+    cut_layers_see_step(slot);
     gs_loop_step(slot, &step);
     tensor_forget(&shared_target.last);
     optimizer->at_masters = false;
@@ -308,6 +312,25 @@ static PyObject *py_end_managed(PyObject *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *py_add_term(PyObject *self, PyObject *args)
+{
+    PyObject *term;
+    double factor;
+    if (!PyArg_ParseTuple(args, "Od", &term, &factor))
+        return NULL;
+    gs_loop_add_term(tensor_probe_object(term, GS_PASS_FULL), factor);
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_end_terms(PyObject *self, PyObject *args)
+{
+    int site;
+    if (!PyArg_ParseTuple(args, "i", &site))
+        return NULL;
+    gs_loop_end_terms(site ? grad_access.reached : 0, site);
+    Py_RETURN_NONE;
+}
+
 static PyObject *py_touches(PyObject *self, PyObject *unused)
 {
     return PyLong_FromUnsignedLongLong(grad_access_total);
@@ -336,6 +359,8 @@ PyMethodDef calls_functions[] = {
     {"begin_managed", py_begin_managed, METH_VARARGS, NULL},
     {"given_gradients", py_given_gradients, METH_VARARGS, NULL},
     {"end_managed", py_end_managed, METH_VARARGS, NULL},
+    {"add_term", py_add_term, METH_VARARGS, NULL},
+    {"end_terms", py_end_terms, METH_VARARGS, NULL},
     {"touches", py_touches, METH_NOARGS, NULL},
     {"new_scaler", py_new_scaler, METH_NOARGS, NULL},
     {0},

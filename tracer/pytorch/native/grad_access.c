@@ -44,9 +44,10 @@ static bool is_new_place(void)
     return true;
 }
 
-static void note_line(bool assigning)
+static void note_line(const PyObject *value)
 {
-    if (bridge_is_true(bridge_call(&part, helper.touched, "(iii)", assigning, ops_can_be_seen() && !bridge_is_in_module,
+    if (bridge_is_true(bridge_call(&part, helper.touched, "(iiiii)", value != NULL, value == Py_None,
+                                   ops_can_be_seen() && !bridge_is_in_module, gs_plan->audit,
                                    gs_plan->edits_without_line)))
         ops_listen(true);
 }
@@ -118,7 +119,7 @@ static void note(const PyObject *tensor, bool had_gradient, const PyObject *valu
     else
         grad_access.other_gradient |= !value;
     if (wants_line)
-        note_line(value != NULL);
+        note_line(value);
     if (has_new_owner || wants_line)
         bridge_leave(shield);
 }
@@ -197,10 +198,10 @@ void grad_access_reset(void)
 
 static void report_by_hand(void)
 {
-    int site = 0, read = 1;
+    int site = 0, clearing_site = 0, read = 1;
     uint32_t flags = GS_APPROXIMATE_LINE;
     PyObject *answer = bridge_call(&part, helper.window_closed, "()");
-    if (answer && !PyArg_ParseTuple(answer, "iIp", &site, &flags, &read))
+    if (answer && !PyArg_ParseTuple(answer, "iiIp", &site, &clearing_site, &flags, &read))
         PyErr_Clear();
     Py_XDECREF(answer);
 
@@ -219,7 +220,7 @@ static void report_by_hand(void)
         if (!only_emptied)
             gs_loop_edited(slot, site, flags, read);
         if (only_emptied || (optimizer->at_masters && grad_access.emptied[slot] > 0))
-            grad_access_report_zero(slot, site, GS_BY_HAND);
+            grad_access_report_zero(slot, clearing_site, GS_BY_HAND);
     }
 }
 

@@ -9,10 +9,7 @@
 #include "tracer/pytorch/native/values.h"
 #include "tracer/runtime/recorder.h"
 
-enum {
-    NO_GRAD_CALLS = 4,       /* probed between two calls of the loop: a frozen teacher, but not a whole evaluation */
-    LAYERS_PAST_FRONTIER = 3 /* with weights; queries, keys and values all come before their attention */
-};
+enum { LAYERS_PAST_FRONTIER = 3 }; /* with weights; queries, keys and values all come before their attention */
 
 typedef enum {
     IGNORING,
@@ -40,8 +37,7 @@ static struct {
 } pass;
 
 static struct {
-    int no_grad_calls;
-    bool ran_a_module, past_a_module;
+    bool ran_a_module, past_a_module, past_evaluation;
     bool watching_from_start; /* the ops between a call of the loop and the first module */
     long long sequence_at_exit;
     int head;            /* the last module with weights that ran */
@@ -57,7 +53,7 @@ static bool is_in_watched_place(void)
 {
     if (bridge_is_in_module)
         return pass.attention == PROBING && (gs_module(pass.module)->watched || gs_plan->watch_widely);
-    return since.watching_from_start ||
+    return since.watching_from_start || (since.past_evaluation && gs_plan->watch_evaluation) ||
            (since.past_a_module && (gs_plan->watch_outside || gs_plan->watch_targets || gs_plan->watch_widely));
 }
 
@@ -83,7 +79,7 @@ static void open_backward_region(void)
 void layers_pause(bool forward_follows)
 {
     bool without_modules = forward_follows && !since.ran_a_module;
-    since.no_grad_calls = 0;
+    since.past_evaluation = false;
     since.past_a_module = without_modules;
     watch.backward = false;
     since.watching_from_start = forward_follows && gs_plan->watch_widely && gs_plan->watch_outside;
@@ -121,8 +117,6 @@ static attention attention_for_outermost(void)
         return gs_plan->watch_backward ? FOLLOWING : IGNORING;
     grad_access_close();
     pass.has_graph = bridge_is_true(PyObject_CallNoArgs(helper.is_grad_enabled));
-    if (!pass.has_graph && ++since.no_grad_calls > NO_GRAD_CALLS)
-        return IGNORING;
     PyObject *forbidden = bridge_call(&part, helper.must_not_probe, "()");
     Py_XDECREF(forbidden);
     return forbidden == Py_False ? PROBING : IGNORING;
@@ -153,9 +147,9 @@ static void end_outermost(void)
         gs_loop_call(&call, GS_NONE, 0, 0);
         since.sequence_at_exit = bridge_integer(PyObject_CallNoArgs(helper.sequence_number), 0);
         since.ran_a_module = since.past_a_module = true;
-        since.no_grad_calls = 0;
         limit_report();
     }
+    since.past_evaluation = !pass.has_graph && pass.attention == PROBING;
     if (watch.recomputing)
         watch.backward = watch.recomputing = false;
     bridge_is_in_module = false;

@@ -44,6 +44,14 @@ static PyObject *py_start(PyObject *self, PyObject *args)
                                      : PyErr_Format(PyExc_TypeError, "Tensor.grad is not a property");
 }
 
+/* So that what the script last did to the gradients is recorded ahead of its crash. */
+static PyObject *py_end_edits(PyObject *self, PyObject *unused)
+{
+    if (gs_tracing && !bridge_busy)
+        grad_access_close();
+    Py_RETURN_NONE;
+}
+
 static PyObject *py_finish(PyObject *self, PyObject *unused)
 {
     if (gs_tracing && !bridge_busy) {
@@ -113,10 +121,11 @@ static PyObject *py_name_text(PyObject *self, PyObject *args)
 
 static PyObject *py_name_site(PyObject *self, PyObject *args)
 {
-    const char *file, *source;
-    int line;
-    return PyArg_ParseTuple(args, "yiz", &file, &line, &source) ? PyLong_FromLong(gs_name_site(file, line, source))
-                                                                : NULL;
+    gs_site_row site = {0};
+    if (!PyArg_ParseTuple(args, "yizizi", &site.file, &site.line, &site.source, &site.within_id, &site.package,
+                          &site.block_line))
+        return NULL;
+    return PyLong_FromLong(gs_name_site(&site));
 }
 
 static PyMethodDef functions[] = {
@@ -125,7 +134,7 @@ static PyMethodDef functions[] = {
     {"use_compile", py_use_compile, METH_O, NULL},   {"begin_compiling", py_begin_compiling, METH_NOARGS, NULL},
     {"set_rank", py_set_rank, METH_VARARGS, NULL},   {"note", py_note, METH_VARARGS, NULL},
     {"name_text", py_name_text, METH_VARARGS, NULL}, {"name_site", py_name_site, METH_VARARGS, NULL},
-    {"pause", py_pause, METH_NOARGS, NULL},          {0},
+    {"pause", py_pause, METH_NOARGS, NULL}, {"end_edits", py_end_edits, METH_NOARGS, NULL},         {0},
 };
 
 // clang-format off
@@ -154,6 +163,9 @@ static const struct {
     SHARED(CALL_CRASH),
     SHARED(CALL_BLIND),
     SHARED(CALL_UNTRACED),
+    SHARED(CALL_REPLICAS),
+    SHARED(CALL_OLD_CAST),
+    SHARED(EXCHANGED),
     SHARED(FAILED),
     SHARED(CUT_SHORT),
     SHARED(DIRECT),
@@ -209,6 +221,8 @@ static const struct {
     {"CHANGING", ACCESS_CHANGING},
     {"ZEROING", ACCESS_ZEROING},
     {"LIBRARY", OWNER_LIBRARY},
+    {"LAUNCHER", OWNER_LAUNCHER},
+    {"FRAMEWORK", OWNER_FRAMEWORK},
     {"INSTALLED", OWNER_INSTALLED},
     {"USER", OWNER_USER},
 };

@@ -1,6 +1,6 @@
 #include "tracer/pytorch/native/ops.h"
 
-#include "tracer/pytorch/native/op_hooks.h"
+#include "tracer/pytorch/native/guards.h"
 #include "tracer/pytorch/native/stack.h"
 #include "tracer/pytorch/native/values.h"
 #include "tracer/runtime/recorder.h"
@@ -10,6 +10,7 @@
 static bridge_part part = {"Watching single ops", GS_NONE, false};
 static ops_watch watch;
 static bool listening;
+static GS_ARRAY(ops_follower *) followers;
 static bool in_op;          /* what an op calls in turn, through a subclass or a custom kernel, is part of it */
 static long long next_node; /* the first sequence number that has no place yet */
 
@@ -109,8 +110,18 @@ static bool wants_call(void)
 {
     unsigned long thread = PyThread_get_thread_ident();
     bool is_followed =
-        ((watch.forward || watch.backward) && thread == watch.thread) || (listening && thread == bridge_owner);
+        ((watch.forward || watch.backward) && thread == watch.thread) || ((listening || followers.count > 0) && thread == bridge_owner);
     return is_followed && !in_op && !bridge_busy && !bridge_is_capturing && ops_can_be_seen() && gs_tracing;
+}
+
+static void show_to_followers(const op_call *op, PyObject *output, bool is_watched)
+{
+    if ((!is_watched && followers.count == 0) || bridge_in_backward_pass() || !may_probe())
+        return;
+    if (is_watched)
+        guards_follow(op, output);
+    for (size_t i = followers.count; i-- > 0;)
+        followers.items[i](op, output);
 }
 
 /* An op in place has its inputs probed before it runs. Any other is probed afterwards, if it turns out to compute. */
@@ -135,8 +146,11 @@ static PyObject *run(const op_call *op)
         report_outputs(result, report_inputs(op), true);
     if (is_watched && watch.backward)
         note_nodes(op, result);
+    if (result)
+        show_to_followers(op, written ? written : result, is_watched && (watch.forward || watch.backward));
     if (listening && result)
-        Py_XDECREF(bridge_call(&part, helper.hear, "(sOOO)", op->name, op->args, written ? written : Py_None, result));
+        Py_XDECREF(bridge_call(&part, helper.hear, "(sOOOO)", op->name, op->args, op->kwargs ? op->kwargs : Py_None,
+                               written ? written : Py_None, result));
     bridge_leave(shield);
     bridge_restore_exception(error);
     return bridge_return(result);
@@ -145,7 +159,7 @@ static PyObject *run(const op_call *op)
 static void update_hooks(void)
 {
     static const op_listener listener = {wants_call, run};
-    op_hooks_listener = watch.forward || watch.backward || listening ? &listener : NULL;
+    op_hooks_listener = watch.forward || watch.backward || listening || followers.count > 0 ? &listener : NULL;
 }
 
 void ops_set_watch(ops_watch wanted)
@@ -162,6 +176,18 @@ void ops_set_watch(ops_watch wanted)
 void ops_listen(bool on)
 {
     listening = on;
+    update_hooks();
+}
+
+void ops_follow(ops_follower *follower, bool on)
+{
+    size_t i = 0;
+    while (i < followers.count && followers.items[i] != follower)
+        i++;
+    if (on && i == followers.count && GS_RESERVE(followers, i + 1))
+        followers.items[followers.count++] = follower;
+    else if (!on && i < followers.count)
+        followers.items[i] = followers.items[--followers.count];
     update_hooks();
 }
 

@@ -6,7 +6,7 @@
 #ifndef GS_OPS_H
 #define GS_OPS_H
 
-#include "tracer/pytorch/native/bridge.h"
+#include "tracer/pytorch/native/op_hooks.h"
 
 /* What is to be done with the ops of one thread. */
 typedef struct {
@@ -20,6 +20,10 @@ void ops_set_watch(ops_watch wanted);
 
 /* Passes the traced thread's ops to helper.hear, which looks for those on gradients. */
 void ops_listen(bool on);
+
+/* Is shown each op of the traced thread that has returned, outside backward passes, until it is taken off. */
+typedef void ops_follower(const op_call *op, PyObject *output);
+void ops_follow(ops_follower *follower, bool on);
 
 /* Not once torch.compile is in use, nor after a failure. */
 bool ops_can_be_seen(void);

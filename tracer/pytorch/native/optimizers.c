@@ -57,6 +57,13 @@ parameter_facts *optimizers_find(const PyObject *address)
     return last < known.count ? &known.items[last] : NULL;
 }
 
+PyObject *optimizers_parameter(int slot, size_t index, int *module)
+{
+    const parameter_list *own = &optimizers[slot].own;
+    *module = index < own->count ? own->items[index].module : 0;
+    return index < own->count ? own->items[index].object : NULL;
+}
+
 static void index_list(const parameter_list *list, int slot, bool is_master)
 {
     for (size_t i = 0; i < list->count; i++) {

@@ -20,6 +20,7 @@ typedef struct {
     int flat_masters;     /* how many, if they are not one for each working copy */
     bool working_cleared; /* after its gradients had moved to the masters */
     bool is_managed;
+    int steps; /* counted up to a few */
     bool ignores_grad; /* its passes are not summed in `.grad`, so what the script does to that has no effect */
 } optimizer_facts;
 
@@ -38,6 +39,9 @@ optimizer_facts *optimizer_in(int slot);
 
 /* NULL if no optimizer has it. */
 parameter_facts *optimizers_find(const PyObject *parameter);
+
+/* The optimizer's own parameter at that index, borrowed until the script next has control; NULL past the last. */
+PyObject *optimizers_parameter(int slot, size_t index, int *module);
 
 /* Takes note of parameters that were added or replaced. */
 void optimizers_refresh(void);

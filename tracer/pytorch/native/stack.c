@@ -3,15 +3,15 @@
 enum { HASH_FACTOR = 1009, HASH_MASK = 0xFFFFFF };
 
 static PyObject *owners; /* a file's name: its code_owner */
-static PyObject *sites;  /* (a file's name, a line): its id */
+static PyObject *sites;  /* (a file's name, a line, and maybe those of a library): its id */
 
-/* Gives a new reference to what the table holds for the key, after asking the helper about the frame if need be. */
-static PyObject *remembered(PyObject **table, PyObject *key, PyObject *ask, PyObject *frame)
+/* Gives a new reference to what the table holds for the key, after asking the helper about the frames if need be. */
+static PyObject *remembered(PyObject **table, PyObject *key, PyObject *ask, PyObject *frame, PyObject *second)
 {
     if (!key || (!*table && !(*table = PyDict_New())))
         return NULL;
     PyObject *answer = Py_XNewRef(PyDict_GetItem(*table, key));
-    if (!answer && (answer = PyObject_CallFunctionObjArgs(ask, frame, NULL)) && PyDict_SetItem(*table, key, answer) < 0)
+    if (!answer && (answer = PyObject_CallFunctionObjArgs(ask, frame, second, NULL)) && PyDict_SetItem(*table, key, answer) < 0)
         Py_CLEAR(answer);
     return answer;
 }
@@ -27,7 +27,7 @@ static PyObject *file_of(PyObject *frame)
 /* OWNER_UNKNOWN with an exception set. */
 static code_owner owner_of(PyObject *frame)
 {
-    PyObject *file = file_of(frame), *owner = remembered(&owners, file, helper.owner_of_frame, frame);
+    PyObject *file = file_of(frame), *owner = remembered(&owners, file, helper.owner_of_frame, frame, NULL);
     Py_XDECREF(file);
     return owner ? (code_owner)bridge_integer(owner, OWNER_LIBRARY) : OWNER_UNKNOWN;
 }
@@ -47,10 +47,17 @@ static PyObject *innermost_frame(void)
     return Py_XNewRef((PyObject *)PyEval_GetFrame());
 }
 
-static PyObject *site_of(PyObject *frame)
+static int line_of(PyObject *frame)
 {
-    PyObject *key = Py_BuildValue("(Ni)", file_of(frame), PyFrame_GetLineNumber((PyFrameObject *)frame));
-    PyObject *site = remembered(&sites, key, helper.name_frame, frame);
+    return PyFrame_GetLineNumber((PyFrameObject *)frame);
+}
+
+static PyObject *site_of(PyObject *frame, PyObject *within)
+{
+    PyObject *key = within && within != frame
+                        ? Py_BuildValue("(NiNi)", file_of(frame), line_of(frame), file_of(within), line_of(within))
+                        : Py_BuildValue("(Ni)", file_of(frame), line_of(frame));
+    PyObject *site = remembered(&sites, key, helper.name_frame, frame, within == frame ? NULL : within);
     Py_XDECREF(key);
     return site;
 }
@@ -58,18 +65,25 @@ static PyObject *site_of(PyObject *frame)
 /* A trainer that is itself an installed package has no frame of the user's, and then counts as theirs. */
 static PyObject *py_user_site(PyObject *self, PyObject *unused)
 {
-    PyObject *frame = innermost_frame(), *installed = NULL;
+    PyObject *frame = innermost_frame(), *installed = NULL, *within = NULL;
+    code_owner within_owner = OWNER_LIBRARY;
     for (; frame; frame = caller_of(frame)) {
         code_owner owner = owner_of(frame);
         if (owner == OWNER_USER || owner == OWNER_UNKNOWN)
             break;
+        if (owner > within_owner && (!within || (within_owner == OWNER_LAUNCHER && owner == OWNER_FRAMEWORK))) {
+            Py_XDECREF(within);
+            within = Py_NewRef(frame);
+            within_owner = owner;
+        }
         if (owner == OWNER_INSTALLED && !installed)
             installed = Py_NewRef(frame);
     }
     PyObject *chosen = frame ? frame : installed;
-    PyObject *site = PyErr_Occurred() ? NULL : chosen ? site_of(chosen) : PyLong_FromLong(0);
+    PyObject *site = PyErr_Occurred() ? NULL : chosen ? site_of(chosen, within) : PyLong_FromLong(0);
     Py_XDECREF(frame);
     Py_XDECREF(installed);
+    Py_XDECREF(within);
     return site;
 }
 
@@ -106,7 +120,7 @@ static PyObject *py_called_directly(PyObject *self, PyObject *own_frames)
         frame = caller_of(frame);
     code_owner owner = frame ? owner_of(frame) : OWNER_LIBRARY;
     Py_XDECREF(frame);
-    return PyErr_Occurred() ? NULL : PyBool_FromLong(owner != OWNER_LIBRARY);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(owner >= OWNER_INSTALLED);
 }
 
 PyMethodDef stack_functions[] = {

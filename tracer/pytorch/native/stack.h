@@ -4,10 +4,17 @@
 
 #include "tracer/pytorch/native/bridge.h"
 
-/* Whose code a file holds. INSTALLED is a package that is none of the known frameworks. */
-typedef enum { OWNER_UNKNOWN = -1, OWNER_LIBRARY, OWNER_INSTALLED, OWNER_USER } code_owner;
+/* Whose code a file holds. */
+typedef enum {
+    OWNER_UNKNOWN = -1,
+    OWNER_LIBRARY,   /* torch, Python or this package */
+    OWNER_LAUNCHER,  /* a framework that others are built on, as Trainer is on Accelerate */
+    OWNER_FRAMEWORK, /* any other that is known */
+    OWNER_INSTALLED, /* any other package */
+    OWNER_USER
+} code_owner;
 
-/* The id of the innermost one, or 0. Leaves no exception. */
+/* The id of the innermost one, with the line of a package that it has called; or 0. Leaves no exception. */
 int stack_user_site(void);
 
 extern PyMethodDef stack_functions[];

@@ -104,6 +104,7 @@ static void report_tensor(PyObject *tensor, value_search *search, PyObject *key)
     const recent_value *recent = is_op ? NULL : recent_at(tensor);
     gs_value value = {.tensor = is_op ? 0 : name_of(search, view.layout.dtype, key),
                       .flags = is_input ? flags_of_input(tensor, &view, search) : search->flags};
+    value.flags |= (view.count == 1 ? GS_VALUE_SINGLE : 0) | (view.layout.dtype != GS_F16 ? GS_VALUE_WIDE : 0);
     if (recent && view.plain == tensor && tensor_is_remembered(&recent->memory, tensor)) {
         value.producer = recent->ticket;
     } else if (!limit_allows_value(&view, search->is_work)) {

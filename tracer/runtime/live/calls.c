@@ -237,6 +237,17 @@ void gs_loop_edited(int slot, int site, uint32_t flags, bool read)
     loop.optimizers[slot].checked = true;
 }
 
+void gs_loop_add_term(gs_ticket term, double factor)
+{
+    gs_probe_launch();
+    GS_LATER(ADDED_TERM, .probed = {.ticket = term, .factor = factor});
+}
+
+void gs_loop_end_terms(uint32_t slots, int site)
+{
+    GS_LATER(ADDITION, .pass = {gs_call_of(GS_CALL_ADDITION, site, 0), .reached = slots});
+}
+
 void gs_loop_hooked(int slot, int site)
 {
     gs_call edit = gs_call_of(GS_CALL_EDIT, site, 0);

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t inf_count, nan_count;
     bool after_model;     /* an input that was first seen after a model had run, so the loss's code may have made it */
     bool without_weights; /* made by an op from values that depend on no parameter */
+    bool is_wide;         /* an op gave it in another type than fp16 */
     bool maybe_mask;      /* it is -inf alone, or follows from that: a mask, or else a fault such as log(0) */
 } gs_birth;
 

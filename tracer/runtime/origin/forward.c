@@ -73,6 +73,11 @@ struct gs_forward {
     bool new_habits_were_harmless; /* so far: another optimizer's loss may yet suffer from them */
 
     struct {
+        gs_ticket latest;     /* the birth of the last bad output of a model without a graph */
+        gs_birth consequence; /* the first that mattered */
+    } evaluation;
+
+    struct {
         bool ended, ran_a_model;
         int unread_input;     /* of the outermost module that is running */
         gs_ticket last_batch; /* the newest value that is older than the last call of a model on a batch */
@@ -258,6 +263,13 @@ static void begin_pass_if_due(gs_forward *self)
         settle_new_habits(self, true);
 }
 
+/* Of two that are equally harmful, the one that was born first. */
+static bool outranks(const taint *found, const taint *other)
+{
+    return found->concern > other->concern ||
+           (found->concern == HARMFUL && other->concern == HARMFUL && found->birth.ticket < other->birth.ticket);
+}
+
 void gs_forward_see_input(gs_forward *self, const gs_value *value)
 {
     begin_pass_if_due(self);
@@ -273,7 +285,7 @@ void gs_forward_see_input(gs_forward *self, const gs_value *value)
     if (seen.kinds) {
         taint found = taint_of_input(self, value, &seen, parent);
         remember(self, value, &seen, &found);
-        if (found.concern > scope->last_bad.concern)
+        if (outranks(&found, &scope->last_bad))
             scope->last_bad = found;
         scope->took_parents_bad |= value->producer && value->producer == parent->last_bad_ticket;
         if (value->tensor && value->ticket && found.concern == HARMFUL)
@@ -285,7 +297,7 @@ void gs_forward_see_input(gs_forward *self, const gs_value *value)
 static void pass_to_parent(gs_forward *self, const open_scope *scope, open_scope *parent, const known_value *seen,
                            const taint *found)
 {
-    if (found->concern < parent->last_bad.concern)
+    if (found->concern < parent->last_bad.concern || (scope->has_bad_output && outranks(&parent->last_bad, found)))
         return;
     parent->last_bad = *found;
     parent->last_bad_ticket = seen->ticket;
@@ -297,6 +309,20 @@ static void pass_to_parent(gs_forward *self, const open_scope *scope, open_scope
     }
 }
 
+/* For a harmful output of an outermost module, or of an op outside any. What an evaluation gives is never a habit. */
+static void follow_evaluation(gs_forward *self, const gs_scope *scope, const gs_value *value, const gs_birth *birth)
+{
+    if (scope->flags & GS_SCOPE_NO_GRAD)
+        self->evaluation.latest = birth->ticket;
+    if (birth->ticket != self->evaluation.latest)
+        return;
+    settle_new_habits(self, false);
+    bool overflowed = birth->origin.phase == GS_PHASE_FORWARD && birth->inf_count > 0 && !birth->maybe_mask &&
+                      gs_module(scope->module)->is_trained;
+    if (!self->evaluation.consequence.origin.phase && (overflowed || (value->flags & GS_VALUE_SINGLE)))
+        self->evaluation.consequence = *birth;
+}
+
 static void follow_bad_output(gs_forward *self, const gs_value *value, const known_value *seen)
 {
     open_scope *scope = scope_at(self, 0);
@@ -305,6 +331,7 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
         found = scope->last_bad;
     if (!explains(&found, seen->kinds)) {
         found = born_in(self, scope, seen, value->tensor);
+        found.birth.is_wide = scope->scope.op && (value->flags & GS_VALUE_WIDE);
         found.birth.without_weights = scope->scope.op && !(value->flags & GS_VALUE_COMPUTED);
         /* Outside modules, arithmetic that involves no parameter is the making of the batch until a model has run,
          * and then part of the loss. */
@@ -316,6 +343,8 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
     pass_to_parent(self, scope, scope_at(self, 1), seen, &found);
     if (self->scopes.count == 1 && !scope->scope.op)
         keep_bad_output(self, seen, &found);
+    if (self->scopes.count == 1 && found.concern == HARMFUL)
+        follow_evaluation(self, &scope->scope, value, &found.birth);
     if (found.concern == HARMFUL && !self->pass.buried_nan.origin.phase && (seen->kinds & NOT_A_NUMBER) &&
         !scope->scope.op && gs_module(scope->scope.module)->owns_weights)
         self->pass.buried_nan = found.birth;
@@ -364,15 +393,16 @@ void gs_forward_see_enter(gs_forward *self, const gs_scope *scope)
     }
 }
 
-void gs_forward_see_exit(gs_forward *self)
+bool gs_forward_see_exit(gs_forward *self)
 {
     if (self->scopes.count == 0)
-        return;
+        return false;
     const open_scope *scope = scope_at(self, 0);
     if (!scope->scope.op) {
         gs_module(scope->scope.module)->order = ++self->returns;
         bool is_model = self->scopes.count == 1 && !(scope->scope.flags & GS_SCOPE_NO_GRAD);
         self->pass.ran_a_model |= is_model;
+        gs_module(scope->scope.module)->is_trained |= is_model;
         if (is_model && !scope->has_computed_input)
             self->pass.last_batch = scope->opened_after;
         if (scope->took_parents_bad && scope->has_clean_output && !scope->has_bad_output)
@@ -380,6 +410,7 @@ void gs_forward_see_exit(gs_forward *self)
     }
     if (--self->scopes.count == 0)
         self->pass.unread_input = 0;
+    return (scope->scope.flags & GS_SCOPE_NO_GRAD) && scope->has_bad_output && self->top.last_bad.concern == HARMFUL;
 }
 
 void gs_forward_see_output_grad(gs_forward *self, const gs_output_grad *grad)
@@ -415,6 +446,7 @@ gs_birth gs_forward_blame(gs_forward *self, double number, const gs_value *value
 {
     known_value seen = {value->ticket, 0, isnan(number) ? NOT_A_NUMBER : PLUS_INF};
     settle_new_habits(self, false);
+    gs_forward_take_evaluation(self); /* it may be what spoilt this loss, as a teacher's output can */
     taint found = taint_of(self, value->producer);
     if (explains(&found, seen.kinds))
         return in_hindsight(self, found.birth);
@@ -459,6 +491,13 @@ gs_birth gs_forward_dropped(gs_forward *self, bool at_exit)
         return (gs_birth){0};
     settle_new_habits(self, false);
     return self->top.last_bad.birth;
+}
+
+gs_birth gs_forward_take_evaluation(gs_forward *self)
+{
+    gs_birth birth = self->evaluation.consequence;
+    self->evaluation.consequence.origin.phase = GS_PHASE_NONE;
+    return birth;
 }
 
 gs_birth gs_forward_bad_output_grad(gs_forward *self)

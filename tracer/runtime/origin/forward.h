@@ -22,8 +22,10 @@ typedef struct {
 void gs_forward_see_enter(gs_forward *self, const gs_scope *scope);
 void gs_forward_see_input(gs_forward *self, const gs_value *value);
 void gs_forward_see_output(gs_forward *self, const gs_value *value);
-void gs_forward_see_exit(gs_forward *self);
 void gs_forward_see_output_grad(gs_forward *self, const gs_output_grad *grad);
+
+/* Gives whether it was a model without a graph that gave out inf or NaN. */
+bool gs_forward_see_exit(gs_forward *self);
 
 /* The birth of a loss that is not finite. `bad_targets` is NULL unless its targets hold inf or NaN. */
 gs_birth gs_forward_blame(gs_forward *self, double number, const gs_value *value, const gs_stats *bad_targets);
@@ -39,6 +41,10 @@ gs_birth gs_forward_buried_nan(gs_forward *self);
 
 /* The birth of a bad model output that no backward pass used. Unless `at_exit`, the model must have run again. */
 gs_birth gs_forward_dropped(gs_forward *self, bool at_exit);
+
+/* The first such birth since the last call, if it had a consequence: it spoilt a single number, as a loss is, or it was
+ * an overflow in a model that is being trained. */
+gs_birth gs_forward_take_evaluation(gs_forward *self);
 
 /* Where the ordered output gradients first went bad. */
 gs_birth gs_forward_bad_output_grad(gs_forward *self);

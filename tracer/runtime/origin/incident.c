@@ -81,7 +81,7 @@ int gs_incident_record(const gs_origins *from, gs_incident *incident, const gs_r
         return 0;
     }
 
-    gs_call call = gs_call_of(GS_CALL_ORIGIN, 0, flags);
+    gs_call call = gs_call_of(GS_CALL_ORIGIN, 0, flags | (birth.is_wide ? GS_NOT_IN_FP16 : 0));
     if (birth.origin.phase != GS_PHASE_BACKWARD)
         call.origin.weight_peak = gs_state_explain(from->state, &birth);
     call.optimizer = update->optimizer;
@@ -91,4 +91,14 @@ int gs_incident_record(const gs_origins *from, gs_incident *incident, const gs_r
     call.origin.nan_count = birth.nan_count < GS_UNCOUNTED ? (double)birth.nan_count : INFINITY;
     gs_records_add(from->records, &call);
     return call.detail;
+}
+
+void gs_incident_record_evaluation(const gs_origins *from, bool at_exit)
+{
+    if (gs_plan_requests(from->planner)->scan_wanted && !at_exit)
+        return;
+    gs_incident seen = {.forward = gs_forward_take_evaluation(from->forward)};
+    gs_record_row none = {.optimizer = GS_NONE, .scale = NAN};
+    if (seen.forward.origin.phase)
+        gs_incident_record(from, &seen, &none, GS_DROPPED | GS_IN_EVALUATION);
 }

@@ -36,4 +36,7 @@ void gs_incident_add_gradient(gs_incident *into, int frontier, const gs_stats *s
 /* Records the origin as a call and gives its id, or gives 0 if the update had no incident. */
 int gs_incident_record(const gs_origins *from, gs_incident *incident, const gs_record_row *update, uint32_t flags);
 
+/* Records the origin of an evaluation's inf or NaN, once the state has been scanned for a cause. */
+void gs_incident_record_evaluation(const gs_origins *from, bool at_exit);
+
 #endif

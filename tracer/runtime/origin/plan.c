@@ -18,6 +18,7 @@ enum {
     FORWARD_WATCH_UPDATES = 20000, /* ten of PyTorch's growth intervals: rarer faults cannot ratchet the scale */
     FORWARD_WATCH_MISSES = 3,
     TARGET_WATCH_UPDATES = 4096,
+    WATCHED_EVALUATIONS = 4, /* a frozen teacher may give out harmless NaN on every update */
 
     BACKWARD_WATCH_UPDATES = 64,
     SUSPECT_WATCH_GAPS = 6, /* times the last gap between bursts; one that comes at random outlasts that once in 7 */
@@ -70,6 +71,10 @@ struct gs_planner {
         int coarse, exact;
         int64_t until;
     } targets;
+    struct {
+        int count;
+        int64_t last_update;
+    } bad_evaluations;
 };
 
 gs_planner *gs_planner_new(bool probe_layers)
@@ -292,6 +297,18 @@ void gs_plan_end_update(gs_planner *self, bool incident, bool new_pattern)
         if (self->forward_watches[i].armed && self->updates > self->forward_watches[i].until)
             set_armed(self, &self->forward_watches[i], false);
     }
+}
+
+void gs_plan_watch_evaluation(gs_planner *self)
+{
+    if (self->bad_evaluations.count > 0 && self->bad_evaluations.last_update == self->updates)
+        return;
+    self->bad_evaluations.last_update = self->updates;
+    self->bad_evaluations.count += self->bad_evaluations.count <= WATCHED_EVALUATIONS;
+    bool armed = self->bad_evaluations.count <= WATCHED_EVALUATIONS;
+    self->wanted.watched_places += armed - self->wanted.watch_evaluation;
+    self->wanted.watch_evaluation = armed;
+    self->wanted.scan_wanted |= armed;
 }
 
 bool gs_plan_scan_is_due(gs_planner *self)

@@ -21,6 +21,9 @@ void gs_plan_healthy_gradients(gs_planner *self, double unscaled_peak);
 
 void gs_plan_end_update(gs_planner *self, bool incident, bool new_pattern);
 
+/* A model without a graph has given out inf or NaN. */
+void gs_plan_watch_evaluation(gs_planner *self);
+
 /* In a long streak of incidents the state is scanned ever more rarely. */
 bool gs_plan_scan_is_due(gs_planner *self);
 

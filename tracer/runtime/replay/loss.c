@@ -124,6 +124,7 @@ void gs_losses_see_link(gs_losses *self, const gs_link *link)
     } else if (!of->is_reduced && link->kind == GS_LINK_MEAN) {
         of->is_reduced = true;
         call->flags |= GS_MEAN;
+        call->term.count = number;
     } else if (!of->is_reduced) {
         add_sum(of, link);
     }
@@ -135,6 +136,7 @@ void gs_losses_see_term(gs_losses *self, const gs_term *end)
     root_summary *root = &self->root;
     const gs_stats *targets = gs_result(end->target);
     call->detail = (int)end->signature;
+    call->flags |= end->is_hinge ? GS_HINGE : 0;
     call->flags |= targets && gs_stats_finite(targets) && targets->peak == 0 ? GS_ZERO_TARGETS : 0;
     if (targets && gs_stats_finite(&self->targets))
         self->targets = *targets;

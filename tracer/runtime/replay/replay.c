@@ -20,6 +20,12 @@ static void see_backward(gs_replay *self, const gs_backward *pass)
     gs_updates_backward(self->updates, pass, &loss);
 }
 
+static void see_exit(gs_replay *self)
+{
+    if (gs_forward_see_exit(self->origins.forward))
+        gs_plan_watch_evaluation(self->origins.planner);
+}
+
 static void see_scale(gs_replay *self, const gs_loop_event *event)
 {
     gs_losses_see_scaling(self->losses, event->serial, event->call.scaler, event->tickets[0], event->tickets[1]);
@@ -35,7 +41,7 @@ void gs_replay_apply(gs_replay *self, const gs_entry *entry)
     case GS_ENTRY_ENTER:         gs_forward_see_enter(forward, &entry->scope); break;
     case GS_ENTRY_INPUT:         gs_forward_see_input(forward, &entry->value); break;
     case GS_ENTRY_OUTPUT:        gs_forward_see_output(forward, &entry->value); break;
-    case GS_ENTRY_EXIT:          gs_forward_see_exit(forward); break;
+    case GS_ENTRY_EXIT:          see_exit(self); break;
     case GS_ENTRY_OUTPUT_GRAD:   gs_forward_see_output_grad(forward, &entry->output_grad); break;
     case GS_ENTRY_LOSS_BEGIN:    gs_losses_see_begin(self->losses); break;
     case GS_ENTRY_LINK:          gs_losses_see_link(self->losses, &entry->link); break;
@@ -49,6 +55,8 @@ void gs_replay_apply(gs_replay *self, const gs_entry *entry)
     case GS_ENTRY_SCAN_END:      gs_state_see_end(self->origins.state, entry->scan); break;
     case GS_ENTRY_GRADIENT:      gs_updates_gradient(updates, &entry->probed); break;
     case GS_ENTRY_GIVEN_GRADIENT: gs_updates_given_gradient(updates, &entry->probed); break;
+    case GS_ENTRY_ADDED_TERM:    gs_updates_added_term(updates, &entry->probed); break;
+    case GS_ENTRY_ADDITION:      gs_updates_addition(updates, &entry->pass.call, entry->pass.reached); break;
     case GS_ENTRY_BEGIN_WEIGHTS: gs_updates_begin_weights(updates, entry->probed.slot); break;
     case GS_ENTRY_WEIGHT:        gs_updates_weight(updates, &entry->probed); break;
     case GS_ENTRY_BACKWARD:      see_backward(self, &entry->pass); break;

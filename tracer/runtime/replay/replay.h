@@ -28,10 +28,12 @@ typedef enum {
     /* An optimizer's tensors: probed. */
     GS_ENTRY_GRADIENT,
     GS_ENTRY_GIVEN_GRADIENT,
+    GS_ENTRY_ADDED_TERM,
     GS_ENTRY_BEGIN_WEIGHTS,
     GS_ENTRY_WEIGHT,
-    /* The calls of the loop: pass for the first, and event for the rest. */
+    /* The calls of the loop: pass for the first two, and event for the rest. */
     GS_ENTRY_BACKWARD,
+    GS_ENTRY_ADDITION,
     GS_ENTRY_SCALE,
     GS_ENTRY_OPEN,
     GS_ENTRY_MEASURED,

@@ -14,6 +14,9 @@ static const double DIVISION_TOLERANCE = 1.01; /* of a division by hand, for gra
  * division that follows. */
 typedef enum { NOT_DIVIDED, SHRUNK_BY_THE_SCALE, DIVIDED } division;
 
+/* A gradient norm so many times the largest of late may be where a run begins to diverge. */
+static const double SPIKE = 8, NORM_MEMORY = 0.98;
+
 static const double MOST_RANKS = 64; /* or microbatches, by which a script may divide together with the scale */
 
 typedef struct {
@@ -26,6 +29,7 @@ typedef struct {
     gs_hand_scale hand;
     gs_incident incident;
     double norm_from_backward;
+    double recent_norm; /* the largest of late, unscaled */
     double given_norm; /* of what a library has given the real optimizer in this update */
     bool was_given;
     uint64_t last_pass;
@@ -43,6 +47,7 @@ struct gs_updates {
     account accounts[GS_MAX_OPTIMIZERS];
     uint64_t passes;
     gs_call open_clip;
+    double added_norm; /* of the terms that the script is adding */
     bool uses_fp16;
 };
 
@@ -84,6 +89,7 @@ void gs_updates_open(gs_updates *self, const gs_loop_event *event)
     of->id = event->call.optimizer;
     of->update.step = 0;
     of->hand = (gs_hand_scale){0};
+    of->recent_norm = 0;
     of->weights_hash = of->hash_at_last_pass = of->last_pass = 0;
     hold_nothing(of);
     begin_update(of);
@@ -189,10 +195,12 @@ static void end_update(gs_updates *self, account *of, const gs_loop_event *event
     update->collective = event->collective;
     update->elapsed_ms = event->elapsed_ms;
 
+    bool spikes = of->recent_norm > 0 && update->norm_post_unscale > SPIKE * of->recent_norm;
+    of->recent_norm = fmax(of->recent_norm * NORM_MEMORY, update->norm_post_unscale);
     send_gradient_rows(self, of);
     gs_layer_rows_end_update(self->rows,
                              &(gs_update_end){gs_records_seq(self->origins.records), update->step, event->sampled,
-                                              incident, !of->incident.forward.origin.phase});
+                                              incident || spikes, !of->incident.forward.origin.phase});
     bool new_pattern =
         gs_records_end(self->origins.records, update, may_be_scaled_by_hand(of) && gs_hand_scale_is_open(&of->hand));
     gs_forward_end_update(self->origins.forward, !incident);
@@ -323,8 +331,27 @@ void gs_updates_call(gs_updates *self, const gs_loop_event *event)
     if (event->slot != GS_NONE) {
         call.optimizer = self->accounts[event->slot].id;
         self->accounts[event->slot].consumed |= call.kind == GS_CALL_CLOSURE;
+        call.flags |= call.kind == GS_CALL_READ && self->accounts[event->slot].totals.nonfinite ? GS_NONFINITE : 0;
     }
     gs_records_add(self->origins.records, &call);
+}
+
+void gs_updates_added_term(gs_updates *self, const gs_probed *probed)
+{
+    const gs_stats *stats = gs_result(probed->ticket);
+    self->added_norm = hypot(self->added_norm, stats ? stats->norm * probed->factor : NAN);
+}
+
+void gs_updates_addition(gs_updates *self, const gs_call *call, uint32_t slots)
+{
+    for (; slots; slots &= slots - 1) {
+        const account *of = &self->accounts[__builtin_ctz(slots)];
+        gs_call each = *call;
+        each.addition.term = self->added_norm;
+        each.addition.gradients = of->totals.norm;
+        record(self, each, of);
+    }
+    self->added_norm = 0;
 }
 
 static void add_pass(gs_updates *self, account *of, const gs_loss *loss, const gs_incident *seen)
@@ -508,6 +535,7 @@ void gs_updates_step(gs_updates *self, const gs_loop_event *event)
     update->skipped = call.flags & GS_SKIPPED;
     update->norm_applied = of->totals.norm;
     update->learning_rate = gs_result_number(event->tickets[1]);
+    gs_incident_record_evaluation(&self->origins, false);
     update->origin_id = gs_incident_record(&self->origins, &of->incident, update, 0);
     record(self, call, of);
 
@@ -544,6 +572,7 @@ void gs_updates_finish(gs_updates *self)
         if (!of->consumed && !of->used_elsewhere && of->update.microbatches > 0)
             gs_incident_record(&self->origins, &of->incident, &of->update, GS_DROPPED);
     }
+    gs_incident_record_evaluation(&self->origins, true);
     gs_incident last = {.forward = gs_forward_dropped(self->origins.forward, true)};
     gs_record_row none = {.optimizer = GS_NONE, .scale = NAN};
     gs_incident_record(&self->origins, &last, &none, GS_DROPPED);

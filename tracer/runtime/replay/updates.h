@@ -14,7 +14,7 @@ typedef struct {
     int slot, tensor;
     float share;
     bool present;
-    double factor; /* of a gradient that an optimizer is given */
+    double factor; /* of a gradient that an optimizer is given, or of a term */
 } gs_probed;
 
 typedef enum {
@@ -39,6 +39,9 @@ typedef struct {
 void gs_updates_gradient(gs_updates *self, const gs_probed *probed);
 void gs_updates_begin_weights(gs_updates *self, int slot);
 void gs_updates_weight(gs_updates *self, const gs_probed *probed);
+
+void gs_updates_added_term(gs_updates *self, const gs_probed *probed);
+void gs_updates_addition(gs_updates *self, const gs_call *call, uint32_t slots);
 
 void gs_updates_backward(gs_updates *self, const gs_backward *pass, const gs_loss *loss);
 

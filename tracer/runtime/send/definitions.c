@@ -108,9 +108,12 @@ int gs_name_op(const char *name)
     return slot ? id : 0;
 }
 
-int gs_name_site(const char *file, int line, const char *source)
+int gs_name_site(const gs_site_row *site)
 {
-    return define(GS_SITES, &(gs_site_row){.file = file, .line = line < 0 ? 0 : line, .source = source});
+    gs_site_row row = *site;
+    row.line = row.line < 0 ? 0 : row.line;
+    row.block_line = row.block_line > 0 ? row.block_line : GS_NONE;
+    return define(GS_SITES, &row);
 }
 
 int gs_name_module(const char *model, const char *name, const char *type)

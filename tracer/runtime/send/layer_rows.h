@@ -21,8 +21,8 @@ void gs_layer_rows_add_gradient(gs_layer_rows *self, int tensor, const gs_stats 
 typedef struct {
     int64_t seq, step;
     bool sampled;  /* the live side took gs_layer_rows_due at its word */
-    bool incident; /* inf or NaN had a consequence */
-    bool routine;  /* and it was born in backward */
+    bool incident; /* inf or NaN had a consequence, or the gradients jumped */
+    bool routine;  /* nothing was born before backward */
 } gs_update_end;
 
 void gs_layer_rows_end_update(gs_layer_rows *self, const gs_update_end *end);

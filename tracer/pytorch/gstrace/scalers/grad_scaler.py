@@ -1,11 +1,10 @@
 """PyTorch's GradScaler and its subclasses."""
 
-import dis
 from typing import Any
 
 import torch
 
-from gstrace import _managed, _native, _optimizer, _patch
+from gstrace import _added_terms, _managed, _native, _optimizer, _patch, _sites
 from gstrace._patch import Args, Handling, Kwargs, argument, handler
 from gstrace.scalers.adapter import Family, Policy
 
@@ -18,14 +17,10 @@ def _is_traced(scaler: Any, method: str) -> bool:
 
 def _flag_for(error: BaseException | None) -> int:
     """A refusal comes from a `raise` or an `assert` in the scaler's own code. Ctrl-C often lands there too."""
-    last = None if error is None else error.__traceback__
-    if last is None:
+    if error is None or error.__traceback__ is None:
         return 0
-    while last.tb_next:
-        last = last.tb_next
-    code = last.tb_frame.f_code
-    is_refusal = "grad_scaler" in code.co_filename and dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    return 0 if is_refusal else _native.CUT_SHORT
+    raiser = _sites.raiser_of(error)
+    return 0 if raiser and "grad_scaler" in raiser.f_code.co_filename else _native.CUT_SHORT
 
 
 def scale_of(scaler: Any) -> Any:
@@ -46,6 +41,7 @@ def _init(args: Args, kwargs: Kwargs) -> Handling:
     _native.expect_training()
     if error is None and args[0]._enabled:
         family.made(args[0])
+        _added_terms.note_scaler(args[0])
     elif error is None:
         family.made_disabled(was_asked_for=(args[6] if len(args) > 6 else kwargs.get("enabled", True)) is True)
 

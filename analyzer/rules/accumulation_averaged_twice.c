@@ -1,0 +1,47 @@
+#include "analyzer/engine/observer.h"
+#include "analyzer/model/group.h"
+
+typedef struct {
+    int size;
+} evidence;
+
+static void on_call(context *now, const gs_call *step)
+{
+    const pass *last = loop_last_unused(now->loop, now->gradients);
+    if (!last || !(last->call.flags & LOSS_DIVIDED_TWICE) || (step->flags & (GS_SKIPPED | GS_FAILED)))
+        return;
+    group micro = group_in(now->loop, now->gradients);
+    if (micro.size < 2 || !micro.all_means || !nearly(micro.weight * micro.size * micro.size, 1) ||
+        library_called_at(process_site(now->process, micro.first->site)) == NO_LIBRARY)
+        return;
+    finding *found = raise_on(now, micro.first);
+    rest_on(found, "That the script's division is meant for the accumulation. A weight of that size is better written "
+                   "as a factor, which is not reported.");
+    ((evidence *)found->evidence)->size = micro.size;
+}
+
+static void describe_divisions(const finding *found, description *out)
+{
+    int size = ((const evidence *)found->evidence)->size;
+    say(out, "Damage",
+        "Each of %d losses was divided by %d twice, so the gradient is 1/%d of that of one large batch, for the "
+        "learning rate and for any clip.",
+        size, size, size);
+    text_add(&out->fix, "Remove your own division by %d: the trainer makes it.", size);
+}
+
+const rule accumulation_averaged_twice = {
+    .id = "accumulation-averaged-twice",
+    .severity = SEVERITY_WARNING,
+    .group = GROUP_ACCUMULATION,
+    .summary = "The script and its trainer both divided the loss by the number of microbatches",
+    .harm = "SGD's learning rate shrinks by that number, and a clip hardly ever bites.",
+    .quiet_on = "A loss that is multiplied by a weight of that size; a mean of so many terms.",
+    .fix = "Leave the division to the trainer.",
+    .scope = PER_OPTIMIZER,
+    .evidence_size = sizeof(evidence),
+    .updates_in_order = 1,
+    .calls = CALL(STEP),
+    .on_call = on_call,
+    .describe = describe_divisions,
+};

@@ -1,0 +1,111 @@
+#include "analyzer/rules/fp32_advice.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { MOST_NAMES = 8 }; /* with more, little would be left in fp16 */
+
+typedef struct {
+    text names[MOST_NAMES];
+    int count;
+    bool is_normalised, is_too_long;
+} stretch;
+
+static bool normalises(const layer *each)
+{
+    return each->type && strstr(each->type, "Norm");
+}
+
+static bool contains(const layer *outer, const layer *inner)
+{
+    size_t length = strlen(outer->name);
+    return length == 0 || (strncmp(outer->name, inner->name, length) == 0 && inner->name[length] == '.');
+}
+
+/* As a Python string, with a star for each number that is followed by a dot. */
+static void add_pattern(text *to, const char *name)
+{
+    text_add(to, "\"");
+    while (*name) {
+        size_t digits = strspn(name, "0123456789");
+        if (digits > 0 && name[digits] == '.')
+            text_add(to, "*");
+        else if (digits > 0)
+            text_add(to, "%.*s", (int)digits, name);
+        else
+            text_add(to, *name == '"' || *name == '\\' || iscntrl((unsigned char)*name) ? "\\x%02x" : "%c", *name);
+        name += digits > 0 ? digits : 1;
+    }
+    text_add(to, "\"");
+}
+
+static void add_name(stretch *to, const layer *added)
+{
+    text pattern = {0};
+    add_pattern(&pattern, added->name);
+    bool is_new = true;
+    for (int i = 0; i < to->count; i++)
+        is_new &= !same_string(text_of(&to->names[i]), text_of(&pattern));
+    to->is_too_long |= is_new && to->count == MOST_NAMES;
+    if (is_new && !to->is_too_long)
+        to->names[to->count++] = pattern;
+    else
+        text_free(&pattern);
+}
+
+/* A module's output follows those of its children, so a layer that contains the one before it is no leaf. */
+static stretch stretch_from(const observer *run, const layer *first)
+{
+    stretch found = {.is_normalised = normalises(first)};
+    size_t i = 0;
+    while (i < run->outputs.count && !same_layer(run->outputs.items[i], first))
+        i++;
+    add_name(&found, first);
+    while (++i < run->outputs.count && !found.is_normalised) {
+        const layer *each = run->outputs.items[i], *before = run->outputs.items[i - 1];
+        if (each == before || !same_string(each->model, first->model) || contains(each, before))
+            continue;
+        found.is_normalised = normalises(each);
+        if (!found.is_normalised)
+            add_name(&found, each);
+    }
+    return found;
+}
+
+static void give_wrapper(description *out, const stretch *of, const char *device)
+{
+    give_code(out, "import re");
+    give_code(out, "def in_fp32(layer, then=lambda output: output):");
+    give_code(out, "    forward = layer.float().forward");
+    give_code(out, "    wide = lambda x: x.float() if torch.is_tensor(x) and x.is_floating_point() else x");
+    give_code(out, "    def run(*args, **kwargs):");
+    give_code(out, "        with torch.autocast(\"%s\", enabled=False):", device);
+    give_code(out, "            return then(forward(*map(wide, args), **{k: wide(v) for k, v in kwargs.items()}))");
+    give_code(out, "    layer.forward = run");
+    give_code(out, "for name, layer in model.named_modules():");
+    if (of->is_normalised) {
+        give_code(out, "    if \"Norm\" in type(layer).__name__ and not list(layer.children()):");
+        give_code(out, "        in_fp32(layer, then=torch.Tensor.half)");
+    }
+    text *test = give_code(out, "    %s re.sub(r\"\\d+\\.\", \"*.\", name) in [", of->is_normalised ? "elif" : "if");
+    for (int i = 0; i < of->count; i++)
+        text_add(test, "%s%s", i ? ", " : "", text_of(&of->names[i]));
+    text_add(test, "]:");
+    give_code(out, "        in_fp32(layer)");
+}
+
+void advise_fp32(description *out, const finding *found)
+{
+    const observer *run = observer_of(out, found);
+    stretch wide = stretch_from(run, found->place.layer);
+    text_add(&out->fix, "fp16 ends at 65,504. Bring this layer's input or weights into range, or train in bf16.");
+    if (is_in_c(found) || wide.is_too_long || library_manages(run->loop.library)) {
+        text_add(&out->fix, " To stay in fp16, compute in fp32 from this layer up to the next normalisation.");
+    } else {
+        text_add(&out->fix, " To stay in fp16, run this before the model is wrapped and the optimizer is built. It keeps the value in fp32 %s.",
+                 wide.is_normalised ? "until it is normalised" : "to the model's end");
+        give_wrapper(out, &wide, same_string(found->process->backend, "cpu") ? "cpu" : "cuda");
+    }
+    for (int i = 0; i < wide.count; i++)
+        text_free(&wide.names[i]);
+}

@@ -1,0 +1,127 @@
+#include "analyzer/rules/causes.h"
+
+enum { LEAST_UPDATES = 10, LEAST_RECORDS = 4, UPDATES_TO_ALERT = 100 };
+
+/* A loss that had fallen to this share of its first value has reached 0 by being learnt. */
+static const double LEARNT = 0.1;
+
+typedef struct {
+    int64_t updates, records, first_step; /* of the stretch without gradients */
+    double first_loss, last_loss;         /* before it; 0 if there was none */
+    bool had_gradients;
+    finding *raised;
+} state;
+
+typedef struct {
+    double loss;
+    bool from_the_start, divides_by_inf, lost_after_backward;
+} evidence;
+
+/* A margin that is met, or a loss that is switched off with a weight of 0, as a GAN's critic is at first. */
+static bool is_meant(const record *update)
+{
+    for (size_t i = 0; i < update->term_count; i++) {
+        if (!(update->terms[i].flags & GS_HINGE) && update->terms[i].term.multiplier != 0)
+            return false;
+    }
+    return update->term_count > 0 && !(update->norm_pre_unscale > 0);
+}
+
+static bool had_no_gradients(const record *update)
+{
+    for (size_t i = 0; i < update->call_count; i++) {
+        if (update->calls[i].kind == GS_CALL_STEP && (update->calls[i].flags & GS_EMPTY))
+            return true;
+    }
+    return update->microbatches == 0;
+}
+
+static void raise_stretch(context *now, state *own)
+{
+    const record *update = now->record;
+    finding *found = own->raised = raise_at(now, NULL);
+    evidence *seen = found->evidence;
+    *seen = (evidence){update->loss, !own->had_gradients, .lost_after_backward = update->norm_pre_unscale > 0};
+    for (size_t i = 0; i < update->term_count; i++)
+        seen->divides_by_inf |= isinf(update->terms[i].term.divisor);
+    for (size_t i = 0; i < update->call_count; i++) {
+        if (update->calls[i].kind == GS_CALL_BACKWARD)
+            found->place.site = process_site(now->process, update->calls[i].site);
+    }
+    found->first_step = own->first_step;
+    found->count = own->updates;
+    found->tentative = own->had_gradients || own->updates < UPDATES_TO_ALERT;
+}
+
+static void on_update(context *now)
+{
+    state *own = now->state;
+    const record *update = now->record;
+    double norm = !isnan(update->norm_applied) ? update->norm_applied : update->norm_post_unscale, loss = update->loss;
+    if (update->skipped || update->origin || update->shard == GS_SHARD_OF_ONE_RANK || isnan(norm))
+        return;
+    if (norm > 0) {
+        if (own->raised)
+            own->raised->withdrawn = true;
+        *own = (state){.first_loss = own->had_gradients ? own->first_loss : loss, loss, .had_gradients = true};
+        return;
+    }
+    /* A log rounds a small norm to 0, or prints 0 for one that it does not know. */
+    bool is_unsure = update->certainty.is_summary && loss != 0;
+    bool was_learnt = own->had_gradients && !(fabs(own->last_loss) > LEARNT * fabs(own->first_loss)) &&
+                      !(fabs(loss) > LEARNT * fabs(own->first_loss));
+    bool underflows = loss != 0 && fabs(loss * update->scale) < LEAST_SOUND_PEAK && now->loop->seen_fp16;
+    if (is_unsure || was_learnt || underflows || had_no_gradients(update) || is_meant(update))
+        return;
+    own->first_step = own->records++ == 0 ? now->step : own->first_step;
+    own->updates += own->records == 1 ? 1 : update->span;
+    if (own->updates >= LEAST_UPDATES && own->records >= LEAST_RECORDS)
+        raise_stretch(now, own);
+}
+
+static void describe_zeros(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    if (seen->from_the_start)
+        text_add(&out->headline, "from the first update on");
+    else
+        text_add(&out->headline, "since step %lld", (long long)found->first_step);
+    if (seen->lost_after_backward) {
+        say(out, "Why", "Backward gave gradients, and they were all 0 by the time of the step.");
+        text_add(&out->fix, "Look at what changes them in between: a clip to 0, or one whose norm overflows, multiplies "
+                            "them all by 0.");
+    } else if (seen->divides_by_inf) {
+        say(out, "Why", "The loss is divided by inf. A count or a sum that is held in fp16 is inf from 65,520 up.");
+        text_add(&out->fix, "Compute the divisor in fp32: call .float() on the values before they are counted or summed.");
+    } else if (seen->loss == 0) {
+        say(out, "Why", "The loss is exactly 0 as well.");
+        text_add(&out->fix, "Check that the batches have labels that are not masked or cut off, and that no weight or "
+                            "divisor of the loss is 0 or inf.");
+    } else if (seen->from_the_start) {
+        text_add(&out->fix, "The loss does not vary with the weights. Look for a rounding, a sign, a clamp that always "
+                            "bites or a softmax over one value, or for weights that all start at 0.");
+    } else {
+        text_add(&out->fix, "The model's units have died or saturated. Go back to before step %lld, and lower the "
+                            "learning rate.", (long long)found->first_step);
+    }
+}
+
+const rule zero_gradients = {
+    .id = "zero-gradients",
+    .severity = SEVERITY_ERROR,
+    .group = GROUP_SET_UP,
+    .summary = "Every gradient is exactly zero",
+    .harm = "Nothing is learnt and nothing overflows, so the run looks calm while its scale grows without end.",
+    .quiet_on = "A margin that is met; a loss that is learnt down to 0, or has a weight of 0; an empty batch now and "
+                "then.",
+    .fix = "Find what makes the loss constant: masked labels, a divisor of inf, or units that have died.",
+    .explained_by = (const char *const[]){"no-gradients", "zero-grad-mid-accumulation", "death-spiral", "scale-ratchet",
+                                          "nonfinite-state", "gradient-underflow", "unscale-without-scale",
+                                          "double-unscale", "clip-before-unscale", DESTRUCTIVE_MISTAKES, NULL},
+    .redundant_if_explained = true,
+    .scope = PER_OPTIMIZER,
+    .state_size = sizeof(state),
+    .evidence_size = sizeof(evidence),
+    .on_update = on_update,
+    .describe = describe_zeros,
+};

@@ -1,0 +1,133 @@
+#include "tracer/pytorch/native/cut_layers.h"
+
+#include "tracer/pytorch/native/flow.h"
+#include "tracer/pytorch/native/ops.h"
+#include "tracer/pytorch/native/optimizers.h"
+#include "tracer/pytorch/native/tensor.h"
+
+#include <string.h>
+
+enum {
+    MOST_LAYERS = 64, /* a bit of a mark for each */
+    MOST_OPS = 100000 /* the second step may never come */
+};
+
+static struct {
+    int modules[MOST_LAYERS], count;
+    uint32_t waiting; /* the slots whose second step is to come */
+    int ops_left;
+    address_map parameters; /* each one's bit */
+    flow_map weights;       /* their storages, with the same bit */
+    flow_map values;        /* the layers that each value depends on */
+    uint64_t in_loss, in_checkpoint, written;
+} layers;
+
+typedef struct {
+    uint64_t own, inherited;
+} sources;
+
+static void see_argument(PyObject *value, void *context)
+{
+    sources *found = context;
+    found->own |= address_map_get(&layers.parameters, value);
+    found->inherited |= flow_mark_of(&layers.values, value);
+}
+
+static void see_written(PyObject *tensor, void *unused)
+{
+    layers.written |= flow_mark_of(&layers.weights, tensor);
+}
+
+/* A script means it when it uses no_grad or detaches the weight itself. An autograd function's forward has no graph
+ * either, but unlike no_grad it also turns forward-mode gradients off. */
+static void follow(const op_call *op, PyObject *output)
+{
+    if (--layers.ops_left <= 0)
+        ops_follow(follow, false);
+    if (op->flags & OP_IN_PLACE)
+        flow_visit(output, see_written, NULL);
+    bool has_graph = bridge_is_true(PyObject_CallNoArgs(helper.is_grad_enabled));
+    bool in_function = !has_graph && !bridge_is_true(PyObject_CallNoArgs(helper.is_forward_grad_enabled));
+    sources found = {0};
+    if ((has_graph || in_function) && !strstr(op->name, "_like") && strncmp(op->name, "new_", 4) != 0)
+        flow_visit_arguments(op, see_argument, &found);
+    found.own = strcmp(op->name, "detach") == 0 ? 0 : found.own;
+    layers.in_checkpoint |= in_function ? found.own : 0;
+    flow_set(&layers.values, output, found.own | found.inherited);
+}
+
+void cut_layers_see_loss(PyObject *loss)
+{
+    if (layers.waiting)
+        layers.in_loss |= flow_mark_of(&layers.values, loss);
+}
+
+static bool lacks_gradient(PyObject *parameter)
+{
+    PyObject *gradient = tensor_gradient(parameter);
+    Py_XDECREF(gradient);
+    return !gradient && bridge_is_true(PyObject_GetAttr(parameter, attribute.requires_grad));
+}
+
+static uint64_t bit_for(int module)
+{
+    if (layers.count == 0 || layers.modules[layers.count - 1] != module) {
+        if (layers.count == MOST_LAYERS)
+            return 0;
+        layers.modules[layers.count++] = module;
+    }
+    return (uint64_t)1 << (layers.count - 1);
+}
+
+static void begin(int slot)
+{
+    int module;
+    PyObject *parameter;
+    for (size_t i = 0; (parameter = optimizers_parameter(slot, i, &module)); i++) {
+        uint64_t bit = module && lacks_gradient(parameter) ? bit_for(module) : 0;
+        if (!bit)
+            continue;
+        address_map_set(&layers.parameters, parameter, bit);
+        flow_set(&layers.weights, parameter, bit);
+        layers.waiting |= 1u << slot;
+        layers.ops_left = MOST_OPS;
+        ops_follow(follow, true);
+    }
+}
+
+/* A weight that the script writes or replaces by itself, as a moving average, wants no gradient. */
+static void conclude(int slot)
+{
+    int module;
+    PyObject *parameter;
+    for (size_t i = 0; (parameter = optimizers_parameter(slot, i, &module)); i++) {
+        uint64_t bit = flow_mark_of(&layers.weights, parameter) & layers.in_loss & ~layers.written;
+        if (!bit || !lacks_gradient(parameter))
+            continue;
+        gs_call call = gs_call_of(GS_CALL_CUT_LAYER, gs_module(module)->site,
+                                  layers.in_checkpoint & bit ? GS_IN_CHECKPOINT : 0);
+        call.module = module;
+        gs_loop_call(&call, slot, 0, 0);
+        layers.in_loss &= ~bit;
+    }
+    if ((layers.waiting &= ~(1u << slot)))
+        return;
+    ops_follow(follow, false);
+    address_map_clear(&layers.parameters);
+    flow_clear(&layers.weights);
+    flow_clear(&layers.values);
+    layers.count = 0;
+    layers.in_loss = layers.in_checkpoint = layers.written = 0;
+}
+
+void cut_layers_see_step(int slot)
+{
+    optimizer_facts *facts = optimizer_in(slot);
+    if (facts->steps > 1 || facts->present == 0 || facts->is_managed || facts->sharded || facts->has_working)
+        return;
+    optimizers_refresh();
+    if (facts->steps++ == 0)
+        begin(slot);
+    else if (layers.waiting & (1u << slot))
+        conclude(slot);
+}
