@@ -131,8 +131,8 @@ struct process_reader {
     pattern patterns[CACHED_PATTERNS];
 
     cursor records, layer_rows;
-    int64_t logged_steps; /* one past the highest step so far */
-    bool has_record;      /* `next` is read and not yet handed out */
+    int64_t logged_steps[8]; /* one past the highest step so far, for each optimizer that a log may have */
+    bool has_record;         /* `next` is read and not yet handed out */
     record next;
     int64_t collective, ordinal; /* where `next` stands among the ranks' records */
     LIST(layer_row) rows;

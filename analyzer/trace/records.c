@@ -96,10 +96,11 @@ void process_read_record(process *owner)
     owner->missing_records += next->seq - last_seq - 1;
     next->certainty = certainty_of(&next->row, !owner->has_calls);
     next->origin = process_origin(owner, next->origin_id);
-    /* A row's updates lie after the record before, which also keeps their sum in range. */
-    if (next->span < 1 || next->span > next->step + 1 - reader->logged_steps || next->skipped)
+    /* A row's updates lie after its optimizer's record before, which also keeps their sum in range. */
+    int64_t *logged = &reader->logged_steps[(unsigned)next->optimizer % COUNT_OF(reader->logged_steps)];
+    if (next->span < 1 || next->span > next->step + 1 - *logged || next->skipped)
         next->span = 1;
-    reader->logged_steps = next->step < reader->logged_steps ? reader->logged_steps : next->step + 1;
+    *logged = next->step < *logged ? *logged : next->step + 1;
     read_calls(owner, next, reader->records.statement);
     read_layer_rows(owner, next);
 
