@@ -6,6 +6,9 @@
 /* Ten halvings are a thousandfold: no routine overflow needs more, once the opening search is over. */
 enum { SPIRAL_SKIPS = 10 };
 
+/* A log may never show the same scale twice. The search for the scale is over after this many applied updates. */
+enum { UPDATES_PAST_THE_SEARCH = 100 };
+
 scaler *scalers_find(scaler_set *set, int id, bool *is_new)
 {
     scaler *found = NULL, *oldest = &set->scalers[0];
@@ -20,6 +23,7 @@ scaler *scalers_find(scaler_set *set, int id, bool *is_new)
         *found = (scaler){.id = id,
                           .slot = (int)(found - set->scalers),
                           .policy = gs_call_of(GS_CALL_NONE, 0, 0),
+                          .forced.call = gs_call_of(GS_CALL_NONE, 0, 0),
                           .scale = NAN,
                           .last.scale = NAN,
                           .applied_scale = NAN,
@@ -34,15 +38,28 @@ int scaler_id_of(const record *update)
     return update->scaler != GS_NONE ? update->scaler : -2 - update->optimizer % (1 << 30);
 }
 
+static void follow_rise(scaler *model, const gs_call *call, double from, double to, bool is_by_hand)
+{
+    if (!(to > from))
+        return;
+    model->forced.call = is_by_hand ? *call : gs_call_of(GS_CALL_NONE, 0, 0);
+    model->forced.times += is_by_hand;
+    model->forced.from = from;
+    model->forced.to = to;
+}
+
 void scaler_apply(scaler *model, const gs_call *call)
 {
     if (call->flags & GS_FAILED)
         return;
     if (call->kind == GS_CALL_SCALER_NEW || call->kind == GS_CALL_SCALER_LOAD) {
+        if (call->kind == GS_CALL_SCALER_LOAD && model->ticks > 0)
+            follow_rise(model, call, model->scale, call->policy.scale, true);
         model->policy = *call;
         model->scale = call->policy.scale;
         model->change_site = call->site;
     } else if (call->kind == GS_CALL_UPDATE) {
+        follow_rise(model, call, call->update.before, call->update.after, call->flags & GS_SET);
         model->change_site = call->update.after != call->update.before ? call->site : model->change_site;
         model->scale = call->update.after;
     } else if (call->kind == GS_CALL_UNSCALE) {
@@ -95,6 +112,16 @@ int scaler_gather(scaler *model, int optimizer_slot, const tick *update, tick co
     return count;
 }
 
+bool undoes_forcing(const scaler *model, double scale)
+{
+    return model->forced.call.kind != GS_CALL_NONE && scale > model->forced.from;
+}
+
+bool has_regrown(double from, double lowest, double now)
+{
+    return now > lowest && now >= 1 && !(now < sqrt(from) * sqrt(lowest) * (1 - 1e-9));
+}
+
 bool is_incurable(const origin *born)
 {
     return born && (born->phase != PHASE_BACKWARD || born->curable == 0);
@@ -118,6 +145,7 @@ static bool makes_a_spiral(const scaler *model, const tick *now)
 
 void scaler_begin_tick(scaler *model, const tick *now)
 {
+    model->ever_scaled |= islessgreater(now->scale, 1) || islessgreater(now->scale_after, 1);
     if (!now->skipped)
         return;
     if (model->streak.length++ == 0) {
@@ -138,7 +166,12 @@ void scaler_end_tick(scaler *model, const tick *now)
     if (!now->skipped) {
         model->opening = false;
         model->steady |= now->scale >= model->applied_scale || now->span == 0;
+        /* A log that shows the scale only at overflows shows that it held by having none. */
+        model->steady |=
+            now->certainty.is_summary && (model->applied >= UPDATES_PAST_THE_SEARCH ||
+                                          (isnan(now->scale) && model->applied > 0 && !model->streak.length));
         model->applied_scale = now->scale;
+        model->applied += now->span;
         memset(&model->streak, 0, sizeof model->streak);
     }
 }
@@ -156,5 +189,6 @@ void scaler_restart(scaler *model)
     scaler_forget(model);
     model->opening = true;
     model->steady = false;
+    model->applied = 0;
     model->last.scale = model->applied_scale = NAN;
 }

@@ -32,7 +32,16 @@ typedef struct {
     int change_site; /* the last update() that changed it */
     bool has_scaled;
 
+    /* The script has raised the scale itself, and the scaler has not grown it since. */
+    struct {
+        int64_t times; /* in the whole run */
+        gs_call call;  /* the last; of kind NONE once the scaler has grown it */
+        double from, to;
+    } forced;
+
     int64_t ticks;
+    int64_t applied;  /* updates since the training began */
+    bool ever_scaled; /* a tick has had a scale other than 1 */
     tick last;
     bool opening;         /* no update has been applied yet */
     bool steady;          /* the scale has held from one applied tick to the next, so the search for it is over */
@@ -76,6 +85,12 @@ void scaler_forget(scaler *model);
 
 /* Training begins again, with a new search for the scale. */
 void scaler_restart(scaler *model);
+
+/* Whether a skip at this scale only takes back what the script has added to it by hand. */
+bool undoes_forcing(const scaler *model, double scale);
+
+/* Whether a scale that fell to `lowest` is usable again, and has won back half of the halvings. `from` may be NaN. */
+bool has_regrown(double from, double lowest, double now);
 
 /* Whether no scale can cure an overflow of this origin. */
 bool is_incurable(const origin *born);

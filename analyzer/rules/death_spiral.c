@@ -6,18 +6,24 @@ enum { OPENING_SKIPS_TO_ALERT = 30 };
 /* Megatron's and DeepSpeed's hysteresis leaves the scale as it is for so many skips, with no floor in sight. */
 enum { HYSTERESIS_SKIPS = 2 };
 
+/* Where the scale did not fall, a run has recovered once it has applied this many updates since. */
+enum { RECOVERED_UPDATES = 20 };
+
 static const char lower_the_floor[] = "Lower the floor, or let the scale be dynamic.";
 
 typedef struct {
     ballot blame; /* for the streak in progress */
     finding *open;
+    finding *ended; /* the last streak that an update followed */
     int64_t last_applied;
 } state;
 
 typedef struct {
     int64_t spirals, first_step, length, last_applied;
     double first_scale, lowest_scale;
-    bool opening, at_floor, has_floor, over, has_no_scale;
+    double latest_scale; /* since it was over */
+    int64_t applied_since;
+    bool opening, at_floor, has_floor, over, has_no_scale, recovered;
     certainty certainty;
 } evidence;
 
@@ -27,7 +33,22 @@ static void end_streak(state *own)
         own->open->withdrawn = true;
     else if (own->open)
         ((evidence *)own->open->evidence)->over = true;
-    *own = (state){.last_applied = own->last_applied};
+    finding *ended = own->open && !own->open->withdrawn ? own->open : own->ended;
+    *own = (state){.last_applied = own->last_applied, .ended = ended};
+}
+
+/* A spiral from which the run has recovered is only a warning. */
+static void follow_aftermath(const context *now, finding *found, const tick *turn)
+{
+    evidence *seen = found->evidence;
+    if (!seen->over || found->process != now->process)
+        return;
+    seen->applied_since += turn->span;
+    seen->latest_scale = isnan(turn->scale) ? seen->latest_scale : turn->scale;
+    bool fell = !seen->has_no_scale && seen->lowest_scale != seen->first_scale;
+    seen->recovered = fell ? has_regrown(seen->first_scale, seen->lowest_scale, seen->latest_scale)
+                           : seen->applied_since >= RECOVERED_UPDATES;
+    found->severity = seen->recovered ? SEVERITY_WARNING : found->rule->severity;
 }
 
 static finding *begin_spiral(context *now, const state *own)
@@ -37,6 +58,7 @@ static finding *begin_spiral(context *now, const state *own)
     evidence *seen = found->evidence;
     if (found->process != now->process)
         return found;
+    found->severity = found->rule->severity;
     found->count += scale->streak.length - 1;
     if (seen->spirals == 0)
         found->first_step = scale->streak.first_step;
@@ -56,7 +78,9 @@ static void on_tick(context *now, const tick *turn)
     if (!turn->skipped) {
         if (scale->streak.length > 0)
             end_streak(own);
-        own->last_applied = turn->span > 0 ? now->step : own->last_applied;
+        if (own->ended)
+            follow_aftermath(now, own->ended, turn);
+        own->last_applied = turn->span > 0 && turn->certainty.placement != UNCOUNTED ? now->step : own->last_applied;
         return;
     }
     ballot_add(&own->blame, turn->origin);
@@ -73,7 +97,7 @@ static void on_tick(context *now, const tick *turn)
     seen->length = scale->streak.length;
     seen->lowest_scale = fmin(seen->lowest_scale, fmin(turn->scale, turn->scale_after));
     seen->certainty = turn->certainty;
-    seen->has_no_scale = !now->loop->seen_fp16 && now->record->scaler == GS_NONE && !(seen->first_scale > 1);
+    seen->has_no_scale = !now->loop->seen_fp16 && !scale->ever_scaled && turn->certainty.ending != GAVE_UP_AT_THE_FLOOR;
     seen->has_floor = scale->policy.policy.floor > 0;
     seen->at_floor = scale->streak.unchanged > HYSTERESIS_SKIPS && turn->scale > 0;
 }
@@ -98,6 +122,26 @@ static void say_headline(const evidence *seen, description *out)
                  (long long)seen->first_step - 1, skips.s);
     if (seen->spirals > 1)
         text_add(&out->headline, "; %lld such streaks", (long long)seen->spirals);
+    if (seen->recovered)
+        text_add(&out->headline, "; the run then recovered");
+}
+
+static void say_recovery(const evidence *seen, description *out)
+{
+    text *outlook = say(out, "Outlook", "The run recovered: updates went on");
+    if (!seen->has_no_scale && seen->latest_scale > seen->lowest_scale)
+        text_add(outlook, ", and the scale grew back to %s", spell_scale(seen->latest_scale).s);
+    text_add(outlook, ".");
+}
+
+/* Only a log that shows no scale at all, not even 1, may be of a run in fp16. */
+static void describe_unscaled_log(const evidence *seen, description *out)
+{
+    text_add(&out->fix,
+             "A log does not show where the inf or NaN is born. Most often the run is diverging, and a lower learning "
+             "rate or a longer warm-up helps; else look for bad samples%s. To get the layer and the line, repeat the "
+             "run under `gstrace run`.",
+             isfinite(seen->lowest_scale) ? "" : ", and if the run is in fp16, for activations beyond its range");
 }
 
 static const char *why_backing_off_fails(const finding *found)
@@ -125,10 +169,20 @@ static const char *why_backing_off_fails(const finding *found)
 static void describe_from_log(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
-    if (seen->lowest_scale < seen->first_scale)
+    if (!seen->has_no_scale && seen->lowest_scale < seen->first_scale)
         say(out, "Scale", "From %s down to %s.", spell_scale(seen->first_scale).s, spell_scale(seen->lowest_scale).s);
-    else if (isfinite(seen->lowest_scale))
+    else if (!seen->has_no_scale && isfinite(seen->lowest_scale))
         say(out, "Scale", "At %s.", spell_scale(seen->lowest_scale).s);
+    if (seen->recovered) {
+        say_recovery(seen, out);
+        text_add(&out->fix, "The run can go on. Check that its loss came through unharmed. If this happens again, find "
+                            "where the inf or NaN is born with `gstrace run`.");
+        return;
+    }
+    if (seen->has_no_scale) {
+        describe_unscaled_log(seen, out);
+        return;
+    }
     if (seen->at_floor && seen->lowest_scale > 1 && seen->certainty.ending != STOPPED_BEING_FINITE) {
         say(out, "Why", "%s", why_backing_off_fails(found));
         text_add(&out->fix, "%s", lower_the_floor);
@@ -148,7 +202,7 @@ static void say_scale(const finding *found, description *out)
                       (long long)found->first_step);
     text_add(scale, seen->lowest_scale < seen->first_scale ? "down to %s." : "it stayed at %s.",
              spell_scale(seen->lowest_scale).s);
-    if (seen->over)
+    if (seen->over && !seen->recovered)
         text_add(scale, " Updates then went on.");
     say(out, "Why", "%s", why_backing_off_fails(found));
     if (!seen->at_floor && !seen->has_floor && !is_in_c(found))
@@ -168,9 +222,11 @@ static void describe_spiral(const finding *found, description *out)
     }
     say_cause(out, found);
     if (seen->has_no_scale)
-        say(out, "Why", "The gradients of these updates held inf or NaN. The run has no loss scale to blame.");
+        say(out, "Why", "The gradients of these updates held inf or NaN.");
     else
         say_scale(found, out);
+    if (seen->recovered)
+        say_recovery(seen, out);
 
     if (!borrow_fix(out, found))
         text_add(&out->fix, "%s", seen->at_floor && !seen->has_no_scale ? lower_the_floor : found->rule->fix);
@@ -179,7 +235,7 @@ static void describe_spiral(const finding *found, description *out)
         good = found->cause->first_step - 1;
     else if (found->cause && found->cause->origin && found->cause->origin->phase == PHASE_STATE)
         good--; /* the update before the first skip left the state spoilt */
-    if (!seen->opening && good >= 0)
+    if (!seen->opening && !seen->recovered && good >= 0)
         text_add(&out->fix, " Resume from step %lld, the last good one, or from before.", (long long)good);
 }
 
@@ -187,9 +243,10 @@ const rule death_spiral = {
     .id = "death-spiral",
     .severity = SEVERITY_ERROR,
     .group = GROUP_DYNAMICS,
-    .summary = "Backing off does not cure the overflows, and updates have stopped",
+    .summary = "Inf or NaN has brought the updates to a stop",
     .harm = "The run goes on using its hardware while the weights stand still, and nothing raises. It counts as a "
-            "spiral after ten skips in a row that take the scale below 1, or that come at a floor or a fixed scale.",
+            "spiral after ten skips in a row that take the scale below 1, or that come at a floor or a fixed scale. "
+            "If the run then recovers, it is a warning.",
     .quiet_on = "The opening search for the scale, when an update follows it; a scale that is low but stable.",
     .fix = "Find where the inf or NaN is born, by tracing the run at the default level, and fix that.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},

@@ -17,12 +17,18 @@ typedef struct {
     int64_t ticks;
     int skips, bursts;
     ballot blame;
+    int64_t all_skips, forced_skips; /* the latter only took back a raise by the script */
+    gs_call forcing;
+    double forced_to;
 } state;
 
 typedef struct {
     double worst_share;
     gs_call policy;
     bool is_fixed;
+    gs_call forcing;
+    double forced_to;
+    int64_t forced_times; /* 0 unless that explains most skips */
 } evidence;
 
 static void push(state *own, unsigned char outcome, double scale)
@@ -50,13 +56,18 @@ static void on_tick(context *now, const tick *turn)
 {
     state *own = now->state;
     const scaler *scale = now->scaler;
+    if (turn->skipped && undoes_forcing(scale, turn->scale)) {
+        own->forced_skips++;
+        own->forcing = scale->forced.call;
+        own->forced_to = scale->forced.to;
+    }
     if (turn->skipped)
         return;
     bool is_summary = turn->certainty.is_summary;
     int64_t skips = scale->opening || scale->streak.is_spiral ? 0 : scale->streak.length;
     if (scale->streak.is_unplaced) {
         bool may_be_searching = !scale->steady && !(turn->scale >= scale->applied_scale);
-        skips = may_be_searching || turn->span == 0 ? 0 : skips;
+        skips = may_be_searching || turn->span == 0 || turn->certainty.placement == UNCOUNTED ? 0 : skips;
         push_unplaced(own, skips, turn->span);
     } else {
         for (int64_t i = 0; i < skips; i++)
@@ -66,6 +77,8 @@ static void on_tick(context *now, const tick *turn)
     }
     if (skips == 0)
         return;
+    own->all_skips += skips;
+    bool is_forced = 2 * own->forced_skips > own->all_skips;
     ballot_add(&own->blame, scale->last.origin);
     int64_t span = own->ticks < WINDOW ? own->ticks : WINDOW;
     double share = own->skips / (double)span;
@@ -74,7 +87,7 @@ static void on_tick(context *now, const tick *turn)
     /* Skips that mostly took the scale down for good, after ever larger gradients, are a ratchet and no more. */
     const origin *blamed = ballot_winner(&own->blame);
     double halvings = own->scales[(own->ticks - span) % WINDOW] - log2(turn->scale);
-    if (!is_incurable(blamed) && halvings >= RATCHET_HALVINGS && 2 * halvings > own->skips)
+    if (!is_forced && !is_incurable(blamed) && halvings >= RATCHET_HALVINGS && 2 * halvings > own->skips)
         return;
 
     now->step = scale->last.step;
@@ -86,8 +99,27 @@ static void on_tick(context *now, const tick *turn)
     found->count += (seen->worst_share > 0 ? skips : own->skips) - 1;
     if (seen->worst_share == 0)
         found->first_step = turn->step < span ? 0 : turn->step - span + 1;
-    *seen = (evidence){fmax(seen->worst_share, share), scale->policy, !is_summary && turn->scale == scale->last.scale};
+    *seen = (evidence){.worst_share = fmax(seen->worst_share, share),
+                       .policy = scale->policy,
+                       .is_fixed = !is_summary && turn->scale == scale->last.scale,
+                       .forcing = own->forcing,
+                       .forced_to = own->forced_to,
+                       .forced_times = is_forced ? scale->forced.times : 0};
+    found->place.site = is_forced && !is_incurable(blamed) ? process_site(now->process, own->forcing.site) : NULL;
     found->cause_origin = is_incurable(blamed) ? blamed : NULL;
+}
+
+static void describe_forcing(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    const char *how = seen->forcing.kind == GS_CALL_SCALER_LOAD ? "by loading the scaler's state"
+                      : is_in_c(found)                          ? "by setting it"
+                                                                : "with update(new_scale=...)";
+    word line = spell_line(found, seen->forcing.site);
+    say(out, "Scaler", "The script forces the scale back up %s (%s): %s, last to %s. Most skips only take that back.",
+        how, line.s, spell_count(seen->forced_times, "time").s, spell_scale(seen->forced_to).s);
+    text_add(&out->fix, "Remove the call at %s, and leave the scale to the scaler: it grows by itself when it can.",
+             line.s);
 }
 
 static void describe_skips(const finding *found, description *out)
@@ -101,7 +133,9 @@ static void describe_skips(const finding *found, description *out)
         text_add(&out->fix, "Lengthen the scaler's growth interval, which some trainers call the scale window.");
     if (borrow_fix(out, found))
         return;
-    if (seen->is_fixed) {
+    if (seen->forced_times > 0) {
+        describe_forcing(found, out);
+    } else if (seen->is_fixed) {
         say(out, "Scaler", "The scale is fixed or at its floor, so the same kind of batch overflows again and again.");
         text_add(&out->fix, "Lower the scale or its floor, or let the scale be dynamic.");
     } else if (seen->policy.policy.interval > 0) {

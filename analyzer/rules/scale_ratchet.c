@@ -12,7 +12,11 @@ enum {
 
     /* For skips that a log does not place. It shows no cause either, so a fall must be a thousandfold to count. One
      * that ends at 1 or less is a spiral or a ratchet however its skips were spread. */
-    LEAST_UNPLACED_HALVINGS = 10
+    LEAST_UNPLACED_HALVINGS = 10,
+
+    /* Nor does such a fall count while it ends above 2^10. Healthy runs come down to there from 2^32, or from the
+     * heights that the scale reaches in a warm-up. */
+    HIGHEST_UNPLACED_END = 10
 };
 
 /* Of all the halvings in a window, the share that was not won back. A healthy scale that follows slowly growing
@@ -39,6 +43,8 @@ typedef struct {
     int64_t held_until; /* the last update since then, none of which had a lower scale */
     int bursts;
     double from, to, growth_interval;
+    double latest; /* log2 of the scale, at `latest_step` */
+    int64_t latest_step;
     bool unplaced, uncounted;
 } evidence;
 
@@ -49,6 +55,8 @@ static int start_of_ratchet(const state *own)
     int start = -1;
     int least_net = LEAST_NET_HALVINGS;
     for (int first = own->count - 1; first >= 0 && !own->bursts[first].searching; first--) {
+        if (own->bursts[first].unplaced && now > HIGHEST_UNPLACED_END)
+            break;
         least_net = own->bursts[first].unplaced ? LEAST_UNPLACED_HALVINGS : least_net;
         double net = own->bursts[first].before - now, lowest = own->bursts[first].before;
         halvings += own->bursts[first].before - own->bursts[first].after;
@@ -101,6 +109,7 @@ static void raise_ratchet(context *now, state *own, int start)
                        .bursts = own->count - start,
                        .from = first->before,
                        .to = last->after,
+                       .latest = last->after,
                        .growth_interval = now->scaler->policy.policy.interval,
                        .uncounted = first->uncounted};
     ballot blame = {0};
@@ -147,13 +156,23 @@ static void on_unplaced_skip(context *now, const tick *turn)
     judge(now, turn);
 }
 
+/* A scale that the script has raised by hand has not regrown. */
+static void follow_aftermath(const context *now, evidence *seen, const tick *turn)
+{
+    if (!turn->skipped && log2(turn->scale) >= seen->to)
+        seen->held_until = turn->step;
+    if (turn->scale >= 0 && !undoes_forcing(now->scaler, turn->scale)) {
+        seen->latest = log2(turn->scale);
+        seen->latest_step = turn->step;
+    }
+}
+
 static void on_tick(context *now, const tick *turn)
 {
     state *own = now->state;
     const scaler *scale = now->scaler;
-    evidence *seen = own->raised && !turn->skipped ? own->raised->evidence : NULL;
-    if (seen && log2(turn->scale) >= seen->to)
-        seen->held_until = turn->step;
+    if (own->raised)
+        follow_aftermath(now, own->raised->evidence, turn);
     if (turn->skipped && scale->streak.is_unplaced)
         on_unplaced_skip(now, turn);
     if (turn->skipped || scale->streak.length == 0 || scale->opening ||
@@ -163,15 +182,37 @@ static void on_tick(context *now, const tick *turn)
         own->count = 0;
         return;
     }
+    if (undoes_forcing(scale, scale->last.scale))
+        return;
+    double before = undoes_forcing(scale, scale->streak.first_scale) ? scale->forced.from : scale->streak.first_scale;
     *add_burst(own) = (burst){.step = scale->streak.first_step,
-                              .before = log2(scale->streak.first_scale),
+                              .before = log2(before),
                               .after = log2(turn->scale),
                               .origin = scale->last.origin};
     judge(now, turn);
 }
 
-static void describe_logged_fall(const evidence *seen, description *out)
+/* False if the scale has not recovered. */
+static bool describe_recovery(const finding *found, description *out)
 {
+    const evidence *seen = found->evidence;
+    if (!has_regrown(exp2(seen->from), exp2(seen->to), exp2(seen->latest)))
+        return false;
+    text_add(&out->headline, ", and then recovered");
+    text *outlook = say(out, "Outlook", "The scale recovered: it was back at %s", spell_scale(exp2(seen->latest)).s);
+    text_add(outlook, seen->uncounted ? "." : " at step %lld.", (long long)seen->latest_step);
+    if (!borrow_fix(out, found))
+        text_add(&out->fix,
+                 "The run can go on. Check that its loss came through the dip unharmed. If the scale falls "
+                 "again, %s.",
+                 found->process->has_calls ? "tame the batches with the huge gradients"
+                                           : "lower the learning rate, or find the cause with `gstrace run`");
+    return true;
+}
+
+static void describe_logged_fall(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
     text_add(&out->headline, "the scale fell");
     if (seen->from > seen->to)
         text_add(&out->headline, " from %s", spell_scale(exp2(seen->from)).s);
@@ -180,6 +221,8 @@ static void describe_logged_fall(const evidence *seen, description *out)
         text_add(&out->headline, ", from step %lld or soon after", (long long)seen->first_step);
     if (seen->unplaced)
         say(out, "Rate", "The log does not say which steps were skipped, so some may have come in a row.");
+    if (describe_recovery(found, out))
+        return;
     if (seen->to < 0)
         say(out, "Outlook", "Below a scale of 1, small gradients underflow.");
     advise_from_log(out, seen->uncounted ? -1 : seen->first_step - 1);
@@ -189,7 +232,7 @@ static void describe_ratchet(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     if (seen->unplaced || seen->bursts < LEAST_BURSTS) {
-        describe_logged_fall(seen, out);
+        describe_logged_fall(found, out);
         return;
     }
     double steps = (double)(seen->last_step - seen->first_step), gap = steps / (seen->bursts - 1);
@@ -202,6 +245,8 @@ static void describe_ratchet(const finding *found, description *out)
         text_add(rate, ", against a growth interval of %s",
                  spell_count(llround(seen->growth_interval), "clean step").s);
     text_add(rate, ". Each one backs the scale off and restarts the count towards growing it.");
+    if (describe_recovery(found, out))
+        return;
 
     double per_halving = steps * seen->bursts / (seen->bursts - 1) / (seen->from - seen->to);
     double crossing = fmax((double)seen->first_step, (double)seen->last_step + seen->to * per_halving);

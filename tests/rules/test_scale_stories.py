@@ -1,0 +1,67 @@
+"""What the rules about the scale say of a run that recovers, or that forces its scale."""
+
+import sys
+
+import pytest
+
+from logs import GROWTH, Imported, fairseq
+from support import GSTRACE, report, run, write_script
+from synthetic import scaled_steps, write_run
+
+SCRIPT = """
+    import torch
+
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
+    scaler = torch.amp.GradScaler("cpu", init_scale=2.0**7)
+    for epoch in range(7):
+        for step in range(20):
+            optimizer.zero_grad()
+            with torch.autocast("cpu", dtype=torch.float16):
+                loss = model(torch.ones(1, 4)).float().sum() * 2 ** (step // 3)
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        scaler.update(new_scale=2.0**18)
+"""
+
+
+def findings(trace):
+    return {finding["id"]: finding for finding in report(trace)["findings"]}
+
+
+def test_a_script_that_forces_its_scale_up_is_told_so(tmp_path):
+    script, trace = write_script(tmp_path, SCRIPT), tmp_path / "trace.sqlite"
+    assert run(GSTRACE, "run", "-o", trace, sys.executable, script).returncode == 0
+    found = findings(trace)
+    assert list(found) == ["excess-skips"]
+    assert "new_scale" in script.read_text().splitlines()[found["excess-skips"]["line"] - 1]
+    assert "new_scale" in found["excess-skips"]["message"]
+    assert "interval" not in found["excess-skips"]["fix"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "bad_steps", "severity"),
+    [("scale-ratchet", range(100, 300, 10), "warning"), ("death-spiral", range(100, 120), "error")],
+)
+def test_a_scale_that_fell_and_grew_back(tmp_path, rule, bad_steps, severity):
+    def found_after(count):
+        def steps():
+            return scaled_steps(count, lambda _: 0.5, lambda step: "backward" * (step in bad_steps), interval=50)
+
+        return findings(write_run(tmp_path / f"{count}.sqlite", steps, interval=50))[rule]
+
+    still_low, recovered = found_after(320), found_after(1200)
+    assert (still_low["severity"], "recovered" in still_low["message"]) == (severity, False)
+    assert (recovered["severity"], "recovered" in recovered["message"]) == ("warning", True)
+    assert "Resume" not in recovered["fix"]
+
+
+@pytest.mark.parametrize(
+    ("epochs", "recovered"),
+    [([GROWTH] * 8, True), ([GROWTH] * 2, False), ([*[GROWTH] * 8, *[1] * 7], False)],
+    ids=["back", "still low", "down again"],
+)
+def test_a_logged_scale_that_fell_and_grew_back(tmp_path, epochs, recovered):
+    found = Imported(tmp_path, fairseq([0, 0, *[1] * 10, *epochs])).findings["scale-ratchet"]
+    assert ("recovered" in found["message"], "Resume" in found["fix"]) == (recovered, not recovered)
