@@ -12,6 +12,7 @@ ALL_CFLAGS = -std=c11 -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZERS) $(CFLA
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS)
 SQLITE_LIBS ?= -lsqlite3
 CJSON_LIBS ?= -lcjson
+NANOPB_LIBS ?= -l:libprotobuf-nanopb.a
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
@@ -34,7 +35,7 @@ unless_found = $(CC) $(ALL_CPPFLAGS) -include $(1) -E -x c /dev/null >/dev/null 
 
 $(BUILD)/headers-found:
 	@missing=$$($(call unless_found,stdio.h,gcc libc6-dev); $(call unless_found,sqlite3.h,libsqlite3-dev); \
-		$(call unless_found,cjson/cJSON.h,libcjson-dev)); \
+		$(call unless_found,cjson/cJSON.h,libcjson-dev); $(call unless_found,pb_decode.h,libnanopb-dev)); \
 	[ -z "$$missing" ] || { echo "Cannot build without$$missing. On Debian or Ubuntu: apt-get install$$missing" >&2; exit 1; }
 	@mkdir -p $(@D) && touch $@
 

@@ -49,6 +49,7 @@ $(BUILD)/share/man/man3/%.3: packaging/man/%.3.in tracer/include/%.h $(MAN_TOOLS
 
 # A wheel's programs carry SQLite and cJSON: linked in where the system has a static library, else as a copy in
 # lib/gstrace. They find the copy by DT_RPATH, which unlike DT_RUNPATH comes before LD_LIBRARY_PATH.
+# nanopb is linked in by every build.
 ifeq ($(MAKECMDGOALS),wheel-tree)
 ifeq ($(PYTHON_INCLUDE),)
 $(error Cannot build a wheel without Python.h of 3.10 or later. On Debian or Ubuntu: apt-get install python3-dev)

@@ -24,7 +24,7 @@ endif
 
 # In a recipe, $(call need_packages,NAME...) installs those that Debian or Ubuntu lacks.
 need_packages = samples/need-packages $(1)
-BUILD_PACKAGES := gcc libc6-dev libsqlite3-dev libcjson-dev
+BUILD_PACKAGES := gcc libc6-dev libsqlite3-dev libcjson-dev libnanopb-dev
 PLOT_PACKAGES := $(if $(shell command -v gnuplot),,gnuplot-nox fonts-dejavu-core)
 
 .PHONY: demo

@@ -12,7 +12,7 @@ include $(wildcard tests/*/*.mk)
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $(filter %.o,$^) -lcmocka $(SQLITE_LIBS) $(CJSON_LIBS) $(TEST_LIBS) -lm -ldl -pthread
+	$(LINK) -o $@ $(filter %.o,$^) -lcmocka $(SQLITE_LIBS) $(CJSON_LIBS) $(NANOPB_LIBS) $(TEST_LIBS) -lm -ldl -pthread
 
 unit-tests: $(UNIT_TESTS)
 

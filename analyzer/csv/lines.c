@@ -71,6 +71,11 @@ const char *lines_name(const line_reader *reader)
     return reader->name;
 }
 
+FILE *lines_file(const line_reader *reader)
+{
+    return reader->file;
+}
+
 /* Without a mark, UTF-16 shows as ASCII with every other byte zero. */
 void lines_rewind(line_reader *reader)
 {

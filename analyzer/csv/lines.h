@@ -28,6 +28,9 @@ void lines_close(line_reader *reader);
 const char *lines_name(const line_reader *reader);
 void lines_rewind(line_reader *reader);
 
+/* The file itself, for a format that is not text. Rewind the reader before its next line. */
+FILE *lines_file(const line_reader *reader);
+
 /* 1 with a line, 0 at the end, -1 after saying why the file cannot be read. */
 int lines_next(line_reader *reader, text_line *next);
 

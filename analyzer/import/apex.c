@@ -26,4 +26,4 @@ static bool read_line(training_log *into, const text_line *line)
     return true;
 }
 
-const log_format apex_format = {.name = "apex", .read_line = read_line};
+const log_format apex_format = {.name = "apex", .is_a_library = true, .read_line = read_line};

@@ -2,53 +2,8 @@
 
 #include <string.h>
 
-enum { MOST_NAMES = 12 };
-
-/* Most telling first. */
-static const char *const names[COLUMN_ROLES][MOST_NAMES] = {
-    [COLUMN_STEP] = {"global_step", "step", "steps", "iteration", "iter", "num_updates", "update"},
-    [COLUMN_SCALE] = {"loss_scale", "train_loss_scale", "loss_scale_step", "grad_scale", "amp_scale", "scaler_scale",
-                      "grad_scaler_scale", "cur_scale", "scale", "scale_step", "grad_scaler"},
-    [COLUMN_SKIPPED] = {"skipped", "skip", "overflow", "found_inf", "skipped_steps", "skipped_iterations"},
-    [COLUMN_LOSS] = {"loss", "train_loss", "train_loss_step", "loss_step", "lm_loss"},
-    [COLUMN_NORM] = {"norm_post_unscale", "grad_norm", "gnorm", "grad_2.0_norm_total"},
-    [COLUMN_RATE] = {"learning_rate", "lr"},
-    [COLUMN_RUN] = {"run"},
-    [COLUMN_RANK] = {"rank"},
-    [COLUMN_OPTIMIZER] = {"optimizer"},
-};
-
-/* "RUN - train/loss_scale" is a loss_scale; its __MIN and __MAX are not, nor is a series of the validation. */
-static bool is_named(const csv *table, int column, const char *name)
-{
-    const char *key = csv_column_name(table, column);
-    for (const char *dash; (dash = strstr(key, " - "));)
-        key = dash + strlen(" - ");
-    bool is_validation = strncasecmp(key, "val", 3) == 0 || strncasecmp(key, "eval", 4) == 0;
-    const char *slash = strrchr(key, '/');
-    return csv_same_name(key, name) || (slash && !is_validation && csv_same_name(slash + 1, name));
-}
-
-static int next_named(const csv *table, int after, const char *name)
-{
-    for (int column = after + 1; column < csv_column_count(table); column++)
-        if (is_named(table, column, name))
-            return column;
-    return CSV_NO_COLUMN;
-}
-
-/* `rival` is another column that fits as well. */
-static int column_for(const csv *table, column_role role, int *rival)
-{
-    for (const char *const *name = names[role]; *name; name++) {
-        int column = next_named(table, CSV_NO_COLUMN, *name);
-        if (column != CSV_NO_COLUMN) {
-            *rival = next_named(table, column, *name);
-            return column;
-        }
-    }
-    return *rival = CSV_NO_COLUMN;
-}
+/* TensorBoard's CSV files call every series so. */
+static const known_name any_series = {"Value", ROLE_SCALE, NAME_IS_VAGUE};
 
 static int chosen_column(const csv *table, const char *name)
 {
@@ -58,63 +13,80 @@ static int chosen_column(const csv *table, const char *name)
     return csv_column(table, name);
 }
 
-/* Gives the rival of the scale's column. */
+/* Gives another column that fits the scale as well. */
 static int assign(const csv *table, const log_options *options, csv_columns *into)
 {
-    int rivals[COLUMN_ROLES];
-    for (column_role role = 0; role < COLUMN_ROLES; role++)
-        into->of[role] = column_for(table, role, &rivals[role]);
-    into->scale_is_a_guess = !options->scale_column && into->of[COLUMN_SCALE] == CSV_NO_COLUMN &&
-                             csv_column(table, "Value") != CSV_NO_COLUMN;
-    if (!options->scale_column && !into->scale_is_a_guess)
-        return rivals[COLUMN_SCALE];
-    into->of[COLUMN_SCALE] = chosen_column(table, into->scale_is_a_guess ? "Value" : options->scale_column);
+    const known_name *best[ROLES] = {0};
+    int rivals[ROLES];
+    for (role each = 0; each < ROLES; each++)
+        into->of[each] = rivals[each] = CSV_NO_COLUMN;
+    for (int column = 0; column < csv_column_count(table); column++) {
+        const known_name *name = name_meaning(csv_column_name(table, column), NAME_IN_TEXT);
+        if (name && name_is_better(name, best[name->role])) {
+            best[name->role] = name;
+            into->of[name->role] = column;
+            rivals[name->role] = CSV_NO_COLUMN;
+        } else if (name && name == best[name->role] && rivals[name->role] == CSV_NO_COLUMN) {
+            rivals[name->role] = column;
+        }
+    }
+    if (into->of[ROLE_STEP] != CSV_NO_COLUMN)
+        into->of[ROLE_EPOCH] = CSV_NO_COLUMN;
+    into->scale_name = options->scale_column ? NULL : best[ROLE_SCALE];
+    if (!options->scale_column && (best[ROLE_SCALE] || csv_column(table, any_series.name) == CSV_NO_COLUMN))
+        return rivals[ROLE_SCALE];
+    into->scale_name = options->scale_column ? NULL : &any_series;
+    into->of[ROLE_SCALE] = chosen_column(table, options->scale_column ? options->scale_column : any_series.name);
     /* With several runs side by side, nothing says which of the other series belong to the chosen one. */
-    for (column_role role = COLUMN_SKIPPED; role < COLUMN_ROLES; role++)
-        into->of[role] = rivals[role] == CSV_NO_COLUMN ? into->of[role] : CSV_NO_COLUMN;
+    for (role each = ROLE_SKIPS; each < ROLES; each++)
+        into->of[each] = rivals[each] == CSV_NO_COLUMN ? into->of[each] : CSV_NO_COLUMN;
     return CSV_NO_COLUMN;
 }
 
-static bool has_step(const csv *table, const void *unused)
+static bool has_step(const csv *table, const void *options)
 {
-    (void)unused;
-    int rival;
-    return csv_column_count(table) > 1 && column_for(table, COLUMN_STEP, &rival) != CSV_NO_COLUMN;
+    csv_columns found;
+    assign(table, options, &found);
+    return csv_column_count(table) > 1 && found.of[ROLE_STEP] != CSV_NO_COLUMN;
 }
 
-static bool has_step_and_scale(const csv *table, const void *context)
+static bool is_usable(const csv *table, const void *context)
 {
     const log_options *options = context;
     csv_columns found;
-    if (!has_step(table, NULL))
-        return false;
     assign(table, options, &found);
-    return found.of[COLUMN_SCALE] != CSV_NO_COLUMN ||
-           (found.of[COLUMN_SKIPPED] != CSV_NO_COLUMN && !options->scale_column);
+    bool has_steps = found.of[ROLE_STEP] != CSV_NO_COLUMN;
+    if (!has_steps && found.of[ROLE_EPOCH] == CSV_NO_COLUMN)
+        return false;
+    bool has_other = found.of[ROLE_LOSS] != CSV_NO_COLUMN || found.of[ROLE_NORM] != CSV_NO_COLUMN ||
+                     (has_steps && found.of[ROLE_SKIPS] != CSV_NO_COLUMN);
+    return found.of[ROLE_SCALE] != CSV_NO_COLUMN || (has_other && !options->scale_column);
 }
 
 static log_result explain_no_scale(line_reader *file, const log_options *options)
 {
-    csv *table = csv_find(file, has_step, NULL);
+    csv *table = csv_find(file, has_step, options);
     if (!table)
         return LOG_IS_OTHER;
     if (options->scale_column)
         csv_complain(table, "no column is named '%s'", options->scale_column);
     else
-        csv_complain(table, "this header has a step but no loss scale; if a column holds it, give --scale-column NAME");
+        csv_complain(table,
+                     "this header has a step but no loss scale, loss or gradient norm; give --scale-column NAME, or "
+                     "name a column loss or grad_norm");
     csv_close(table);
     return LOG_FAILED;
 }
 
 log_result csv_columns_find(line_reader *file, const log_options *options, csv **table, csv_columns *found)
 {
-    if (!(*table = csv_find(file, has_step_and_scale, options)))
+    if (!(*table = csv_find(file, is_usable, options)))
         return explain_no_scale(file, options);
     int rival = assign(*table, options, found);
     if (rival == CSV_NO_COLUMN)
         return LOG_READ;
     csv_complain(*table, "both '%s' and '%s' may be the loss scale; choose with --scale-column NAME",
-                 csv_column_name(*table, found->of[COLUMN_SCALE]), csv_column_name(*table, rival));
+                 csv_column_name(*table, found->of[ROLE_SCALE]), csv_column_name(*table, rival));
     csv_close(*table);
     return LOG_FAILED;
 }

@@ -5,23 +5,11 @@
 
 #include "analyzer/csv/csv.h"
 #include "analyzer/import/formats.h"
-
-typedef enum {
-    COLUMN_STEP,
-    COLUMN_SCALE,
-    COLUMN_SKIPPED,
-    COLUMN_LOSS,
-    COLUMN_NORM,
-    COLUMN_RATE,
-    COLUMN_RUN,
-    COLUMN_RANK,
-    COLUMN_OPTIMIZER,
-    COLUMN_ROLES
-} column_role;
+#include "analyzer/import/names.h"
 
 typedef struct {
-    int of[COLUMN_ROLES];  /* or CSV_NO_COLUMN */
-    bool scale_is_a_guess; /* TensorBoard calls every series "Value" */
+    int of[ROLES];                /* or CSV_NO_COLUMN */
+    const known_name *scale_name; /* NULL if there is no such column, or the user chose it */
 } csv_columns;
 
 /* Finds the header, and with LOG_READ gives the table. */

@@ -102,4 +102,4 @@ static bool read_line(training_log *into, const text_line *line)
     return deepspeed_read_overflow(into, line) || (strstr(line->text, ", skipped=") && read_progress(into, line));
 }
 
-const log_format deepspeed_format = {.name = "DeepSpeed", .read_line = read_line};
+const log_format deepspeed_format = {.name = "DeepSpeed", .is_a_library = true, .read_line = read_line};

@@ -5,6 +5,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+void make_plain(text_line *line)
+{
+    char *out = strpbrk(line->text, "\033\xc2");
+    if (!out)
+        return;
+    for (const char *at = out; *at;) {
+        if (at[0] == '\033' && at[1] == '[') {
+            at += 2 + strspn(at + 2, "0123456789;?");
+            at += *at != '\0';
+        } else if (at[0] == '\xc2' && at[1] == '\xa0') {
+            *out++ = ' ';
+            at += 2;
+        } else {
+            *out++ = *at++;
+        }
+    }
+    *out = '\0';
+    line->length = (size_t)(out - line->text);
+}
+
 static field number_at(const char *at)
 {
     at += strspn(at, " \t\"':=[");
@@ -21,7 +41,7 @@ static field number_at(const char *at)
 field field_at(const text_line *line, const char *at)
 {
     field number = number_at(at);
-    return line->unended && !*number.end ? (field){.value = NAN, .end = at} : number;
+    return line->unended && !*number.end && isfinite(number.value) ? (field){.value = NAN, .end = at} : number;
 }
 
 field field_named(const text_line *line, const char *name)

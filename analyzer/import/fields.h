@@ -11,6 +11,9 @@ typedef struct {
     const char *end;
 } field;
 
+/* Removes colour codes, and the no-break spaces of a log that was copied from a web page. */
+void make_plain(text_line *line);
+
 /* The number at this place in the line, past any spaces, quotes, ':' and '='. One that the end of the file may have
  * cut short is not found. */
 field field_at(const text_line *line, const char *at);

@@ -36,6 +36,13 @@ event *log_add_progress(training_log *to, int64_t line, double count)
     return added;
 }
 
+event *log_add_uncounted(training_log *to, int64_t line)
+{
+    event *added = log_add_progress(to, line, (double)++to->uncounted);
+    added->is_uncounted = true;
+    return added;
+}
+
 void log_note(training_log *to, const char *format, ...)
 {
     char sentence[1024];

@@ -32,6 +32,7 @@ typedef struct {
             int64_t skips; /* since the progress before, or with `skips_add_up` since training first began */
             bool skips_add_up;
             bool shows_all_skips; /* so none is to be inferred from a fall of the scale */
+            bool is_uncounted;    /* `count` only gives its order: one update or more were made since the last */
             bool loss_not_finite, norm_not_finite;
         };
     };
@@ -41,6 +42,8 @@ typedef struct {
     const struct log_format *format;
     LIST(event) events;
     LIST(text) notes;
+    int64_t uncounted; /* how many such progress events were added */
+    bool has_engines;  /* each progress event is of one scaler, and not of all */
     bool too_long;
 } training_log;
 
@@ -49,6 +52,9 @@ event *log_add(training_log *to, event_kind kind, int64_t line);
 
 /* The same, for progress at a count that may be none (NaN, negative, absurd); then nothing is added, and it is NULL. */
 event *log_add_progress(training_log *to, int64_t line, double count);
+
+/* The same, for a line that shows progress without counting it. Never NULL. */
+event *log_add_uncounted(training_log *to, int64_t line);
 
 /* Says under the report's coverage what the log does not show. A repeated sentence is kept once. */
 void log_note(training_log *to, const char *format, ...) PRINTF_LIKE(2);

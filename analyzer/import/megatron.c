@@ -24,6 +24,17 @@ static bool had_loss_before(const training_log *log, const event *progress)
     return false;
 }
 
+/* Newer versions print a line after a training's first update, and count its skip again in the next line. */
+static int64_t skips_counted_before(const training_log *log, const event *progress)
+{
+    const event *first = progress > log->events.items ? progress - 1 : NULL;
+    if (!first || first->kind != EVENT_PROGRESS || first->skips != 1 || progress->count <= first->count + 1)
+        return 0;
+    bool follows_load =
+        first > log->events.items && first[-1].kind == EVENT_START && first[-1].count + 1 == first->count;
+    return progress->skips > 0 && (first->count == 1 || follows_load);
+}
+
 static bool read_progress(training_log *into, const text_line *line)
 {
     field iteration = field_named(line, "iteration"), scale = field_named(line, "loss scale:"),
@@ -36,6 +47,7 @@ static bool read_progress(training_log *into, const text_line *line)
     progress->scale = scale.value;
     progress->rounding = scale.rounding;
     progress->skips = as_count(skips.value);
+    progress->skips -= skips_counted_before(into, progress);
     progress->learning_rate = field_named(line, "learning rate:").value;
     set_loss(progress, loss.value, loss.found);
     set_norm(progress, norm.value, norm.found);
@@ -53,7 +65,8 @@ static bool read_line(training_log *into, const text_line *line)
         log_add(into, EVENT_START, line->number);
     if (strstr(line->text, "successfully loaded checkpoint from"))
         log_add(into, EVENT_START, line->number)->count = as_count(field_named(line, "at iteration").value);
-    if (strstr(line->text, "found NaN in local ") && strstr(line->text, "Error: "))
+    if ((strstr(line->text, "found NaN in local ") || strstr(line->text, "found Inf in local ")) &&
+        strstr(line->text, "Error: "))
         log_add(into, EVENT_GAVE_UP, line->number)->by_trainer = true;
     bool has_progress = strstr(line->text, "iteration") && strchr(line->text, '|') && read_progress(into, line);
     deepspeed_read_overflow(into, line);

@@ -1,5 +1,6 @@
 #include "analyzer/import/ranks.h"
 
+#include "analyzer/import/engines.h"
 #include "analyzer/import/formats.h"
 
 #include <float.h>
@@ -158,6 +159,8 @@ static int64_t copies_out_of_order(const training_log *log)
 void merge_ranks(training_log *log)
 {
     keep_lead_rank(log);
+    if (separate_engines(log))
+        return;
     int64_t copies = copies_of_each_skip(log);
     bool are_in_order = copies > 1;
     copies = are_in_order || log->format != &apex_format ? copies : copies_out_of_order(log);

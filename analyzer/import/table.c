@@ -1,33 +1,14 @@
 #include "analyzer/import/formats.h"
 
+#include "analyzer/import/fields.h"
 #include "analyzer/import/ranks.h"
 
 #include <string.h>
 
 /* The first that recognises a file has it, so a trainer comes before the libraries whose lines its log may hold. */
-static const log_format *const formats[] = {&fairseq_format, &megatron_format,      &deepspeed_format,
-                                            &apex_format,    &trainer_state_format, &csv_format};
-
-/* Removes colour codes, and the no-break spaces of a log that was copied from a web page. */
-static void make_plain(text_line *line)
-{
-    char *out = strpbrk(line->text, "\033\xc2");
-    if (!out)
-        return;
-    for (const char *at = out; *at;) {
-        if (at[0] == '\033' && at[1] == '[') {
-            at += 2 + strspn(at + 2, "0123456789;?");
-            at += *at != '\0';
-        } else if (at[0] == '\xc2' && at[1] == '\xa0') {
-            *out++ = ' ';
-            at += 2;
-        } else {
-            *out++ = *at++;
-        }
-    }
-    *out = '\0';
-    line->length = (size_t)(out - line->text);
-}
+static const log_format *const formats[] = {&tensorboard_format,   &notebook_format,  &fairseq_format,
+                                            &megatron_format,      &deepspeed_format, &apex_format,
+                                            &trainer_state_format, &csv_format,       &progress_format};
 
 static log_result read_lines(training_log *into, line_reader *file)
 {
@@ -48,6 +29,8 @@ static log_result read_lines(training_log *into, line_reader *file)
         return status < 0 ? LOG_FAILED : LOG_IS_OTHER;
 
     merge_ranks(into);
+    if (into->format->is_a_library && !add_scripts_progress(into, file))
+        return LOG_FAILED;
     bool prints_skips = false;
     for (size_t i = 0; i < into->events.count; i++)
         prints_skips |= into->events.items[i].kind == EVENT_SKIP;
@@ -66,6 +49,8 @@ static bool may_be_a_log(line_reader *file)
         {"\3757zXZ", "is compressed; pipe it through xzcat, and give -"},
         {"\x28\xb5\x2f\xfd", "is compressed; pipe it through zstdcat, and give -"},
         {"PK\3\4", "is a zip archive or a spreadsheet; unpack it, or save it as CSV"},
+        {"\x89PNG", "is a picture; give the log or the TensorBoard event file that it was drawn from"},
+        {":W&B", "is a Weights & Biases run; give its files/output.log, or export a chart as CSV"},
         {"SQLite format 3", "is a database, not a log; `gsanalyze report` reads a trace as it is"}};
     text_line first;
     lines_rewind(file);
@@ -78,18 +63,32 @@ static bool may_be_a_log(line_reader *file)
     return true;
 }
 
-bool log_read(training_log *into, line_reader *file, const log_options *options)
+static log_result read_any(training_log *into, line_reader *file, const log_options *options, bool may_be_wrapped)
 {
-    log_result result = may_be_a_log(file) ? LOG_IS_OTHER : LOG_FAILED;
+    log_result result = LOG_IS_OTHER;
     for (size_t i = 0; i < COUNT_OF(formats) && result == LOG_IS_OTHER; i++) {
+        if (formats[i]->wraps_a_log && !may_be_wrapped)
+            continue;
         log_free(into);
         into->format = formats[i];
         lines_rewind(file);
         result = formats[i]->read_line ? read_lines(into, file) : formats[i]->read_file(into, file, options);
     }
+    return result;
+}
+
+log_result log_read_wrapped(training_log *into, line_reader *inner, const log_options *options)
+{
+    return read_any(into, inner, options, false);
+}
+
+bool log_read(training_log *into, line_reader *file, const log_options *options)
+{
+    log_result result = may_be_a_log(file) ? read_any(into, file, options, true) : LOG_FAILED;
     if (result != LOG_IS_OTHER)
         return result == LOG_READ;
-    return complain("%s has no progress or overflow line of fairseq, Megatron, DeepSpeed or apex, and is neither a "
-                    "trainer_state.json nor a CSV file with step and scale columns",
+    return complain("%s has no progress or overflow line; give the trainer's own output, with lines such as \"step 10 "
+                    "loss 2.5 grad_norm 0.8\", a trainer_state.json, a TensorBoard event file, or a CSV file with a "
+                    "step column, or else trace the run with `gstrace run`",
                     lines_name(file));
 }

@@ -5,6 +5,7 @@
 #include "schemas/logged.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     NOTED_RESTARTS = 5,
@@ -14,12 +15,16 @@ enum {
     DEAD_LOSSES = 2,
     DEAD_NORMS = 3,
     DEAD_NORM_STEPS = 30,
-    DEAD_NORM_STEPS_UNSCALED = 10 /* at a scale of 1 or less, where that search is over */
+
+    /* At a scale of 1 or less that search is over. Lines that are not counted mostly lie many steps apart. */
+    FEWER_DEAD_NORM_STEPS = 10
 };
 
 typedef struct {
     int lines;
     int64_t first_step;
+    double lowest_loss;
+    int new_lows; /* of the loss */
 } bad_stretch;
 
 typedef struct {
@@ -27,6 +32,9 @@ typedef struct {
     double scale;
     uint32_t next_flags;
     bool has_rows, knows_skips_so_far;
+    bool is_uncounted; /* so that its steps only give an order */
+    bool scale_has_moved;
+    double logged_scale;
     bad_stretch losses, norms; /* up to now */
 } training_state;
 
@@ -63,7 +71,7 @@ static void add_row(timeline *self, int64_t span, bool skipped, double scale, do
     self->training.skips += skipped;
     self->totals.skipped += skipped;
     self->totals.applied += skipped ? 0 : span;
-    self->totals.has_scale |= !isnan(scale) || !isnan(scale_after);
+    self->totals.has_scale |= islessgreater(scale, 1) || islessgreater(scale_after, 1); /* bf16 runs log a scale of 1 */
     self->log->too_long |= ++self->totals.rows > MOST_LOG_ROWS;
 }
 
@@ -145,10 +153,34 @@ static int64_t counted_skips(timeline *self, const event *progress, int64_t prin
     return progress->skips - self->training.skips;
 }
 
-static void extend(bad_stretch *stretch, bool is_bad, int64_t step)
+static void extend(bad_stretch *stretch, bool is_bad, int64_t step, double loss)
 {
-    *stretch =
-        is_bad ? (bad_stretch){stretch->lines + 1, stretch->lines ? stretch->first_step : step} : (bad_stretch){0};
+    if (!is_bad || stretch->lines == 0)
+        *stretch = (bad_stretch){.first_step = step, .lowest_loss = loss};
+    stretch->lines += is_bad;
+    stretch->new_lows += loss < stretch->lowest_loss;
+    stretch->lowest_loss = fmin(stretch->lowest_loss, loss);
+}
+
+/* Of n losses from weights that stand still, about ln n are the lowest so far. Twice as many show learning. */
+static bool loss_keeps_falling(const bad_stretch *stretch)
+{
+    return stretch->new_lows >= fmin(stretch->lines - 1, 2 * log(stretch->lines));
+}
+
+/* A logged loss or norm may be a mean, which one routine overflow makes NaN. If every update had overflowed, a scale
+ * that can move would have fallen to 1 in that time. */
+static void follow_health(timeline *self, const event *progress, int64_t applied)
+{
+    training_state *now = &self->training;
+    now->scale_has_moved |= islessgreater(progress->scale, now->logged_scale);
+    now->logged_scale = progress->scale;
+    bool scale_held = now->scale_has_moved && progress->scale > 1 && (applied >= DEAD_NORM_STEPS || now->is_uncounted);
+    int64_t step = self->next_step - 1;
+    if (progress->loss_not_finite || !isnan(progress->loss))
+        extend(&now->losses, progress->loss_not_finite && !scale_held, step, NAN);
+    if (progress->norm_not_finite || !isnan(progress->norm))
+        extend(&now->norms, progress->norm_not_finite && !scale_held, step, progress->loss);
 }
 
 static int64_t between(int64_t least, int64_t value, int64_t most)
@@ -166,7 +198,8 @@ static void add_stretch(timeline *self, const event *first, const event *progres
         so_far = is_own_skip(self, each) ? each->scale : so_far;
     }
     double scale = exact_scale(self, progress, so_far);
-    bool counts_skips = !self->log->format->counts_applied_only;
+    bool counts_skips = !self->log->format->counts_applied_only, is_uncounted = progress->is_uncounted;
+    updates = is_uncounted ? MOST_LOG_ROWS : updates;
     int64_t most = counts_skips ? updates : MOST_LOG_ROWS;
     int64_t stated = between(printed, counted_skips(self, progress, printed), most);
     int64_t skips = progress->shows_all_skips ? stated : between(stated, least_skips(so_far, scale, updates), most);
@@ -174,24 +207,27 @@ static void add_stretch(timeline *self, const event *first, const event *progres
 
     /* A count of applied updates is printed as one is made, so that one came last. */
     uint32_t flags = applied > !counts_skips || skips > stated ? GS_LOG_UNPLACED : 0;
+    if (is_uncounted) { /* all that it shows is its own update, which it may say was skipped */
+        applied = progress->skips <= 0;
+        flags = GS_LOG_UNCOUNTED;
+        self->training.is_uncounted = true;
+    }
     add_printed_skips(self, first, progress, flags);
     add_counted_skips(self, skips - printed, scale, flags);
     bool may_hide =
         skips > stated || (progress->skips < 0 && !progress->shows_all_skips && (updates > 1 || isnan(progress->norm)));
     may_hide |= progress->norm_not_finite && skips == 0;
+    may_hide |= is_uncounted && !progress->shows_all_skips;
     scale = isnan(scale) && self->training.has_rows && self->last.skipped ? self->training.scale : scale;
     if (applied > 0)
-        add_row(self, applied, false, scale, scale, 0);
+        add_row(self, applied, false, scale, scale, is_uncounted ? GS_LOG_UNCOUNTED : 0);
     self->last.flags |= may_hide ? GS_LOG_HIDES_SKIPS : 0;
     self->last.loss = progress->loss;
     self->last.norm = progress->norm;
     self->last.learning_rate = progress->learning_rate;
     self->training.count = progress->count;
     self->training.scale = isnan(self->training.scale) && skips == 0 ? so_far : self->training.scale;
-    if (progress->loss_not_finite || !isnan(progress->loss))
-        extend(&self->training.losses, progress->loss_not_finite, self->next_step - 1);
-    if (progress->norm_not_finite || !isnan(progress->norm))
-        extend(&self->training.norms, progress->norm_not_finite, self->next_step - 1);
+    follow_health(self, progress, applied);
 }
 
 static void begin_training(timeline *self, const training *next)
@@ -200,6 +236,7 @@ static void begin_training(timeline *self, const training *next)
     self->next_step = next->start_count > self->next_step ? next->start_count : self->next_step;
     self->training = (training_state){.count = next->start_count,
                                       .scale = NAN,
+                                      .logged_scale = NAN,
                                       .next_flags = is_restart ? GS_LOG_RESTART : 0,
                                       .knows_skips_so_far = next->start_count == 0};
     if (is_restart && ++self->restarts <= NOTED_RESTARTS)
@@ -207,7 +244,7 @@ static void begin_training(timeline *self, const training *next)
                  (long long)next->first->line, (long long)self->next_step);
     else if (is_restart)
         log_note(self->log, "Training starts again more often than is listed here.");
-    else if (next->start_count > 0 && self->log->format->read_line)
+    else if (next->start_count > 0 && !self->log->format->is_table)
         log_note(self->log, "The log begins after %s, which it does not show.",
                  spell_count(next->start_count, "update").s);
 }
@@ -216,8 +253,10 @@ static void end_training(timeline *self, uint32_t ending)
 {
     const bad_stretch *losses = &self->training.losses, *norms = &self->training.norms;
     bool by_loss = losses->lines >= DEAD_LOSSES;
-    int least_steps = self->training.scale <= 1 ? DEAD_NORM_STEPS_UNSCALED : DEAD_NORM_STEPS;
-    bool by_norm = norms->lines >= DEAD_NORMS && self->next_step - norms->first_step >= least_steps;
+    bool needs_fewer = self->training.scale <= 1 || (self->training.is_uncounted && self->last.skipped);
+    int least_steps = needs_fewer ? FEWER_DEAD_NORM_STEPS : DEAD_NORM_STEPS;
+    bool by_norm =
+        norms->lines >= DEAD_NORMS && self->next_step - norms->first_step >= least_steps && !loss_keeps_falling(norms);
     if (ending && self->totals.rows == 0) /* the update at which it stopped is all that the log shows */
         add_row(self, 1, true, NAN, NAN, GS_LOG_UNCOUNTED);
     if (!self->training.has_rows)
@@ -252,13 +291,37 @@ static void note_doubts(training_log *log, const log_totals *totals)
     if (totals->flags & GS_LOG_UNPLACED)
         log_note(log, "The log counts the skips between two progress lines without placing them; their steps are the "
                       "earliest that they can have been.");
-    if (totals->flags & GS_LOG_UNCOUNTED)
+    if (log->uncounted > 0)
+        log_note(log, "The log does not count its updates. Each progress line stands for one or more, so steps only "
+                      "give an order.");
+    else if (totals->flags & GS_LOG_UNCOUNTED)
         log_note(log, "Some skips have no progress line after them, so the updates around them are not counted, and "
                       "their steps only give their order.");
     if (totals->flags & GS_LOG_HIDES_SKIPS)
         log_note(log, "The log does not show every skip, so there may have been more.");
-    log_note(log, "A log shows no calls, layers or origins, so only the course of the scale and the skips was judged. "
+    log_note(log, "A log shows no calls, layers or origins, so only the course of its numbers was judged. "
                   "`gstrace run` shows the rest.");
+}
+
+static void add_trainings(timeline *self, const event *first, size_t count)
+{
+    for (training next = {.end = first}; next.end < first + count && !self->log->too_long;) {
+        next = training_at(next.end, first + count, self->scaler);
+        add_training(self, &next);
+    }
+    flush(self);
+}
+
+static void add_engine(timeline *self)
+{
+    const training_log *log = self->log;
+    event *own = allocate(log->events.count, sizeof *own);
+    size_t count = 0;
+    for (size_t i = 0; i < log->events.count; i++)
+        if (log->events.items[i].kind == EVENT_START || log->events.items[i].scaler == self->scaler)
+            own[count++] = log->events.items[i];
+    add_trainings(self, own, count);
+    free(own);
 }
 
 log_totals lay_out(training_log *log, row_taker *take, void *context)
@@ -271,12 +334,10 @@ log_totals lay_out(training_log *log, row_taker *take, void *context)
         if (!(scalers >> scaler & 1))
             continue;
         timeline self = {.log = log, .take = take, .context = context, .totals = totals, .scaler = scaler};
-        const event *end = log->events.items + log->events.count;
-        for (training next = {.end = log->events.items}; next.end < end && !log->too_long;) {
-            next = training_at(next.end, end, scaler);
-            add_training(&self, &next);
-        }
-        flush(&self);
+        if (log->has_engines)
+            add_engine(&self);
+        else
+            add_trainings(&self, log->events.items, log->events.count);
         totals = self.totals;
     }
     note_doubts(log, &totals);

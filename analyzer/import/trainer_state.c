@@ -1,9 +1,8 @@
-/* Hugging Face's trainer_state.json has no scale. Its `log_history` gives the gradient norm of each logged step,
- * which is not finite on a step that overflowed, and the mean loss since the entry before. Trainer leaves losses
- * that are not finite out of that mean, so an interval with no other kind reads 0.0.
+/* Hugging Face's trainer_state.json has an entry in `log_history` for each logged step.
  *
  * Entries are parsed one at a time, so that a file that was cut off gives those that are whole. */
 #include "analyzer/import/formats.h"
+#include "analyzer/import/trainer_entries.h"
 
 #include <cjson/cJSON.h>
 #include <math.h>
@@ -12,15 +11,12 @@
 
 enum { LARGEST_FILE = 1 << 30 };
 
-/* A loss this low may be rounded to 0.0 next, by a model that fits its data. */
-static const double FITTED_LOSS = 0.05;
-
 static const char history_key[] = "\"log_history\"";
 
 typedef struct {
     training_log *log;
-    int64_t line, step;
-    double loss; /* the last that was not lost */
+    int64_t line;
+    sample_list entries;
 } history;
 
 /* The rest of the file from its history on, if it is a JSON object that has one. `line` is where that starts. */
@@ -79,27 +75,19 @@ static bool number_in(const cJSON *entry, const char *name, double *value)
 
 static bool add_entry(history *to, const cJSON *entry)
 {
-    double step, loss, norm, rate;
-    bool has_loss = number_in(entry, "loss", &loss), has_norm = number_in(entry, "grad_norm", &norm);
-    number_in(entry, "step", &step);
-    number_in(entry, "learning_rate", &rate);
-    if (!has_loss && !has_norm)
+    static const char *const keys[NUMBER_ROLES] = {
+        [ROLE_STEP] = "step", [ROLE_LOSS] = "loss", [ROLE_NORM] = "grad_norm", [ROLE_RATE] = "learning_rate"};
+    sample row = sample_at(to->line, -1);
+    for (role each = 0; each < NUMBER_ROLES; each++) {
+        double value;
+        if (keys[each] && number_in(entry, keys[each], &value))
+            sample_set(&row, each, value);
+    }
+    if (!sample_has(&row, ROLE_LOSS) && !sample_has(&row, ROLE_NORM))
         return true;
-    if (as_count(step) < 0)
-        return false;
-    bool overflowed = has_norm && !isfinite(norm);
-    bool all_lost = loss == 0 && (has_norm ? overflowed && !(to->loss < FITTED_LOSS) : to->loss >= FITTED_LOSS);
-    if (overflowed && !all_lost && as_count(step) > to->step + 1)
-        log_add_progress(to->log, to->line, step - 1);
-
-    event *progress = log_add_progress(to->log, to->line, step);
-    progress->learning_rate = rate;
-    progress->skips = all_lost ? as_count(step - (double)to->step) : overflowed ? 1 : -1;
-    set_loss(progress, all_lost ? NAN : loss, has_loss);
-    set_norm(progress, norm, has_norm);
-    to->step = progress->count;
-    to->loss = all_lost || !isfinite(loss) ? to->loss : loss;
-    return true;
+    row.step = as_count(row.values[ROLE_STEP]);
+    *LIST_PUSH(to->entries) = row;
+    return row.step >= 0;
 }
 
 static const char *pass_over(history *in, const char *at, const char *end)
@@ -134,16 +122,16 @@ static log_result read_file(training_log *into, line_reader *file, const log_opt
 {
     (void)options;
     text whole = {0};
-    history entries = {.log = into, .loss = NAN};
+    history entries = {.log = into};
     log_result result = read_history(file, &whole, &entries.line);
     if (result == LOG_READ) {
         log_add(into, EVENT_START, entries.line)->count = 0;
-        log_note(into,
-                 "Trainer does not log the scale. A step counts as skipped if its gradient norm is not finite, or "
-                 "if no loss of its interval was; in bf16 such a step is applied, and ruins the weights.");
         result =
             read_entries(&entries, text_of(&whole) + strlen(history_key), lines_name(file)) ? LOG_READ : LOG_FAILED;
     }
+    if (result == LOG_READ)
+        add_trainer_entries(into, &entries.entries, true);
+    free(entries.entries.items);
     text_free(&whole);
     return result;
 }

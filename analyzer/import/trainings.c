@@ -16,6 +16,8 @@ static const event *end_of_training(const event *first, const event *end, int sc
     for (const event *each = first; each < end; each++) {
         if (each->kind == EVENT_START && has_begun)
             return each;
+        if (each->kind == EVENT_PROGRESS && each->is_uncounted && has_given_up)
+            return each;
         if (each->kind == EVENT_PROGRESS && each->count < count)
             return last_rise ? last_rise : each;
         if (each->kind == EVENT_PROGRESS && each->count > count) {
@@ -43,6 +45,8 @@ static int64_t start_count_of(const event *first, const event *end)
             stated = each->count;
         if (each->kind != EVENT_PROGRESS)
             continue;
+        if (each->is_uncounted)
+            return 0;
         longest = count >= 0 && each->count - count > longest ? each->count - count : longest;
         count = each->count;
         first_count = first_count < 0 ? count : first_count;

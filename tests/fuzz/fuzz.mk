@@ -16,7 +16,7 @@ $(BUILD)/fuzzers/config: $(call objects,$(addprefix tracer/cli/launch/,config.c 
 
 $(FUZZ_PROGRAMS): $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/fuzz_%.o
 	@mkdir -p $(@D)
-	$(LINK) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(SQLITE_LIBS) $(CJSON_LIBS) -lm -pthread
+	$(LINK) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(SQLITE_LIBS) $(CJSON_LIBS) $(NANOPB_LIBS) -lm -pthread
 
 fuzz-programs: $(FUZZ_PROGRAMS)
 

@@ -26,12 +26,13 @@ OLD := $(abspath $(BUILD))/old-glibc
 OLD_TOOLS = $(OLD)/tools/bin/$(shell uname -m)-conda-linux-gnu
 CONDA_PLATFORM = linux-$(subst x86_64,64,$(shell uname -m))
 
-# The system's cJSON and cmocka ask little enough of glibc.
+# The system's cJSON, cmocka and nanopb ask little enough of glibc.
 $(OLD)/tools/ready:
 	rm -rf $(@D)
 	micromamba create --yes --quiet --prefix $(@D) --override-channels -c conda-forge \
 		gxx_$(CONDA_PLATFORM)=13 sysroot_$(CONDA_PLATFORM)=2.28 libsqlite
 	cp -P $(foreach name,cjson cmocka,$$(realpath -s $$($(CC) -print-file-name=lib$(name).so))*) $(@D)/lib
+	cp $$($(CC) -print-file-name=libprotobuf-nanopb.a) $(@D)/lib
 	touch $@
 
 gpu-kit-old-glibc: $(OLD)/tools/ready

@@ -98,7 +98,7 @@ def test_a_utf16_character_cut_by_the_end_of_the_file_is_dropped(tmp_path, tail)
         ("step,scale\n1.5,8\n", ":2: '1.5' is not a step"),
         ("step,scale\n1,-8\n", ":2: '-8' is not a loss scale"),
         ('step,scale,remark\n1,8,"open\n2,8,\n', ":2: a quote opens here"),
-        ("step,loss\n1,2.5\n", ":1: this header has a step but no loss scale"),
+        ("step,accuracy\n1,2.5\n", ":1: this header has a step but no loss scale"),
         ("Wall time,Step,Value\n1,1,2.75\n", ":2: 2.75 is no power of two"),
         ("Step,a - loss_scale,b - loss_scale\n1,8,4\n", ":1: both 'a - loss_scale' and 'b - loss_scale'"),
         ("step,scale\n", "shows no update"),
@@ -195,3 +195,31 @@ def test_an_export_comes_back(tmp_path):
 def test_a_scale_that_is_a_mean_over_its_interval_counts_each_halving_once(tmp_path):
     log = Imported(tmp_path, table("step,loss_scale", "{},{}", [128, 120.4, 64, 40.3, 32], every=100))
     assert log.summary["skipped"] == 2
+
+
+def test_a_loss_and_a_norm_are_enough(tmp_path):
+    log = Imported(tmp_path, "step,loss,grad_norm,lr\n0,2.5,0.0,0.1\n10,1.5,0.5,0.1\n")
+    assert rows(log, "step, loss, norm_post_unscale, learning_rate") == [(0, 2.5, 0, 0.1), (10, 1.5, 0.5, 0.1)]
+    assert "--scale-column" in log.coverage
+    assert not log.verdict.startswith("OK")
+
+
+def test_epochs_are_not_taken_for_updates(tmp_path):
+    assert "at least 2 updates" in Imported(tmp_path, "epoch,train_loss\n1,2.5\n2,1.5\n").verdict
+
+
+@pytest.mark.parametrize("values", [[14.3 * 0.7**n for n in range(40)], [4, 2] * 40, [1.5, -0.5]])
+def test_a_column_named_scale_may_be_no_loss_scale(tmp_path, values):
+    log = Imported(tmp_path, table("step,scale,loss", "{},{},2.5", values))
+    assert (log.counts, log.findings, log.summary["last_scale"]) == ((len(values), 0), {}, None)
+    assert "do not look like a loss scale" in log.coverage
+
+
+def test_the_logarithm_of_a_scale(tmp_path):
+    log = Imported(tmp_path, table("step,lg_loss_scale", "{},{}", [20, 20.001, 19.001, 19.002]))
+    assert (log.counts, log.summary["first_scale"]) == ((3, 1), 2**20)
+
+
+def test_a_mean_norm_of_nan_under_a_scale_that_holds(tmp_path):
+    text = table("step,grad_norm,loss_scale", "{},nan,{}", [150000.5, 240000.25] * 4, every=5000)
+    assert not Imported(tmp_path, text).findings

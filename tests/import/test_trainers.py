@@ -230,3 +230,35 @@ def test_nan_that_megatron_does_not_count_is_never_ok(tmp_path, fields, lines, t
     log = Imported(tmp_path, text + tail)
     assert list(log.findings) == findings
     assert not log.verdict.startswith("OK")
+
+
+def test_megatron_counts_the_skip_of_its_first_line_again(tmp_path):
+    line = " iteration {}/ 900 | loss scale: {} | number of skipped iterations: {} |\n"
+    assert Imported(tmp_path, line.format(1, 2.0**32, 1) + line.format(100, 65536.0, 17)).counts == (83, 17)
+
+
+def test_a_bf16_run_that_megatron_stops_hears_nothing_of_a_scale(tmp_path):
+    text = " iteration 10/ 90 | lm loss: 2.5 | loss scale: 1.0 | number of skipped iterations: 0 |\n"
+    log = Imported(tmp_path, text + "RuntimeError: Rank 3: found Inf in local grad norm for bucket #0\n")
+    words = log.findings["death-spiral"]["message"] + log.findings["death-spiral"]["fix"] + log.verdict
+    assert not any(claim in words.lower() for claim in ("backing off", "scale", "f16", "fp16"))
+
+
+@pytest.mark.parametrize("quiet_lines", [0, 1])
+@pytest.mark.parametrize(("top", "findings"), [(16, ["scale-ratchet"]), (32, [])])
+def test_a_slow_fall_in_deepspeed(tmp_path, quiet_lines, top, findings):
+    text = "".join(
+        overflows([2 ** (top - n)]) + counts(100 * n + 50, n + 1) + counts(100 * n + 100, n + 1) * quiet_lines
+        for n in range(15)
+    )
+    assert list(Imported(tmp_path, text).findings) == findings
+
+
+def test_two_engines_are_kept_apart(tmp_path):
+    text = overflows([2**16, 2**16, 2**15, 2**15, 2**14]) + counts(10, 2) + counts(10, 3)
+    text += overflows([2**13]) + counts(20, 2) + counts(20, 4) + overflows([2**14]) + counts(30, 3) + counts(30, 4)
+    log = Imported(tmp_path, text)
+    assert [(row["steps"], row["skipped"], row["last_scale"]) for row in log.report["breakdown"]] == [
+        (30, 3, 2**13),
+        (30, 4, 2**12),
+    ]
