@@ -1,4 +1,4 @@
-"""What the rules about the scale say of a run that recovers, or that forces its scale."""
+"""What the rules about the scale say of a run that recovers, that forces its scale, or that has none."""
 
 import sys
 
@@ -65,3 +65,25 @@ def test_a_scale_that_fell_and_grew_back(tmp_path, rule, bad_steps, severity):
 def test_a_logged_scale_that_fell_and_grew_back(tmp_path, epochs, recovered):
     found = Imported(tmp_path, fairseq([0, 0, *[1] * 10, *epochs])).findings["scale-ratchet"]
     assert ("recovered" in found["message"], "Resume" in found["fix"]) == (recovered, not recovered)
+
+
+UNSCALED = """
+    import torch
+
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for step in range(25):
+        optimizer.zero_grad()
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            loss = (model(torch.ones(2, 4)) * (torch.inf if step > 5 else 1)).float().mean()
+        loss.backward()
+        if torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
+            optimizer.step()
+"""
+
+
+def test_a_spiral_in_bf16_has_no_scale_to_speak_of(tmp_path):
+    trace = tmp_path / "trace.sqlite"
+    assert run(GSTRACE, "run", "-o", trace, sys.executable, write_script(tmp_path, UNSCALED)).returncode == 0
+    spiral = findings(trace)["death-spiral"]
+    assert not any(claim in (spiral["message"] + spiral["fix"]).lower() for claim in ("scale", "backing", "bf16"))
