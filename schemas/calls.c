@@ -24,7 +24,7 @@ const gs_call_layout gs_call_layouts[GS_CALL_KINDS] = {
     [GS_CALL_SCALER_NEW] = {"scaler_new", 6, 6, 3},
     [GS_CALL_SCALER_LOAD] = {"scaler_load", 6, 6, 2},
     [GS_CALL_OPTIMIZER_LOAD] = {"optimizer_load", 0, 0, 0},
-    [GS_CALL_ORIGIN] = {"origin", 4, 4, 2},
+    [GS_CALL_ORIGIN] = {"origin", 5, 4, 2},
     [GS_CALL_STATE] = {"state", 1, 1, 0},
     [GS_CALL_CRASH] = {"crash", 0, 0, 0},
     [GS_CALL_BLIND] = {"blind", 0, 0, 0},
@@ -35,6 +35,7 @@ const gs_call_layout gs_call_layouts[GS_CALL_KINDS] = {
     [GS_CALL_CUT_LAYER] = {"cut_layer", 0, 0, 1},
     [GS_CALL_LOST_GUARD] = {"lost_guard", 1, 0, 1},
     [GS_CALL_ADDITION] = {"addition", 2, 0, 0},
+    [GS_CALL_CHECKPOINT] = {"checkpoint", 0, 0, 0},
 };
 
 bool gs_divides_by(double ratio, double factor, double most)

@@ -22,7 +22,8 @@ typedef enum {
     GS_CALL_CLOSURE,     /* an optimizer's closure returned, so the optimizer has used the gradients */
     GS_CALL_STEP,        /* detail: the trainer library that made it, a row of `texts`; or 0 */
     GS_CALL_UPDATE,
-    GS_CALL_SCHEDULER, /* detail: its class, and "#2" and so on for an optimizer's further ones, a row of `texts`; or 0 */
+    GS_CALL_SCHEDULER, /* detail: its class, and "#2" and so on for an optimizer's further ones, a row of `texts`; or 0
+                        */
     GS_CALL_GET_SCALE,
     GS_CALL_SCALER_NEW,     /* detail: the library whose scaler it is, a row of `texts` */
     GS_CALL_SCALER_LOAD,    /* likewise */
@@ -35,13 +36,18 @@ typedef enum {
     GS_CALL_TERM,     /* a term of a backward pass's loss; detail: a hash of the op in which it ends */
     GS_CALL_UNTRACED, /* something scales, or makes updates, out of sight; detail: what it is, a row of `texts` */
     /* The rest are no calls of the script's, but what the tracer noticed among them. */
-    GS_CALL_REPLICAS,   /* DDP is to average all of the optimizer's gradients; detail is equal among its replicas */
-    GS_CALL_OLD_CAST,   /* the next backward pass goes through a cast of a weight from before the optimizer's last step */
+    GS_CALL_REPLICAS, /* DDP is to average all of the optimizer's gradients; detail is equal among its replicas */
+    GS_CALL_OLD_CAST, /* the next backward pass goes through a cast of a weight from before the optimizer's last step */
     GS_CALL_CUT_LAYER,  /* a trainable module had a part in the loss, and has had no gradient so far */
-    GS_CALL_LOST_GUARD, /* a watched op took a value soon after a number was rounded to 0 or 1; detail: the site of that */
+    GS_CALL_LOST_GUARD, /* a watched op took a value soon after a number was rounded to 0 or 1; detail: the site of that
+                         */
     GS_CALL_ADDITION,   /* the script added a term to the gradients that it had not computed from them or the scale */
+    GS_CALL_CHECKPOINT, /* the training was saved; detail: the path, a row of `texts`; or 0 */
     GS_CALL_KINDS
 } gs_call_kind;
+
+/* For a set of kinds. */
+#define GS_KIND_BIT(kind) (UINT64_C(1) << (kind))
 
 enum {
     GS_FAILED = 1 << 0,           /* the call raised; detail is its message, a row of `texts` */
@@ -135,7 +141,7 @@ typedef struct {
                 double repeats; /* passes of this update before it that had the very same targets */
                 double count;   /* once the reader has interpreted the terms: that of the main one */
             };
-            double terms;   /* how many; a record's terms follow its other calls, in the order of their passes */
+            double terms; /* how many; a record's terms follow its other calls, in the order of their passes */
         } backward;
         struct {
             double scalings;   /* how often a scaler has scaled it */
@@ -168,6 +174,7 @@ typedef struct {
         struct {
             double input_peak, weight_peak;
             double inf_count, nan_count; /* of the value that was born */
+            double microbatch;           /* of its update, counted from 0 */
         } origin;
         struct {
             double tensors; /* how many are not finite */

@@ -30,7 +30,8 @@
     X(INT, id, HIDDEN) \
     X(TEXT, model, HIDDEN) \
     X(TEXT, name, HIDDEN)     /* '' is the outermost module */ \
-    X(TEXT, type, HIDDEN)
+    X(TEXT, type, HIDDEN) \
+    X(REF, site, HIDDEN)      /* where its class defines `forward` */
 
 #define GS_TENSOR_COLUMNS(X) \
     X(INT, id, HIDDEN) \
@@ -49,7 +50,9 @@
     X(REF, site, HIDDEN) \
     X(INT, curable, HIDDEN)   /* in backward: whether the op is finite on a gradient of zeros; NULL if untested */ \
     X(REF, replaces, HIDDEN)  /* the coarser origin that this one pins down */ \
-    X(TEXT, kernels, HIDDEN)  /* mangled names of the CUDA kernels before the first bad probe, one a line */
+    X(TEXT, kernels, HIDDEN)  /* mangled names of the CUDA kernels before the first bad probe, one a line */ \
+    X(TEXT, bad_rows, HIDDEN) /* of its first occurrence, along the first dimension: "3 7", and then "+N" for N more */ \
+    X(TEXT, capture, HIDDEN)  /* the file that holds the batch of its first occurrence */
 
 /* One call of a sequence, which is stored once however often it repeats. calls.h explains the columns. */
 #define GS_PATTERN_COLUMNS(X) \
@@ -94,7 +97,8 @@
     X(REAL, scale_after, HIDDEN)  /* from a log: the scale that the next update would carry */ \
     X(CODE, log_flags, HIDDEN)    /* from a log: what it leaves open; see logged.h */ \
     X(COUNT, zero_count, SHOWN) \
-    X(REAL, loss_factor, SHOWN)
+    X(REAL, loss_factor, SHOWN) \
+    X(COUNT, trainer_step, SHOWN) /* NULL is `step` + 1 */
 
 #define GS_LAYER_ROW_COLUMNS(X) \
     X(COUNT, seq, HIDDEN) \
@@ -136,6 +140,8 @@ typedef struct { GS_PATTERN_COLUMNS(GS_FIELD) } gs_pattern_row;
 typedef struct { GS_RECORD_COLUMNS(GS_FIELD) } gs_record_row;
 typedef struct { GS_LAYER_ROW_COLUMNS(GS_FIELD) } gs_layer_row;
 // clang-format on
+
+enum { GS_MOST_BAD_ROWS = 32 }; /* that an origin lists */
 
 /* Whether a record's norms cover only this rank's shard of the gradients, or have been summed over all ranks. */
 typedef enum { GS_NOT_SHARDED, GS_SHARD_OF_ONE_RANK, GS_SHARDS_SUMMED } gs_shard;

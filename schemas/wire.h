@@ -59,6 +59,10 @@ static inline gs_frame_type gs_frame_of(gs_table_id table)
 #define GS_ENV_LAYER_EVERY "GSTRACE_LAYER_EVERY" /* a positive number */
 #define GS_ENV_LEVEL "GSTRACE_LEVEL"             /* layers (the default) or steps */
 #define GS_ENV_CUPTI "GSTRACE_CUPTI"             /* 1 */
+#define GS_ENV_FIRST_STEP "GSTRACE_FIRST_STEP"   /* a positive number */
+#define GS_ENV_WATCH_STEPS "GSTRACE_WATCH_STEPS" /* two of the trainer's steps, as 10:20 */
+#define GS_ENV_CAPTURE "GSTRACE_CAPTURE"         /* the absolute path of a folder */
+#define GS_ENV_PRECISION "GSTRACE_PRECISION"     /* 1 */
 
 /* Files that a process creates beside the socket, from which the collector explains a run without training. */
 #define GS_SIGN_PYTHON "python"     /* the start-up hook ran */

@@ -1,5 +1,6 @@
 /* Follows a growing trace. `gstrace run` uses this, with --launch, for its live alerts and its verdict. */
 #include "analyzer/commands/commands.h"
+#include "analyzer/engine/batch.h"
 #include "analyzer/output/output.h"
 #include "analyzer/util/progress.h"
 
@@ -118,6 +119,18 @@ static void show_status(watcher *self, const analysis *of)
     self->status_on_screen = redraws;
 }
 
+/* `gstrace run` knows the command's arguments, and completes it. */
+static void add_rerun(cJSON *line, const analysis *of)
+{
+    text options = {0};
+    for (size_t i = 0; i < of->findings.count && options.count == 0; i++) {
+        if (of->findings.items[i]->shown)
+            add_rerun_options(&options, of, of->findings.items[i]);
+    }
+    json_add_string(line, "rerun_options", options.count ? text_of(&options) : NULL);
+    text_free(&options);
+}
+
 static void conclude(watcher *self, analysis *of)
 {
     analysis_finish(of);
@@ -130,6 +143,7 @@ static void conclude(watcher *self, analysis *of)
         cJSON *line = typed(cJSON_CreateObject(), "verdict", of);
         json_add_string(line, "text", text_of(&safe));
         json_add_verdict(line, of);
+        add_rerun(line, of);
         json_write(line, true, stdout);
     } else {
         puts(text_of(&safe));

@@ -81,13 +81,14 @@ static void pair_findings(comparison *in)
     }
 }
 
-/* A trace may lack an update that the other has: a log prints only some, and a record can be dropped. */
+/* A trace may lack an update that the other has: a log prints only some, a record can be dropped, and a resumed run
+ * begins later. */
 static bool lags(const side *one, const side *other)
 {
     if (one->ended || other->ended)
         return false;
     const record *own = one->round.records[0], *theirs = other->round.records[0];
-    return own->optimizer == theirs->optimizer && own->step < theirs->step;
+    return (own->optimizer == theirs->optimizer || other->updates == 1) && own->trainer_step < theirs->trainer_step;
 }
 
 bool comparison_run(comparison *of)

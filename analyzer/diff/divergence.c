@@ -30,7 +30,8 @@ static bool note(divergence *so_far, aspect in, const record *at, double before,
     if (so_far->listed >> in & 1)
         return false;
     so_far->listed |= 1u << in;
-    so_far->first[so_far->count++] = (difference){in, at->step, at->process->rank, at->optimizer, {before, after}};
+    so_far->first[so_far->count++] =
+        (difference){in, at->step, at->trainer_step, at->process->rank, at->optimizer, {before, after}};
     return true;
 }
 
@@ -106,7 +107,8 @@ void divergence_compare(divergence *so_far, const side sides[2])
 void divergence_compare_unmatched(divergence *so_far, const side sides[2], int behind)
 {
     const record *own = sides[behind].round.records[0], *later = sides[!behind].round.records[0];
-    bool was_applied = !later->skipped && own->step > later->step - later->span && !later->certainty.hides_skips;
+    bool was_applied =
+        !later->skipped && own->trainer_step > later->trainer_step - later->span && !later->certainty.hides_skips;
     if (own->skipped && was_applied)
         note(so_far, IN_SKIPPED, own, behind == 0, behind == 1);
 }

@@ -31,7 +31,7 @@ extern const aspect_name aspect_names[ASPECTS];
 
 typedef struct {
     aspect aspect;
-    int64_t step;
+    int64_t step, trainer_step;
     int rank, optimizer;
     double values[2]; /* NaN for a value that was not finite */
 } difference;

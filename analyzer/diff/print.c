@@ -1,5 +1,6 @@
 /* A comparison for a terminal, and as JSON. */
 #include "analyzer/diff/comparison.h"
+#include "analyzer/engine/tally.h"
 #include "analyzer/output/output.h"
 
 #include <string.h>
@@ -67,6 +68,13 @@ static void print_heading(const char *label, const side *of, FILE *out)
     text_add(&line, "%-7s %s, run %d. ", label, of->path, of->analysis->attempt->number);
     verdict_heading(of->analysis, &line);
     print_line(&line, out);
+
+    const tally *counts = analysis_summary(of->analysis);
+    if (counts && was_resumed(analysis_lead(of->analysis))) {
+        text_add(&line, "%-7s It was resumed, and has steps %lld to %lld.", "", (long long)counts->first_trainer_step,
+                 (long long)counts->last_trainer_step);
+        print_line(&line, out);
+    }
 
     /* A run that died early has lost its findings for no good reason. */
     const char *crash = analysis_lead(of->analysis)->crash;
@@ -158,12 +166,16 @@ static void print_divergence(const divergence *parted, FILE *out)
         fprintf(out, "\nThe runs never part in what their updates record.\n");
         return;
     }
-    fprintf(out, "\nThe runs part at step %lld, in the %s. First differences:\n", (long long)parted->first[0].step,
-            aspect_names[parted->first[0].aspect].words);
+    if (parted->compared == 0) {
+        fprintf(out, "\nThe runs have no step in common.\n");
+        return;
+    }
+    fprintf(out, "\nThe runs part at step %lld, in the %s. First differences:\n",
+            (long long)parted->first[0].trainer_step, aspect_names[parted->first[0].aspect].words);
     for (size_t i = 0; i < parted->count; i++) {
         const difference *each = &parted->first[i];
         text line = {0};
-        text_add(&line, "  step %-7lld %-15s ", (long long)each->step, aspect_names[each->aspect].words);
+        text_add(&line, "  step %-7lld %-15s ", (long long)each->trainer_step, aspect_names[each->aspect].words);
         add_change(&line, parted, each);
         if (each->optimizer > 0)
             text_add(&line, " for optimizer %d", each->optimizer);
@@ -216,6 +228,7 @@ static cJSON *json_difference(const divergence *parted, const difference *found)
     text change = {0};
     add_change(&change, parted, found);
     json_add_number(object, "step", (double)found->step);
+    json_add_number(object, "trainer_step", (double)found->trainer_step);
     json_add_string(object, "in", aspect_names[found->aspect].name);
     json_add_number(object, "rank", found->rank);
     json_add_number(object, "optimizer", found->optimizer);
@@ -242,6 +255,7 @@ void write_json_comparison(const comparison *of, FILE *out)
         }
     }
     json_add_number(object, "parts_at_step", parted->count ? (double)parted->first[0].step : NAN);
+    json_add_number(object, "parts_at_trainer_step", parted->count ? (double)parted->first[0].trainer_step : NAN);
     cJSON *list = cJSON_AddArrayToObject(object, "first_differences");
     for (size_t i = 0; i < parted->count; i++)
         cJSON_AddItemToArray(list, json_difference(parted, &parted->first[i]));

@@ -1,9 +1,10 @@
 #include "analyzer/diff/side.h"
 
+#include "analyzer/engine/tally.h"
 #include "schemas/logged.h"
 
 /* The rest only read, or tell of the tracer, or depend on how much it was asked to record. */
-static const uint32_t ACTING_CALLS = CALL(SCALE) | CALL(BACKWARD) | CALL(UNSCALE) | CALL(CLIP) | CALL(EDIT) |
+static const uint64_t ACTING_CALLS = CALL(SCALE) | CALL(BACKWARD) | CALL(UNSCALE) | CALL(CLIP) | CALL(EDIT) |
                                      CALL(ZERO) | CALL(CLOSURE) | CALL(STEP) | CALL(UPDATE) | CALL(SCHEDULER) |
                                      CALL(SCALER_LOAD) | CALL(OPTIMIZER_LOAD);
 
@@ -62,6 +63,9 @@ void side_advance(side *of)
             continue;
         if (leads)
             add_figures(of, first);
+        /* The first update after a resume has the loading among its calls, and lacks those that end the one before. */
+        if (of->updates++ == 0 && was_resumed(analysis_lead(of->analysis)))
+            of->calls = (call_list){0};
         return;
     }
 }

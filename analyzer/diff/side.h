@@ -17,6 +17,7 @@ typedef struct {
     const char *path;
     analysis *analysis;
     bool ended, failed;
+    int64_t updates;        /* read so far */
     round_of_records round; /* the update that was read last */
     call_list calls;        /* of its lowest rank, since the update before */
 

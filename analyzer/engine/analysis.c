@@ -18,7 +18,7 @@ static void add_rule(analysis *to, const rule *added)
     to->state_size += (size + unit - 1) / unit * unit;
     *LIST_PUSH(to->all_rules) = entry;
     for (int kind = 0; kind < GS_CALL_KINDS; kind++) {
-        if (added->calls & (1u << kind))
+        if (added->calls & GS_KIND_BIT(kind))
             *LIST_PUSH(to->callees[kind]) = entry;
     }
     if (added->on_tick)
@@ -71,14 +71,9 @@ void analysis_free(analysis *unused)
     for (int kind = 0; kind < GS_CALL_KINDS; kind++)
         free(unused->callees[kind].items);
     findings_free(&unused->findings);
-    void *lists[] = {unused->observers.items,
-                     unused->ignored.items,
-                     unused->tick_rules.items,
-                     unused->update_rules.items,
-                     unused->layer_rules.items,
-                     unused->round_rules.items,
-                     unused->all_rules.items,
-                     unused};
+    void *lists[] = {
+        unused->observers.items,   unused->ignored.items,     unused->tick_rules.items, unused->update_rules.items,
+        unused->layer_rules.items, unused->round_rules.items, unused->all_rules.items,  unused};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         free(lists[i]);
 }
@@ -154,8 +149,10 @@ static void show_call(context *now, observer *of, const gs_call *call)
     now->scaler = scale;
     if (call->kind == GS_CALL_STEP && library_of_step(of->process, call) != NO_LIBRARY)
         of->loop.library = library_of_step(of->process, call);
-    if (call->kind == GS_CALL_STEP && held && held->steps == 0)
-        of->loop.trainer = loop_trainer_of(&of->loop, of->process, call);
+    if (call->kind == GS_CALL_STEP && held && held->steps == 0) {
+        const pass *last = loop_pass(&of->loop, of->loop.pass_count);
+        of->loop.trainer = library_of_loop(of->process, last ? &last->call : NULL, call);
+    }
     bool blind = of->loop.blind && loop_is_blind(&of->loop);
     const callee_list callees = now->analysis->callees[call->kind];
     for (size_t i = 0; i < callees.count; i++) {
@@ -169,7 +166,7 @@ static void show_call(context *now, observer *of, const gs_call *call)
     if (scale)
         scaler_apply(scale, call);
     order_add(&of->order, call);
-    tally_call(of, call);
+    tally_call(of, now->record, call);
 }
 
 static void show_tick(context *now, observer *of, scaler *scale, const tick *turn)
@@ -181,7 +178,7 @@ static void show_tick(context *now, observer *of, scaler *scale, const tick *tur
         if (turn_to(now, of, &now->analysis->tick_rules.items[i]))
             now->rule->on_tick(now, turn);
     }
-    tally_tick(of, scale, turn);
+    tally_tick(of, now->record ? now->record->optimizer : 0, scale, turn);
     scaler_end_tick(scale, turn);
 }
 

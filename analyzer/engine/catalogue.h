@@ -16,7 +16,7 @@ typedef enum { PER_PROCESS, PER_OPTIMIZER, PER_SCALER } state_scope;
 
 typedef enum { GROUP_ORDER, GROUP_ACCUMULATION, GROUP_SET_UP, GROUP_DYNAMICS, GROUP_ORIGIN } rule_group;
 
-#define CALL(kind) (1u << GS_CALL_##kind)
+#define CALL(kind) GS_KIND_BIT(GS_CALL_##kind)
 
 typedef struct rule {
     const char *id;
@@ -41,7 +41,7 @@ typedef struct rule {
 
     /* All but `describe` may be NULL. A rule of the first three groups is not shown calls while the model of the
      * loop is blind. One whose state is per optimizer or scaler is not shown calls that have none. */
-    uint32_t calls;
+    uint64_t calls;
     void (*on_call)(struct context *now, const gs_call *call);
     void (*on_tick)(struct context *now, const tick *turn);
     void (*on_update)(struct context *now); /* also for a log, which has no calls */

@@ -1,4 +1,5 @@
 /* What a trace does not show, in words. */
+#include "analyzer/engine/tally.h"
 #include "analyzer/engine/verdict.h"
 
 #include <stdlib.h>
@@ -42,7 +43,7 @@ static void describe_ending(const observer *of, text *out)
 static void describe_blindness(const observer *of, text *out)
 {
     for (int kind = 0; kind < GS_CALL_KINDS; kind++) {
-        if ((of->loop.blind & (1u << kind)) && kind != GS_CALL_BLIND && kind != GS_CALL_GET_SCALE)
+        if ((of->loop.blind & GS_KIND_BIT(kind)) && kind != GS_CALL_BLIND && kind != GS_CALL_GET_SCALE)
             text_add(out, "%s%s", out->count ? ", " : "Calls that were compiled or could not be traced went unseen: ",
                      call_name((gs_call_kind)kind, 0));
     }
@@ -50,7 +51,8 @@ static void describe_blindness(const observer *of, text *out)
         text_add(out, ".%s", loop_is_blind(&of->loop) ? " " : "");
     if (loop_is_blind(&of->loop))
         text_add(out, "The order of the loop's calls was not judged.%s",
-                 of->loop.blind & (1u << GS_CALL_BLIND) ? "" : " `gstrace run --no-compile` shows compiled calls.");
+                 of->loop.blind & (GS_KIND_BIT(GS_CALL_BLIND)) ? ""
+                                                               : " `gstrace run --no-compile` shows compiled calls.");
 }
 
 static void describe_untraced(const observer *of, text *out)
@@ -124,6 +126,10 @@ sentences verdict_coverage(const analysis *of)
         text_add(&next, "This run has no part in %s.", spell_count(run->files_without_it, "given trace").s);
     add_once(&all, &next);
     const observer *lead = analysis_lead(of);
+    if (lead && lead->tallies.count > 0 && was_resumed(lead) && lead->tallies.items[0].first_trainer_step == 1)
+        text_add(&next, "The restored optimizer keeps no count, so steps are numbered from this run's start. "
+                        "`gstrace run --first-step N` numbers them as your logs do.");
+    add_once(&all, &next);
     if (lead && lead->tallies.count == 0 && !lead->crash)
         text_add(&next, "No optimizer step was seen, so updates were not judged. Weights that are updated by hand "
                         "cannot be followed.");

@@ -1,5 +1,6 @@
 /* The parts of a description that every finding gets, and that draw on the whole analysis. */
 #include "analyzer/engine/analysis.h"
+#include "analyzer/engine/batch.h"
 #include "analyzer/engine/library_advice.h"
 
 #include <stdlib.h>
@@ -9,17 +10,18 @@ void say_how_often(description *out, const finding *found)
 {
     const tally *of = analysis_tally(out->analysis, found->process, found->optimizer);
     if (found->count == 1)
-        text_add(&out->headline, "at step %lld", (long long)found->first_step);
+        text_add(&out->headline, "at step %lld", trainer_step_of(found, found->first_step));
     else if (of && found->count == of->steps)
         text_add(&out->headline, "on all %s", spell_count(found->count, "update").s);
     else if (of && found->count == of->steps - of->skipped && found->rule->group <= GROUP_SET_UP)
         text_add(&out->headline, "on all %s", spell_count(found->count, "applied update").s);
     else if (of && found->count < of->steps)
         text_add(&out->headline, "on %s of %s, from step %lld to %lld", spell_number((double)found->count).s,
-                 spell_count(of->steps, "update").s, (long long)found->first_step, (long long)found->last_step);
+                 spell_count(of->steps, "update").s, trainer_step_of(found, found->first_step),
+                 trainer_step_of(found, found->last_step));
     else
         text_add(&out->headline, "on %s, from step %lld", spell_count(found->count, "update").s,
-                 (long long)found->first_step);
+                 trainer_step_of(found, found->first_step));
 }
 
 const observer *observer_of(const description *out, const finding *found)
@@ -40,11 +42,13 @@ static const char *path_in_package(const site *at)
 static void say_missing_mark(description *out, const finding *found)
 {
     if (found->culprit.kind == GS_CALL_ZERO)
-        say(out, "Where", "The line is not marked. Put gstrace_mark_zero_grad(optimizer) before each place that clears "
-                          "the gradients, and the report will name it.");
+        say(out, "Where",
+            "The line is not marked. Put gstrace_mark_zero_grad(optimizer) before each place that clears "
+            "the gradients, and the report will name it.");
     else if (found->culprit.kind == GS_CALL_EDIT)
-        say(out, "Where", "The line is not marked. Put gstrace_begin_edit(optimizer) and gstrace_end_edit(optimizer) "
-                          "around each place that changes the gradients, and the report will name it.");
+        say(out, "Where",
+            "The line is not marked. Put gstrace_begin_edit(optimizer) and gstrace_end_edit(optimizer) "
+            "around each place that changes the gradients, and the report will name it.");
 }
 
 static void say_place(description *out, const finding *found)
@@ -61,6 +65,10 @@ static void say_place(description *out, const finding *found)
     } else if (is_in_c(found)) {
         say_missing_mark(out, found);
     }
+    const site *definition = definition_for(found);
+    if (definition)
+        say_literally(out, "Defined", "%s:%d  %s", path_in_package(definition), definition->line,
+                      definition->source ? definition->source : "");
     if (at && at->within)
         say_literally(out, "Within", "%s:%d  %s", path_in_package(at->within), at->within->line,
                       at->within->source ? at->within->source : "");
@@ -93,6 +101,7 @@ void describe(const analysis *of, const finding *found, description *out)
     if (found->error)
         say(out, "Raised", "%s", found->error);
     found->rule->describe(found, out);
+    say_batch(out, found);
     if (found->assumption)
         say(out, "Assumed", "%s", found->assumption);
     if (out->headline.count == 0)

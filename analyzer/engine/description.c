@@ -61,17 +61,22 @@ void say_figure(description *out, const char *name, double value, const char *re
         say_literally(out, "", "%-18s %10s%s%s", name, spell_number(value).s, *remark ? "    " : "", remark);
 }
 
-void say_growth(description *out, const point *story, int count, int64_t overflow_step)
+void say_growth(description *out, const finding *found, const point *story, int count, int64_t overflow_step)
 {
     text *steps = say_literally(out, "Growth", "%-8s", "step");
     for (int i = 0; i < count; i++)
-        text_add(steps, " %8.0f", story[i].step);
+        text_add(steps, " %8lld", trainer_step_of(found, llround(story[i].step)));
     if (overflow_step >= 0)
-        text_add(steps, " %8lld", (long long)overflow_step);
+        text_add(steps, " %8lld", trainer_step_of(found, overflow_step));
     text *peaks = say_literally(out, "", "%-8s", "max|out|");
     for (int i = 0; i < count; i++)
         text_add(peaks, " %8s", spell_number(story[i].value).s);
     text_add(peaks, "%s    (fp16 ends at 65,504)", overflow_step >= 0 ? "      inf" : "");
+}
+
+word spell_forecast_step(const finding *found, double step)
+{
+    return spell_number(ceil(step) + (double)(trainer_step_of(found, found->last_step) - found->last_step));
 }
 
 word spell_line(const finding *found, int site_id)

@@ -50,10 +50,13 @@ const struct observer *observer_of(const description *out, const finding *found)
 void say_figure(description *out, const char *name, double value, const char *remark);
 
 /* The table of an activation's peak over the run, ending in inf at `overflow_step` unless that is negative. */
-void say_growth(description *out, const point *story, int count, int64_t overflow_step);
+void say_growth(description *out, const finding *found, const point *story, int count, int64_t overflow_step);
 
 /* "on all 58 applied updates", "on 3 of 60 updates, first at step 7", "at step 7". */
 void say_how_often(description *out, const finding *found);
+
+/* The trainer's number for a step that was estimated, and may lie far beyond the run. */
+word spell_forecast_step(const finding *found, double step);
 
 /* "line 53", or with the file if that is not the finding's own. A culprit without a line is named by what it does. */
 word spell_line(const finding *found, int site_id);

@@ -81,6 +81,12 @@ void finding_count(finding *found, process *owner, int64_t step)
     finding_add_rank(found, owner->rank);
 }
 
+long long trainer_step_of(const finding *found, int64_t step)
+{
+    bool is_the_last = step == found->last_step && step != found->first_step;
+    return numbering_look_up(&found->process->steps, is_the_last ? found->last_counter : found->first_counter, step);
+}
+
 static bool stands_for(const finding *found, const origin *born)
 {
     const origin *own = found->origin;

@@ -12,6 +12,20 @@ typedef struct {
     bool is_coarse; /* gives way to an exact place of the same rule in the same layer */
 } place;
 
+/* Where a run was last saved. */
+typedef struct {
+    const char *path;     /* or NULL */
+    int64_t trainer_step; /* the last that it holds; 0 if there is no checkpoint */
+} checkpoint;
+
+/* The occurrence of an inf or NaN of which most is known. */
+typedef struct {
+    int64_t trainer_step; /* 0 if there is none */
+    int rank;
+    int microbatch, microbatches; /* negative if unknown */
+    const char *rows;             /* as an origin has them; or NULL */
+} guilty_batch;
+
 typedef struct finding {
     const struct rule *rule;
     severity severity;      /* the rule's, unless it rests on an assumption */
@@ -22,6 +36,10 @@ typedef struct finding {
     LIST(int) ranks;                      /* lowest first */
     process *process;                     /* in which it was first seen */
     int optimizer;
+    int first_counter, last_counter; /* the optimizers in whose steps `first_step` and `last_step` count */
+    checkpoint checkpoint;           /* the last before it */
+    guilty_batch batch;
+    const char *capture; /* the file of its first batch; or NULL */
 
     /* A tentative finding is reported if the trace ends with it, and is never sent as a live alert. */
     bool tentative, withdrawn;
@@ -47,6 +65,9 @@ finding *findings_at(finding_list *all, const struct rule *of, const place *wher
 
 void finding_count(finding *found, process *owner, int64_t step);
 void finding_add_rank(finding *found, int rank);
+
+/* The trainer's number for one of the steps that the finding speaks of. Every text names a step by it. */
+long long trainer_step_of(const finding *found, int64_t step);
 
 /* Settles causes and what is shown, and sorts causes before their consequences. May be called again and again. */
 void findings_resolve(finding_list *all);

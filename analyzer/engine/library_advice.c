@@ -128,7 +128,8 @@ static const struct {
 void advise_for_library(const loop *model, const finding *found, description *out)
 {
     for (size_t i = 0; i < COUNT_OF(advice); i++) {
-        if (advice[i].holder != (model->library ? model->library : model->trainer) || !same_string(advice[i].id, found->rule->id) ||
+        if (advice[i].holder != (model->library ? model->library : model->trainer) ||
+            !same_string(advice[i].id, found->rule->id) ||
             (advice[i].manner == ADDS_IN_FP16 && model->seen_forward && !model->seen_fp16))
             continue;
         if (advice[i].manner == REPLACES)

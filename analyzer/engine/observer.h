@@ -2,6 +2,7 @@
 #ifndef ANALYZER_OBSERVER_H
 #define ANALYZER_OBSERVER_H
 
+#include "analyzer/engine/finding.h"
 #include "analyzer/engine/rule.h"
 #include "analyzer/model/loss.h"
 #include "analyzer/model/order.h"
@@ -15,6 +16,7 @@ enum { SETTLING_UPDATES = 10 };
 typedef struct {
     int optimizer, scaler;
     int64_t steps, skipped, last_step;
+    int64_t first_trainer_step, last_trainer_step;
     double first_scale, last_scale; /* the last is the one that the next update would carry */
     uint64_t recent_skips;          /* a bit for each of the last 64 updates */
     int64_t steady_updates;         /* applied in a row at the last scale */
@@ -27,6 +29,7 @@ typedef struct {
 typedef struct {
     int64_t count;
     int64_t steps[LISTED_OVERFLOWS];
+    int optimizers[LISTED_OVERFLOWS]; /* whose steps they are */
 } overflow_list;
 
 typedef struct observer {
@@ -48,6 +51,8 @@ typedef struct observer {
     LIST(gs_call) lost_guards;
     LIST(const layer *) outputs; /* in the order in which they ran on the first update that has rows */
     const site *stray_step_site; /* where the script itself steps an optimizer that a library has wrapped */
+    checkpoint checkpoint;
+    bool restored_an_optimizer; /* before its first update */
     const char *crash;
     const site *crash_site;
 } observer;

@@ -4,7 +4,13 @@
 finding *raise_at(context *now, const place *where)
 {
     finding *found = findings_at(&now->analysis->findings, now->rule, where);
+    bool is_new = found->count == 0 || found->withdrawn;
     finding_count(found, now->process, now->step);
+    found->last_counter = now->record ? now->record->optimizer : found->last_counter;
+    if (is_new) {
+        found->first_counter = found->last_counter;
+        found->checkpoint = now->analysis->observers.items[now->process->index]->checkpoint;
+    }
     if (found->optimizer == GS_NONE && now->gradients)
         found->optimizer = now->gradients->id;
     return found;

@@ -8,6 +8,12 @@ bool is_scaled(const tally *counts)
            (counts->scaler != GS_NONE || counts->last_scale != 1 || counts->first_scale != 1);
 }
 
+bool was_resumed(const observer *of)
+{
+    return of->restored_an_optimizer ||
+           (of->tallies.count > 0 && of->tallies.items[0].first_trainer_step > 1 && of->process->has_calls);
+}
+
 static void add_untraced(observer *of, const char *what)
 {
     for (size_t i = 0; what && i < of->untraced.count; i++) {
@@ -29,9 +35,9 @@ static void follow_scale(tally *counts, double scale)
     counts->last_scale = scale;
 }
 
-void tally_call(observer *of, const gs_call *call)
+void tally_call(observer *of, const record *in, const gs_call *call)
 {
-    const uint32_t training =
+    const uint64_t training =
         CALL(SCALE) | CALL(BACKWARD) | CALL(UNSCALE) | CALL(SCALER_STEP) | CALL(STEP) | CALL(ORIGIN);
     of->saw_training |= (training >> call->kind) & 1;
     of->saw_scaler |= call->scaler != GS_NONE;
@@ -43,6 +49,9 @@ void tally_call(observer *of, const gs_call *call)
         add_untraced(of, process_text(of->process, call->detail));
     if (call->kind == GS_CALL_LOST_GUARD && of->lost_guards.count < MOST_LOST_GUARDS)
         *LIST_PUSH(of->lost_guards) = *call;
+    if (call->kind == GS_CALL_CHECKPOINT)
+        of->checkpoint = (checkpoint){process_text(of->process, call->detail), in->trainer_step - 1};
+    of->restored_an_optimizer |= call->kind == GS_CALL_OPTIMIZER_LOAD && of->tallies.count == 0;
     if (call->kind == GS_CALL_CRASH) {
         of->crash = process_text(of->process, call->detail);
         of->crash_site = process_site(of->process, call->site);
@@ -62,7 +71,10 @@ void tally_update(observer *of, const record *update)
     if (i == TALLIED_OPTIMIZERS)
         return;
     if (i == of->tallies.count)
-        *LIST_PUSH(of->tallies) = (tally){.optimizer = update->optimizer, .first_scale = NAN, .last_scale = NAN};
+        *LIST_PUSH(of->tallies) = (tally){.optimizer = update->optimizer,
+                                          .first_trainer_step = update->trainer_step - update->span + 1,
+                                          .first_scale = NAN,
+                                          .last_scale = NAN};
     tally *counts = &of->tallies.items[i];
     counts->scaler = update->scaler;
     counts->steps += update->span;
@@ -73,6 +85,7 @@ void tally_update(observer *of, const record *update)
     counts->skipped += update->skipped;
     counts->recent_skips = counts->recent_skips << 1 | update->skipped;
     counts->last_step = update->step;
+    counts->last_trainer_step = update->trainer_step;
     counts->first_scale = isnan(counts->first_scale) ? update->scale : counts->first_scale;
     counts->has_norm |= !isnan(update->norm_pre_unscale) || !isnan(update->norm_applied);
     follow_scale(counts, update->scale);
@@ -90,15 +103,17 @@ void tally_layers(observer *of, const record *update)
     of->saw_layer_rows = true;
 }
 
-void tally_tick(observer *of, const scaler *scale, const tick *turn)
+void tally_tick(observer *of, int optimizer, const scaler *scale, const tick *turn)
 {
     bool cured = !turn->skipped && scale->streak.length > 0 && !scale->streak.incurable &&
                  (scale->opening || !scale->streak.is_spiral);
     bool after_restart = turn->certainty.is_summary && scale->opening;
     overflow_list *list = of->is_past_start_up && !after_restart ? &of->routine : &of->start_up;
     for (int64_t i = 0; cured && i < scale->streak.length; i++, list->count++) {
-        if (list->count < LISTED_OVERFLOWS)
+        if (list->count < LISTED_OVERFLOWS) {
             list->steps[list->count] = scale->streak.first_step + i;
+            list->optimizers[list->count] = optimizer;
+        }
     }
     of->clean_ticks = turn->skipped ? 0 : of->clean_ticks + turn->span;
     of->is_past_start_up |= !turn->skipped && (turn->scale > scale->last.scale || of->clean_ticks >= SETTLING_UPDATES);

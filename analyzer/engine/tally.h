@@ -7,9 +7,12 @@
 /* Whether its losses carried a scale. */
 bool is_scaled(const tally *counts);
 
-void tally_call(observer *of, const gs_call *call);
+/* Whether the process went on with a training that had begun before it. */
+bool was_resumed(const observer *of);
+
+void tally_call(observer *of, const record *in, const gs_call *call);
 void tally_update(observer *of, const record *update);
 void tally_layers(observer *of, const record *update);
-void tally_tick(observer *of, const scaler *scale, const tick *turn);
+void tally_tick(observer *of, int optimizer, const scaler *scale, const tick *turn);
 
 #endif

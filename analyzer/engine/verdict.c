@@ -109,6 +109,14 @@ static void add_outcome(const analysis *of, verdict given, text *out)
     }
 }
 
+static void add_resumption(const analysis *of, text *out)
+{
+    const observer *lead = analysis_lead(of);
+    int64_t first = lead && lead->tallies.count > 0 ? lead->tallies.items[0].first_trainer_step : 0;
+    if (lead && was_resumed(lead))
+        text_add(out, first > 1 ? "; resumed at step %lld" : "; resumed", (long long)first);
+}
+
 void verdict_line(const analysis *of, text *out)
 {
     static const char *const shouted[] = {"FAULTS", "CRASHED", "UNCHECKED", "OK"};
@@ -118,18 +126,23 @@ void verdict_line(const analysis *of, text *out)
         add_all_is_well(of, analysis_summary(of), out);
     else
         verdict_heading(of, out);
+    add_resumption(of, out);
     if (verdict_precision(of))
         text_add(out, "; in %s", verdict_precision(of));
     add_outcome(of, given, out);
     text_add(out, ".");
 }
 
-static void add_steps(const overflow_list *list, text *out)
+static void add_steps(const observer *lead, const overflow_list *list, text *out)
 {
     int64_t listed = list->count < LISTED_OVERFLOWS ? list->count : LISTED_OVERFLOWS;
     text_add(out, " (step%s ", list->count > 1 ? "s" : "");
     for (int64_t i = 0; i < listed; i++)
-        text_add(out, "%s%lld", i == 0 ? "" : i + 1 == list->count ? " and " : ", ", (long long)list->steps[i]);
+        text_add(out, "%s%lld",
+                 i == 0                 ? ""
+                 : i + 1 == list->count ? " and "
+                                        : ", ",
+                 (long long)numbering_look_up(&lead->process->steps, list->optimizers[i], list->steps[i]));
     text_add(out, "%s)", listed < list->count ? " and so on" : "");
 }
 
@@ -164,12 +177,12 @@ void verdict_routine(const analysis *of, text *out)
     text_add(out, "%s: ", collapsed ? "Not the cause" : "Normal");
     if (start_up.count > 0) {
         text_add(out, "%s", spell_count(start_up.count, "start-up overflow").s);
-        add_steps(&start_up, out);
+        add_steps(lead, &start_up, out);
         text_add(out, " while the scale settled%s", routine ? ", and " : "");
     }
     if (routine > 0) {
         text_add(out, "%s", spell_count(routine, "routine overflow").s);
-        add_steps(&later, out);
+        add_steps(lead, &later, out);
         text_add(out, ", %scured by backing off", routine > 1 ? "each " : "");
     }
     text_add(out, ".");

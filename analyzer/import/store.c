@@ -40,8 +40,9 @@ static void write_row(const log_row *row, void *context)
     writer *self = context;
     if (self->status != SQLITE_OK)
         return;
-    const int64_t counts[] = {self->process, self->seq++, row->step, row->scaler, self->has_scale ? row->scaler : -1,
-                              row->skipped,  row->span,   row->flags};
+    const int64_t counts[] = {
+        self->process, self->seq++, row->step,  row->scaler,      self->has_scale ? row->scaler : -1,
+        row->skipped,  row->span,   row->flags, row->trainer_step};
     const double numbers[] = {row->scale, row->scale_after, row->loss, row->norm, row->learning_rate};
     int parameter = 0;
     for (size_t i = 0; i < COUNT_OF(counts); i++)
@@ -55,8 +56,9 @@ static void write_row(const log_row *row, void *context)
 static void write_rows(writer *self, training_log *log)
 {
     static const char insert[] =
-        "INSERT INTO records (process, seq, step, optimizer, scaler, skipped, span, log_flags, scale, scale_after, "
-        "loss, norm_post_unscale, learning_rate) VALUES (?, ?, ?, ?, nullif(?, -1), ?, ?, ?, ?, ?, ?, ?, ?)";
+        "INSERT INTO records (process, seq, step, optimizer, scaler, skipped, span, log_flags, trainer_step, scale, "
+        "scale_after, "
+        "loss, norm_post_unscale, learning_rate) VALUES (?, ?, ?, ?, nullif(?, -1), ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     if (self->status == SQLITE_OK)
         self->status = sqlite3_prepare_v2(self->db, insert, -1, &self->insert_record, NULL);
     lay_out(log, write_row, self);

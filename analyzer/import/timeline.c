@@ -29,6 +29,7 @@ typedef struct {
 
 typedef struct {
     int64_t count, skips;
+    int64_t counted; /* by the log's own measure, up to the last row */
     double scale;
     uint32_t next_flags;
     bool has_rows, knows_skips_so_far;
@@ -64,7 +65,19 @@ static void add_row(timeline *self, int64_t span, bool skipped, double scale, do
     flush(self);
     self->next_step += span;
     flags |= self->training.next_flags;
-    self->last = (log_row){self->scaler, self->next_step - 1, span, skipped, scale, scale_after, NAN, NAN, NAN, flags};
+    bool is_counted = !skipped || !self->log->format->counts_applied_only;
+    self->training.counted += is_counted ? span : 0;
+    self->last = (log_row){self->scaler,
+                           self->next_step - 1,
+                           span,
+                           skipped,
+                           scale,
+                           scale_after,
+                           NAN,
+                           NAN,
+                           NAN,
+                           flags,
+                           self->training.counted + !is_counted};
     self->has_last = self->training.has_rows = true;
     self->training.next_flags = 0;
     self->training.scale = scale_after;
@@ -176,7 +189,7 @@ static void follow_health(timeline *self, const event *progress, int64_t applied
     now->scale_has_moved |= islessgreater(progress->scale, now->logged_scale);
     now->logged_scale = progress->scale;
     bool scale_held = now->scale_has_moved && progress->scale > 1 && (applied >= DEAD_NORM_STEPS || now->is_uncounted);
-    int64_t step = self->next_step - 1;
+    int64_t step = self->training.counted;
     if (progress->loss_not_finite || !isnan(progress->loss))
         extend(&now->losses, progress->loss_not_finite && !scale_held, step, NAN);
     if (progress->norm_not_finite || !isnan(progress->norm))
@@ -235,13 +248,14 @@ static void begin_training(timeline *self, const training *next)
     bool is_restart = self->has_last;
     self->next_step = next->start_count > self->next_step ? next->start_count : self->next_step;
     self->training = (training_state){.count = next->start_count,
+                                      .counted = next->start_count,
                                       .scale = NAN,
                                       .logged_scale = NAN,
                                       .next_flags = is_restart ? GS_LOG_RESTART : 0,
                                       .knows_skips_so_far = next->start_count == 0};
     if (is_restart && ++self->restarts <= NOTED_RESTARTS)
-        log_note(self->log, "Training starts again at line %lld; its steps are numbered on from %lld.",
-                 (long long)next->first->line, (long long)self->next_step);
+        log_note(self->log, "Training starts again at line %lld, with step %lld.", (long long)next->first->line,
+                 (long long)next->start_count + 1);
     else if (is_restart)
         log_note(self->log, "Training starts again more often than is listed here.");
     else if (next->start_count > 0 && !self->log->format->is_table)
@@ -255,8 +269,8 @@ static void end_training(timeline *self, uint32_t ending)
     bool by_loss = losses->lines >= DEAD_LOSSES;
     bool needs_fewer = self->training.scale <= 1 || (self->training.is_uncounted && self->last.skipped);
     int least_steps = needs_fewer ? FEWER_DEAD_NORM_STEPS : DEAD_NORM_STEPS;
-    bool by_norm =
-        norms->lines >= DEAD_NORMS && self->next_step - norms->first_step >= least_steps && !loss_keeps_falling(norms);
+    bool by_norm = norms->lines >= DEAD_NORMS && self->training.counted + 1 - norms->first_step >= least_steps &&
+                   !loss_keeps_falling(norms);
     if (ending && self->totals.rows == 0) /* the update at which it stopped is all that the log shows */
         add_row(self, 1, true, NAN, NAN, GS_LOG_UNCOUNTED);
     if (!self->training.has_rows)
@@ -264,7 +278,7 @@ static void end_training(timeline *self, uint32_t ending)
     self->last.flags |= ending | (by_loss || by_norm ? GS_LOG_NOT_FINITE : 0);
     if ((by_loss || by_norm) && self->restarts <= NOTED_RESTARTS)
         log_note(self->log, "The log shows no finite %s from step %lld to %lld.", by_loss ? "loss" : "gradient norm",
-                 (long long)(by_loss ? losses : norms)->first_step, (long long)self->next_step - 1);
+                 (long long)(by_loss ? losses : norms)->first_step, (long long)self->training.counted);
 }
 
 /* A progress bar repeats its last count, so only a count that has moved closes a stretch. */

@@ -14,6 +14,7 @@ typedef struct {
     bool skipped;
     double scale, scale_after, loss, norm, learning_rate;
     uint32_t flags;
+    int64_t trainer_step; /* the log's own count, which goes back when a training starts again */
 } log_row;
 
 typedef struct {

@@ -43,6 +43,17 @@ library library_called_at(const site *at)
     return NO_LIBRARY;
 }
 
+/* Where a library owns the loop, the backward pass and the step come from one line of the script's. */
+library library_of_loop(process *owner, const gs_call *backward, const gs_call *step)
+{
+    const site *stepping = process_site(owner, step->site),
+               *passing = backward ? process_site(owner, backward->site) : NULL;
+    library found = library_called_at(stepping) == HF_TRAINER_LIBRARY ? HF_TRAINER_LIBRARY : library_called_at(passing);
+    if (found == LIGHTNING_LIBRARY || (found == FABRIC_LIBRARY && library_called_at(stepping) == LIGHTNING_LIBRARY))
+        return same_site(stepping, passing) ? LIGHTNING_LIBRARY : MANUAL_LIGHTNING_LIBRARY;
+    return found;
+}
+
 bool library_manages(library which)
 {
     return libraries[which].manages;

@@ -24,6 +24,9 @@ library library_of_step(process *owner, const gs_call *step);
 /* The one that the script's line has called. `at` may be NULL. */
 library library_called_at(const site *at);
 
+/* The one that the script calls for its backward passes, or for its whole loop. `backward` may be NULL. */
+library library_of_loop(process *owner, const gs_call *backward, const gs_call *step);
+
 /* Whether it unscales, clips and steps in one call. The trace then has the unscale and the clip that it was set to
  * make, and the norms that were measured before and after. */
 bool library_manages(library which);

@@ -47,17 +47,6 @@ bool loop_scaled_by_library(const loop *model, const gradients *of)
     return last && last->call.scaler != GS_NONE && !model->script_scales;
 }
 
-/* Where a library owns the loop, the backward pass and the step come from one line of the script's. */
-library loop_trainer_of(const loop *model, process *owner, const gs_call *step)
-{
-    const pass *last = loop_pass(model, model->pass_count);
-    const site *stepping = process_site(owner, step->site), *backward = last ? process_site(owner, last->call.site) : NULL;
-    library found = library_called_at(stepping) == HF_TRAINER_LIBRARY ? HF_TRAINER_LIBRARY : library_called_at(backward);
-    if (found == LIGHTNING_LIBRARY || (found == FABRIC_LIBRARY && library_called_at(stepping) == LIGHTNING_LIBRARY))
-        return same_site(stepping, backward) ? LIGHTNING_LIBRARY : MANUAL_LIGHTNING_LIBRARY;
-    return found;
-}
-
 const gradients *loop_optimizer(const loop *model, int optimizer)
 {
     for (int slot = 0; slot < model->optimizer_count; slot++) {
@@ -383,10 +372,10 @@ static void apply_to_gradients(loop *model, gradients *of, const gs_call *call)
 
 void loop_apply(loop *model, gradients *of, const gs_call *call)
 {
-    if (model->blind && call->kind != GS_CALL_BLIND && (model->blind & (1u << call->kind))) {
+    if (model->blind && call->kind != GS_CALL_BLIND && (model->blind & GS_KIND_BIT(call->kind))) {
         if (loop_is_blind(model))
             loop_forget(model);
-        model->blind &= ~(1u << call->kind);
+        model->blind &= ~GS_KIND_BIT(call->kind);
     }
     if (call->kind == GS_CALL_BACKWARD) {
         add_pass(model, of, call);
@@ -410,7 +399,7 @@ void loop_apply(loop *model, gradients *of, const gs_call *call)
     } else if (call->kind == GS_CALL_UPDATE) {
         update(model, call);
     } else if (call->kind == GS_CALL_BLIND) {
-        model->blind |= 1u << (call->detail < GS_CALL_BLIND ? GS_CALL_FORWARD + call->detail : GS_CALL_BLIND);
+        model->blind |= GS_KIND_BIT(call->detail < GS_CALL_BLIND ? GS_CALL_FORWARD + call->detail : GS_CALL_BLIND);
     } else if (of) {
         apply_to_gradients(model, of, call);
     }
@@ -430,8 +419,8 @@ void loop_forget(loop *model)
 
 bool loop_is_blind(const loop *model)
 {
-    const uint32_t needed = 1u << GS_CALL_BACKWARD | 1u << GS_CALL_UNSCALE | 1u << GS_CALL_ZERO | 1u << GS_CALL_STEP |
-                            1u << GS_CALL_SCALER_STEP | 1u << GS_CALL_UPDATE | 1u << GS_CALL_CLOSURE |
-                            1u << GS_CALL_BLIND;
+    const uint64_t needed = GS_KIND_BIT(GS_CALL_BACKWARD) | GS_KIND_BIT(GS_CALL_UNSCALE) | GS_KIND_BIT(GS_CALL_ZERO) |
+                            GS_KIND_BIT(GS_CALL_STEP) | GS_KIND_BIT(GS_CALL_SCALER_STEP) | GS_KIND_BIT(GS_CALL_UPDATE) |
+                            GS_KIND_BIT(GS_CALL_CLOSURE) | GS_KIND_BIT(GS_CALL_BLIND);
     return model->blind & needed;
 }

@@ -77,7 +77,7 @@ typedef struct {
     bool reads_scale;   /* the script calls get_scale() */
     bool script_scales; /* and scale(), rather than leave that to a library */
     int scale_sites[2];
-    uint32_t blind; /* kinds of call that may be going unseen */
+    uint64_t blind; /* kinds of call that may be going unseen */
     bool after_gap;
     library library; /* that has made an update */
     library trainer; /* that the script calls for its backward passes or its whole loop */
@@ -131,8 +131,6 @@ bool is_same_loss(const gs_call *a, const gs_call *b);
 
 /* Whether a trainer library scaled the last pass in the gradients, so that the script has no scaler at hand. */
 bool loop_scaled_by_library(const loop *model, const gradients *of);
-
-library loop_trainer_of(const loop *model, process *owner, const gs_call *step);
 
 /* NULL if it is not modelled. */
 const gradients *loop_optimizer(const loop *model, int optimizer);

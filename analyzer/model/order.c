@@ -24,11 +24,12 @@ const char *call_name(gs_call_kind kind, uint32_t flags)
 
 static bool is_shown(const gs_call *call)
 {
-    const uint32_t shown = 1u << GS_CALL_BACKWARD | 1u << GS_CALL_UNSCALE | 1u << GS_CALL_CLIP | 1u << GS_CALL_EDIT |
-                           1u << GS_CALL_ZERO | 1u << GS_CALL_STEP | 1u << GS_CALL_UPDATE | 1u << GS_CALL_SCHEDULER;
+    const uint64_t shown = GS_KIND_BIT(GS_CALL_BACKWARD) | GS_KIND_BIT(GS_CALL_UNSCALE) | GS_KIND_BIT(GS_CALL_CLIP) |
+                           GS_KIND_BIT(GS_CALL_EDIT) | GS_KIND_BIT(GS_CALL_ZERO) | GS_KIND_BIT(GS_CALL_STEP) |
+                           GS_KIND_BIT(GS_CALL_UPDATE) | GS_KIND_BIT(GS_CALL_SCHEDULER);
     if (call->kind == GS_CALL_SCALER_STEP)
         return call->flags & GS_FAILED;
-    return (shown & (1u << call->kind)) && !(call->flags & GS_SAME_CALL);
+    return (shown & GS_KIND_BIT(call->kind)) && !(call->flags & GS_SAME_CALL);
 }
 
 void order_add(call_order *order, const gs_call *call)

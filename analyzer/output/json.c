@@ -1,4 +1,6 @@
 /* The JSON report; schemas/report.schema.json describes it. */
+#include "analyzer/engine/batch.h"
+#include "analyzer/engine/tally.h"
 #include "analyzer/output/output.h"
 
 enum { REPORT_FORMAT_VERSION = 1 };
@@ -42,6 +44,30 @@ static void add_words(cJSON *object, const analysis *of, const finding *found)
     description_free(&words);
 }
 
+static void add_site(cJSON *object, const char *file_key, const char *line_key, const site *at)
+{
+    json_add_string(object, file_key, at ? at->file : NULL);
+    json_add_number(object, line_key, at ? (double)at->line : NAN);
+}
+
+static void add_lines(cJSON *object, const finding *found)
+{
+    const site *at = found->place.site, *within = at ? at->within : NULL, *definition = definition_for(found);
+    add_site(object, "file", "line", at || !definition || definition->package ? at : definition);
+    add_site(object, "library_file", "library_line", definition && definition->package ? definition : within);
+}
+
+static void add_batch(cJSON *object, const finding *found)
+{
+    const guilty_batch *batch = &found->batch;
+    int rows[MOST_LISTED_ROWS], more, count = batch_rows(batch, rows, &more);
+    json_add_number(object, "batch_trainer_step", batch->trainer_step ? (double)batch->trainer_step : NAN);
+    json_add_number(object, "microbatch",
+                    batch->trainer_step && batch->microbatch >= 0 ? (double)batch->microbatch : NAN);
+    cJSON_AddItemToObject(object, "rows", count > 0 ? cJSON_CreateIntArray(rows, count) : cJSON_CreateNull());
+    json_add_string(object, "capture", found->capture);
+}
+
 cJSON *json_finding(const analysis *of, const finding *found)
 {
     const place *at = &found->place;
@@ -53,16 +79,15 @@ cJSON *json_finding(const analysis *of, const finding *found)
     json_add_number(object, "count", (double)found->count);
     json_add_number(object, "first_step", (double)found->first_step);
     json_add_number(object, "last_step", (double)found->last_step);
+    json_add_number(object, "first_trainer_step", (double)trainer_step_of(found, found->first_step));
+    json_add_number(object, "last_trainer_step", (double)trainer_step_of(found, found->last_step));
     json_add_number(object, "rank", found->ranks.items[0]);
     cJSON_AddItemToObject(object, "ranks", cJSON_CreateIntArray(found->ranks.items, (int)found->ranks.count));
     json_add_string(object, "model", at->layer ? at->layer->model : NULL);
     json_add_string(object, "layer", at->layer ? at->layer->name : NULL);
     json_add_string(object, "op", at->op);
-    json_add_string(object, "file", at->site ? at->site->file : NULL);
-    json_add_number(object, "line", at->site ? (double)at->site->line : NAN);
-    const site *within = at->site ? at->site->within : NULL;
-    json_add_string(object, "library_file", within ? within->file : NULL);
-    json_add_number(object, "library_line", within ? (double)within->line : NAN);
+    add_lines(object, found);
+    add_batch(object, found);
     json_add_string(object, "caused_by", cause ? cause->rule->id : NULL);
     return object;
 }
@@ -75,6 +100,8 @@ static cJSON *json_tally(const tally *counts)
     json_add_number(object, "steps", (double)counts->steps);
     json_add_number(object, "applied", (double)(counts->steps - counts->skipped));
     json_add_number(object, "skipped", (double)counts->skipped);
+    json_add_number(object, "first_trainer_step", counts->steps ? (double)counts->first_trainer_step : NAN);
+    json_add_number(object, "last_trainer_step", counts->steps ? (double)counts->last_trainer_step : NAN);
     json_add_number(object, "first_scale", counts->first_scale);
     json_add_number(object, "last_scale", counts->last_scale);
     return object;
@@ -85,6 +112,7 @@ cJSON *json_summary(const analysis *of)
     const observer *lead = analysis_lead(of);
     cJSON *summary = json_tally(analysis_summary(of));
     json_add_string(summary, "backend", lead ? lead->process->backend : NULL);
+    cJSON_AddBoolToObject(summary, "resumed", lead && was_resumed(lead));
     return summary;
 }
 

@@ -52,7 +52,8 @@ static bool repeats_a_fix(const analysis *of, const finding *found, const descri
     text own = {0};
     description_fix(words, &own);
     bool repeats = false;
-    for (size_t i = 0; found->place.layer && !repeats && i < of->findings.count && of->findings.items[i] != found; i++) {
+    for (size_t i = 0; found->place.layer && !repeats && i < of->findings.count && of->findings.items[i] != found;
+         i++) {
         const finding *each = of->findings.items[i];
         if (!each->shown || each->rule != found->rule)
             continue;
@@ -117,7 +118,7 @@ void finding_alert(const analysis *of, const finding *found, text *out)
     add_short_place(&line, found);
     if (of->attempt->world_size > 1 && found->ranks.count == 1)
         text_add(&line, " on rank %d", found->ranks.items[0]);
-    text_add(&line, ", step %lld: %s.", (long long)found->first_step, found->rule->summary);
+    text_add(&line, ", step %lld: %s.", trainer_step_of(found, found->first_step), found->rule->summary);
     text_add_safely(out, text_of(&line));
     text_free(&line);
 }

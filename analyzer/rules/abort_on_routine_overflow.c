@@ -53,7 +53,8 @@ static void on_call(context *now, const gs_call *call)
         attach_error(now, found, call);
         return;
     }
-    bool disproved = call->kind == GS_CALL_ORIGIN && !(call->flags & GS_IN_EVALUATION) && is_incurable(process_origin(now->process, call->detail));
+    bool disproved = call->kind == GS_CALL_ORIGIN && !(call->flags & GS_IN_EVALUATION) &&
+                     is_incurable(process_origin(now->process, call->detail));
     if (own->raised && (disproved || call->kind == GS_CALL_STEP || call->kind == GS_CALL_BACKWARD)) {
         withdraw_tentative(now);
         own->raised = false;
@@ -68,7 +69,11 @@ static void describe_abort(const finding *found, description *out)
         "scaler would have skipped the update and backed off. The run ended before that could be proved.",
         spell_scale(((const evidence *)found->evidence)->scale).s);
     text_add(&out->fix, "%s. If the overflows then go on, gstrace will name their origin.",
-             is_in_c(found) ? "Do not end the run here: let the scaler skip the update" : found->culprit.kind == GS_CALL_CLIP ? "Remove error_if_nonfinite=True" : found->culprit.kind == GS_CALL_CRASH ? "Remove this check, or have it count or log in place of raising: the scaler skips such updates" : "Turn anomaly detection off");
+             is_in_c(found)                        ? "Do not end the run here: let the scaler skip the update"
+             : found->culprit.kind == GS_CALL_CLIP ? "Remove error_if_nonfinite=True"
+             : found->culprit.kind == GS_CALL_CRASH
+                 ? "Remove this check, or have it count or log in place of raising: the scaler skips such updates"
+                 : "Turn anomaly detection off");
 }
 
 const rule abort_on_routine_overflow = {
@@ -76,7 +81,8 @@ const rule abort_on_routine_overflow = {
     .severity = SEVERITY_ERROR,
     .group = GROUP_SET_UP,
     .summary = "A check for inf and NaN ended the run on an overflow that the scaler would have skipped",
-    .harm = "A dynamic scale finds its level by overflowing now and then, so error_if_nonfinite, anomaly mode and a check of the script's own "
+    .harm = "A dynamic scale finds its level by overflowing now and then, so error_if_nonfinite, anomaly mode and a "
+            "check of the script's own "
             "kill every healthy fp16 run sooner or later.",
     .quiet_on = "A loss that was not finite; a scale of 1 or less; a script that catches the exception and goes on.",
     .fix = "Under a scaler, do not raise on gradients that are not finite: it skips them.",

@@ -46,7 +46,7 @@ void say_cause(description *out, const finding *found)
         text_add(row, " at %s:%d", base_name(cause->place.site->file), cause->place.site->line);
     }
     if (cause)
-        text_add(row, ", first at step %lld", (long long)cause->first_step);
+        text_add(row, ", first at step %lld", trainer_step_of(cause, cause->first_step));
     if (cause && reported_cause(found) != cause)
         text_add(row, ", which follows from %s", reported_cause(found)->rule->id);
 }
@@ -59,12 +59,12 @@ bool borrow_fix(description *out, const finding *found)
     return cause;
 }
 
-void advise_from_log(description *out, int64_t last_good_step)
+void advise_from_log(description *out, const finding *found, int64_t last_good_step)
 {
     text_add(&out->fix,
              "A log does not show where the inf or NaN is born. Most often the run is diverging, and a lower "
              "learning rate or a longer warm-up helps; else look for bad samples, or train in bf16. To get "
              "the layer and the line, repeat the run under `gstrace run`.");
     if (last_good_step >= 0)
-        text_add(&out->fix, " Resume from step %lld or before.", (long long)last_good_step);
+        text_add(&out->fix, " Resume from step %lld or before.", trainer_step_of(found, last_good_step));
 }

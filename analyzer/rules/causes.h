@@ -29,6 +29,6 @@ void say_cause(description *out, const finding *found);
 bool borrow_fix(description *out, const finding *found);
 
 /* The fix for a scale that collapsed in a log, where the cause cannot be seen. */
-void advise_from_log(description *out, int64_t last_good_step);
+void advise_from_log(description *out, const finding *found, int64_t last_good_step);
 
 #endif

@@ -102,8 +102,9 @@ static void on_tick(context *now, const tick *turn)
     seen->at_floor = scale->streak.unchanged > HYSTERESIS_SKIPS && turn->scale > 0;
 }
 
-static void say_headline(const evidence *seen, description *out)
+static void say_headline(const finding *found, description *out)
 {
+    const evidence *seen = found->evidence;
     word skips = spell_number((double)seen->length);
     if (seen->certainty.ending == GAVE_UP_AT_THE_FLOOR)
         text_add(&out->headline, "the scaler overflowed at its minimum scale and stopped the run");
@@ -113,13 +114,13 @@ static void say_headline(const evidence *seen, description *out)
         text_add(&out->headline, "%s updates were skipped, and the log shows none applied between them", skips.s);
     else if (seen->over)
         text_add(&out->headline, "%s updates in a row were skipped from step %lld", skips.s,
-                 (long long)seen->first_step);
+                 trainer_step_of(found, seen->first_step));
     else if (seen->opening && seen->spirals == 1)
         text_add(&out->headline, "no update was %s (%s skipped in a row)",
                  seen->certainty.is_summary ? "applied" : "ever applied", skips.s);
     else
         text_add(&out->headline, "no update applied since step %lld (%s skipped in a row)",
-                 (long long)seen->first_step - 1, skips.s);
+                 trainer_step_of(found, seen->first_step - 1), skips.s);
     if (seen->spirals > 1)
         text_add(&out->headline, "; %lld such streaks", (long long)seen->spirals);
     if (seen->recovered)
@@ -192,14 +193,14 @@ static void describe_from_log(const finding *found, description *out)
         "When backing off does not end the overflows, the inf or NaN is in the forward pass, the data or "
         "the weights. Another minimum scale is unlikely to help.");
     bool knows_onset = !seen->opening && seen->certainty.ending != STOPPED_BEING_FINITE && seen->last_applied > 0;
-    advise_from_log(out, knows_onset ? seen->last_applied : -1);
+    advise_from_log(out, found, knows_onset ? seen->last_applied : -1);
 }
 
 static void say_scale(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     text *scale = say(out, "Scale", "From %s at step %lld, the onset, ", spell_scale(seen->first_scale).s,
-                      (long long)found->first_step);
+                      trainer_step_of(found, found->first_step));
     text_add(scale, seen->lowest_scale < seen->first_scale ? "down to %s." : "it stayed at %s.",
              spell_scale(seen->lowest_scale).s);
     if (seen->over && !seen->recovered)
@@ -215,7 +216,7 @@ static void say_scale(const finding *found, description *out)
 static void describe_spiral(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
-    say_headline(seen, out);
+    say_headline(found, out);
     if (!found->process->has_calls) {
         describe_from_log(found, out);
         return;
@@ -236,7 +237,7 @@ static void describe_spiral(const finding *found, description *out)
     else if (found->cause && found->cause->origin && found->cause->origin->phase == PHASE_STATE)
         good--; /* the update before the first skip left the state spoilt */
     if (!seen->opening && !seen->recovered && good >= 0)
-        text_add(&out->fix, " Resume from step %lld, the last good one, or from before.", (long long)good);
+        text_add(&out->fix, " Resume from step %lld, the last good one, or from before.", trainer_step_of(found, good));
 }
 
 const rule death_spiral = {

@@ -26,7 +26,7 @@ static void describe_step(const finding *found, description *out)
     const evidence *seen = found->evidence;
     if (found->count > 1)
         text_add(&out->headline, "%s, from step %lld", spell_count(found->count, "time").s,
-                 (long long)found->first_step);
+                 trainer_step_of(found, found->first_step));
     say(out, "Why", "The step at %s uses the same gradients, with no backward pass between.",
         spell_line(found, seen->other_site).s);
     text *damage = found->error ? NULL : say(out, "Damage", "Each of these batches moved the weights twice.");

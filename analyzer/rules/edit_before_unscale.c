@@ -23,8 +23,8 @@ static void see_addition(context *now, state *own, const gs_call *addition)
 {
     const gradients *of = now->gradients;
     double scale = of->held.scale, term = addition->addition.term;
-    if (of->held.unsure || of->held.passes == 0 || of->held.carrying != CARRIES_SCALE || !(scale >= LEAST_TELLING_SCALE) ||
-        !(term > 0))
+    if (of->held.unsure || of->held.passes == 0 || of->held.carrying != CARRIES_SCALE ||
+        !(scale >= LEAST_TELLING_SCALE) || !(term > 0))
         return;
     double change = fabs(log(scale / own->earlier_scale));
     if (own->earlier.site == addition->site && change > 0)
@@ -44,8 +44,9 @@ static void see_step(context *now, const state *own, const gs_call *step)
         return;
     bool by_hand = of->held.last_flags & GS_BY_HAND;
     if ((now->loop->reads_scale || by_hand || own->scalings > 0) && !own->stays_put) {
-        leave_unjudged(now, "A small term was added to scaled gradients. The script knows the scale and may have "
-                            "multiplied the term by it, so that was not judged. Add it after the unscale, and it can be.");
+        leave_unjudged(now,
+                       "A small term was added to scaled gradients. The script knows the scale and may have "
+                       "multiplied the term by it, so that was not judged. Add it after the unscale, and it can be.");
         return;
     }
     *(evidence *)raise_on(now, &own->addition)->evidence =
@@ -70,7 +71,8 @@ static void on_call(context *now, const gs_call *call)
 static void describe_addition(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
-    text_add(&out->headline, "on the updates that were checked, from step %lld", (long long)found->first_step);
+    text_add(&out->headline, "on the updates that were checked, from step %lld",
+             trainer_step_of(found, found->first_step));
     say(out, "Damage",
         "The term has a norm of %s, beside true gradients of %s. The unscale then divided it by %s, which leaves %s.",
         spell_number(seen->term).s, spell_number(seen->gradients).s, spell_scale(seen->scale).s,

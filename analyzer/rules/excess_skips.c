@@ -126,8 +126,8 @@ static void describe_skips(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     text_add(&out->headline, "%s skipped from step %lld to %lld, up to %.0f%% of a stretch",
-             spell_count(found->count, "update").s, (long long)found->first_step, (long long)found->last_step,
-             100 * seen->worst_share);
+             spell_count(found->count, "update").s, trainer_step_of(found, found->first_step),
+             trainer_step_of(found, found->last_step), 100 * seen->worst_share);
     say_cause(out, found);
     if (!found->process->has_calls)
         text_add(&out->fix, "Lengthen the scaler's growth interval, which some trainers call the scale window.");

@@ -102,7 +102,9 @@ void advise_fp32(description *out, const finding *found)
     if (is_in_c(found) || wide.is_too_long || library_manages(run->loop.library)) {
         text_add(&out->fix, " To stay in fp16, compute in fp32 from this layer up to the next normalisation.");
     } else {
-        text_add(&out->fix, " To stay in fp16, run this before the model is wrapped and the optimizer is built. It keeps the value in fp32 %s.",
+        text_add(&out->fix,
+                 " To stay in fp16, run this before the model is wrapped and the optimizer is built. It keeps the "
+                 "value in fp32 %s.",
                  wide.is_normalised ? "until it is normalised" : "to the model's end");
         give_wrapper(out, &wide, same_string(found->process->backend, "cpu") ? "cpu" : "cuda");
     }

@@ -108,8 +108,8 @@ static void describe_underflow(const finding *found, description *out)
     const evidence *seen = found->evidence;
     text_add(&out->headline, "on the sampled updates");
     if (found->first_step != found->last_step)
-        text_add(&out->headline, " from step %lld", (long long)found->first_step);
-    text_add(&out->headline, " up to step %lld", (long long)found->last_step);
+        text_add(&out->headline, " from step %lld", trainer_step_of(found, found->first_step));
+    text_add(&out->headline, " up to step %lld", trainer_step_of(found, found->last_step));
     text *size = say(out, "Size",
                      "The largest value in its output's gradient has a median of %s, at a scale of %s. "
                      "Under 3.8e-06 fp16 keeps six bits or fewer, and under 6e-08 none.",

@@ -67,7 +67,8 @@ static bool is_judged(const context *now, state *own)
         return false;
     own->passes += update->microbatches > 0 ? update->microbatches : 0;
     own->is_signed |= update->loss < 0;
-    if (own->is_signed || (now->loop->optimizer_count > 1 && (double)own->passes < OWN_SHARE * (double)now->loop->pass_count)) {
+    if (own->is_signed ||
+        (now->loop->optimizer_count > 1 && (double)own->passes < OWN_SHARE * (double)now->loop->pass_count)) {
         withdraw(own);
         return false;
     }
@@ -91,7 +92,8 @@ static void on_update(context *now)
         !loss_level_add(&own->level, (loss_point){now->step, now->record->loss, now->record->learning_rate}))
         return;
     int64_t length = now->step - level->rise.onset.step;
-    bool is_long = length >= LEAST_UPDATES && (length >= ENOUGH_UPDATES || (double)length >= LEAST_SHARE * (double)now->step);
+    bool is_long =
+        length >= LEAST_UPDATES && (length >= ENOUGH_UPDATES || (double)length >= LEAST_SHARE * (double)now->step);
     if (!is_long || !loss_level_stays_up(level)) {
         withdraw(own);
         return;
@@ -101,8 +103,8 @@ static void on_update(context *now)
     found->count = length + 1;
     found->tentative = length < UPDATES_TO_ALERT || level->rise.level < level->opening;
     bool grew_then = own->growth.step >= level->rise.before.step;
-    *(evidence *)found->evidence = (evidence){level->rise.before, level->rise.onset, level->rise.base, level->rise.level,
-                                              grew_then ? own->growth : (first_growth){0}};
+    *(evidence *)found->evidence = (evidence){level->rise.before, level->rise.onset, level->rise.base,
+                                              level->rise.level, grew_then ? own->growth : (first_growth){0}};
 }
 
 static void add_growth(first_growth *to, const layer *owner, double factor)
@@ -149,22 +151,25 @@ static void free_state(void *own)
 static void describe_divergence(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
-    text_add(&out->headline, "since step %lld", (long long)found->first_step);
+    text_add(&out->headline, "since step %lld", trainer_step_of(found, found->first_step));
     say(out, "Loss", "It was about %s before, and is %s at step %lld.", spell_number(seen->base).s,
-        spell_number(seen->level).s, (long long)found->last_step);
+        spell_number(seen->level).s, trainer_step_of(found, found->last_step));
     bool rate_jumped = seen->onset.rate > RATE_JUMP * seen->before.rate;
     if (rate_jumped)
         say(out, "Rate", "%s at the onset, up from %s at step %lld.", spell_number(seen->onset.rate).s,
-            spell_number(seen->before.rate).s, (long long)seen->before.step);
+            spell_number(seen->before.rate).s, trainer_step_of(found, seen->before.step));
     else if (!isnan(seen->onset.rate))
         say(out, "Rate", "%s at the onset.", spell_number(seen->onset.rate).s);
-    text *row = seen->growth.count > 0 ? say(out, "First", "By step %lld the gradients had grown most in", (long long)seen->growth.step) : NULL;
+    text *row = seen->growth.count > 0 ? say(out, "First", "By step %lld the gradients had grown most in",
+                                             trainer_step_of(found, seen->growth.step))
+                                       : NULL;
     for (int i = 0; i < seen->growth.count; i++) {
         text_add(row, "%s ", i ? "," : "");
         add_layer_name(row, seen->growth.layers[i].layer);
-        text_add(row, " (%s times)%s", spell_number(round(seen->growth.layers[i].factor)).s, i + 1 == seen->growth.count ? "." : "");
+        text_add(row, " (%s times)%s", spell_number(round(seen->growth.layers[i].factor)).s,
+                 i + 1 == seen->growth.count ? "." : "");
     }
-    text_add(&out->fix, "Go back to before step %lld. ", (long long)found->first_step);
+    text_add(&out->fix, "Go back to before step %lld. ", trainer_step_of(found, found->first_step));
     if (rate_jumped)
         text_add(&out->fix, "Keep the learning rate near %s.", spell_number(seen->before.rate).s);
     else
@@ -176,10 +181,12 @@ const rule loss_divergence = {
     .severity = SEVERITY_WARNING,
     .group = GROUP_DYNAMICS,
     .summary = "The loss rose several times over and stayed there",
-    .harm = "What had been learnt is lost. Every number is finite, as is usual in bf16, so nothing stops the run. It is "
-            "reported only where no other warning or error is.",
-    .quiet_on = "A spike that recovers; a new task that is then learnt; a loss that gains a term; a GAN's or a policy's "
-                "wandering loss.",
+    .harm =
+        "What had been learnt is lost. Every number is finite, as is usual in bf16, so nothing stops the run. It is "
+        "reported only where no other warning or error is.",
+    .quiet_on =
+        "A spike that recovers; a new task that is then learnt; a loss that gains a term; a GAN's or a policy's "
+        "wandering loss.",
     .fix = "Go back to before the onset, with a lower learning rate.",
     .is_last_resort = true,
     .state_size = sizeof(state),

@@ -140,17 +140,17 @@ static void describe_growth(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     text_add(&out->headline, "at %.0f%% of fp16's range by step %lld",
-             100 * seen->story[seen->story_length - 1].value / FP16_MAX, (long long)found->last_step);
+             100 * seen->story[seen->story_length - 1].value / FP16_MAX, trainer_step_of(found, found->last_step));
     say_cause(out, found);
-    say_growth(out, seen->story, seen->story_length, -1);
+    say_growth(out, found, seen->story, seen->story_length, -1);
     if (seen->has_arrived)
-        say(out, "Outcome", "It overflowed at step %s.", spell_number(seen->arrival).s);
+        say(out, "Outcome", "It overflowed at step %lld.", trainer_step_of(found, llround(seen->arrival)));
     else if (seen->level_until > 0)
         say(out, "Outlook", "The growth then stopped: up to step %lld it stayed level or fell.",
-            (long long)seen->level_until);
+            trainer_step_of(found, seen->level_until));
     else if (!isnan(seen->arrival))
         say(out, "Outlook", "At this rate it reaches 65,504 at about step %s. No loss scale cures a forward overflow.",
-            spell_number(ceil(seen->arrival)).s);
+            spell_forecast_step(found, seen->arrival).s);
 }
 
 const rule low_headroom = {

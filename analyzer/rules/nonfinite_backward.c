@@ -96,8 +96,9 @@ static void describe_backward(const finding *found, description *out)
         text_add(&out->fix, "Keep the argument of %s away from the point where its derivative is infinite.",
                  found->origin->op);
     else
-        text_add(&out->fix, "Look there for a root, a norm, a power under 1 or an acos, and keep its argument away from "
-                            "the point where its derivative is infinite.");
+        text_add(&out->fix,
+                 "Look there for a root, a norm, a power under 1 or an acos, and keep its argument away from "
+                 "the point where its derivative is infinite.");
     if (!is_in_c(found))
         text_add(&out->fix, " A mask or torch.where on the result comes too late: in backward, 0 times inf is NaN.");
 }

@@ -118,8 +118,10 @@ static void advise_for_op(const finding *found, description *out)
     } else if (born->op) {
         text_add(&out->fix, "Keep the arguments of %s where its result is finite, as by clamping them.", born->op);
     } else {
-        text_add(&out->fix, "Look in %s for a logarithm, a root or a division, or a softmax or a mean over nothing, and "
-                            "keep its argument in range.", born->layer ? "this layer's forward" : "the loss");
+        text_add(&out->fix,
+                 "Look in %s for a logarithm, a root or a division, or a softmax or a mean over nothing, and "
+                 "keep its argument in range.",
+                 born->layer ? "this layer's forward" : "the loss");
     }
 }
 
@@ -130,7 +132,7 @@ static void describe_forward(const finding *found, description *out)
         seen->story_length > 1 && seen->story[seen->story_length - 1].value > seen->story[0].value * CLEAR_GROWTH;
     say_values(found, out);
     if (grew)
-        say_growth(out, seen->story, seen->story_length, found->first_step);
+        say_growth(out, found, seen->story, seen->story_length, found->first_step);
     say_kernels(out, found->origin);
     say_outcomes(out, found);
     if (observer_of(out, found)->saw_scaler && seen->batches.evaluations < found->count)
@@ -142,9 +144,10 @@ static void describe_forward(const finding *found, description *out)
         return;
     if (grew && seen->first.origin.inf_count > 0)
         text_add(&out->fix,
-                 "%s fp32 or bf16 for this layer lifts the limit, not the growth. A checkpoint from step %.0f or "
+                 "%s fp32 or bf16 for this layer lifts the limit, not the growth. A checkpoint from step %lld or "
                  "before leaves room to change course.",
-                 how_to_stop_growth(seen), seen->story[(seen->story_length - 1) / 2].step);
+                 how_to_stop_growth(seen),
+                 trainer_step_of(found, llround(seen->story[(seen->story_length - 1) / 2].step)));
     else
         advise_for_op(found, out);
 }
@@ -156,8 +159,8 @@ const rule nonfinite_forward = {
     .summary = "Inf or NaN was born in the forward pass or the loss",
     .harm = "The batch is lost, and the scaler backs off although no scale can cure it. If the gradients come out "
             "finite, nothing is even skipped.",
-    .quiet_on =
-        "A -inf mask; any inf or NaN that never reaches the loss; one that only spreads from a bad input or weight. In an evaluation, NaN that spoils no loss.",
+    .quiet_on = "A -inf mask; any inf or NaN that never reaches the loss; one that only spreads from a bad input or "
+                "weight. In an evaluation, NaN that spoils no loss.",
     .fix = "Keep the op's arguments in range. If it overflows in fp16, run its layer in fp32, or train in bf16.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},
     .evidence_size = sizeof(evidence),

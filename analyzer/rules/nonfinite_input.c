@@ -21,14 +21,15 @@ static void describe_input(const finding *found, description *out)
     const evidence *seen = found->evidence;
     if (isfinite(seen->inf_count + seen->nan_count) && seen->inf_count + seen->nan_count > 0)
         say(out, seen->step == found->first_step ? "First" : "Values",
-            "At step %lld it held %s NaN and %s inf, before any layer had run on it.", (long long)seen->step,
-            spell_number(seen->nan_count).s, spell_number(seen->inf_count).s);
+            "At step %lld it held %s NaN and %s inf, before any layer had run on it.",
+            trainer_step_of(found, seen->step), spell_number(seen->nan_count).s, spell_number(seen->inf_count).s);
     say_outcomes(out, found);
     say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
-    text_add(&out->fix,
-             "Look at the batch of step %lld: a missing value, or a division by zero in preprocessing, is "
-             "the usual source. Repair or drop such samples.",
-             (long long)found->first_step);
+    text_add(
+        &out->fix,
+        "Repair or drop such samples: a missing value, or a division by zero in preprocessing, is the usual source.");
+    if (!found->capture && !is_in_c(found))
+        text_add(&out->fix, " `gstrace run --capture DIR` saves the batch.");
 }
 
 const rule nonfinite_input = {

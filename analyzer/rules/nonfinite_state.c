@@ -107,7 +107,7 @@ static void describe_state(const finding *found, description *out)
     const evidence *seen = found->evidence;
     const tensor *bad = found->origin->tensor;
     text_add(&out->headline, "%s step %lld", seen->how == BY_ROUTINE_SCAN ? "found at" : "since",
-             (long long)seen->step);
+             trainer_step_of(found, seen->step));
     text *why = say(out, "Why", "%s", whys[seen->how]);
     if (seen->tensors > 1)
         text_add(why, " %s are affected.", spell_count((int64_t)fmin(seen->tensors, 1e9), "tensor").s);
@@ -128,7 +128,7 @@ static void describe_state(const finding *found, description *out)
         text_add(&out->fix, "Skip updates whose gradients are not finite, as a loss scaler does.");
     if (out->fix.count > 0 && seen->how != IN_FORWARD && seen->how != BY_ROUTINE_SCAN && seen->step > 0)
         text_add(&out->fix, " Resume from before step %lld.",
-                 (long long)seen->step - (seen->how == UNSEEN && seen->step > 1));
+                 trainer_step_of(found, seen->step - (seen->how == UNSEEN && seen->step > 1)));
 }
 
 const rule nonfinite_state = {

@@ -1,6 +1,7 @@
 #include "analyzer/rules/origin_common.h"
 
 #include "analyzer/engine/analysis.h"
+#include "analyzer/engine/batch.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -31,13 +32,17 @@ finding *raise_birth(context *now, const gs_call *call, const origin *born)
     const finding *earlier = mistaken_for(now, born);
     finding *found = raise_at_origin(now, born);
     outcomes *seen = found->evidence;
+    batch_note(now, found, call, born);
     if (earlier && found->count == 1 && earlier->last_step < now->step) {
         found->first_step = earlier->first_step;
         found->count += earlier->count;
         *seen = *(const outcomes *)earlier->evidence;
     }
     if (seen->skipped + seen->applied + seen->dropped + seen->evaluations < found->count)
-        ++*(call->flags & GS_IN_EVALUATION ? &seen->evaluations : call->flags & GS_DROPPED ? &seen->dropped : now->record->skipped ? &seen->skipped : &seen->applied);
+        ++*(call->flags & GS_IN_EVALUATION ? &seen->evaluations
+            : call->flags & GS_DROPPED     ? &seen->dropped
+            : now->record->skipped         ? &seen->skipped
+                                           : &seen->applied);
     return found;
 }
 
@@ -90,7 +95,8 @@ void say_kernels(description *out, const origin *born)
 
 static const gs_call *guard_of(const observer *in, const origin *born)
 {
-    static const char *const singular[] = {"log", "div", "sqrt", "reciprocal", "pow", "cos", "sin", "atan", "norm", "dist"};
+    static const char *const singular[] = {"log", "div", "sqrt", "reciprocal", "pow",
+                                           "cos", "sin", "atan", "norm",       "dist"};
     bool needs_one = false;
     for (size_t i = 0; born->op && i < COUNT_OF(singular); i++)
         needs_one |= strstr(born->op, singular[i]) != NULL;
@@ -115,11 +121,15 @@ bool explain_lost_guard(description *out, const finding *found)
     else
         text_add(row, "%.2g", number);
     word line = spell_line(found, guard->detail);
-    text_add(row, " at %s, but %s rounds that to %d: the epsilon is lost.", line.s, in_fp16 ? "fp16" : "bf16", is_bound);
+    text_add(row, " at %s, but %s rounds that to %d: the epsilon is lost.", line.s, in_fp16 ? "fp16" : "bf16",
+             is_bound);
     text_add(&out->fix,
              "Call .float() on the tensor that is guarded at %s, and stay in fp32 up to the %s. Or use an epsilon of "
              "%s or more.",
-             line.s, found->origin->op, !is_bound ? "1e-4" : in_fp16 ? "1e-3" : "1e-2");
+             line.s, found->origin->op,
+             !is_bound ? "1e-4"
+             : in_fp16 ? "1e-3"
+                       : "1e-2");
     return true;
 }
 

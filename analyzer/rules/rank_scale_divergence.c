@@ -49,7 +49,7 @@ static void describe_divergence(const finding *found, description *out)
     const evidence *seen = found->evidence;
     for (int i = 0; i < 2; i++)
         say_literally(out, i ? "" : "First", "rank %d, its step %lld: scale %s, %s", seen->ranks[i],
-                      (long long)seen->steps[i], spell_scale(seen->scales[i]).s,
+                      trainer_step_of(found, seen->steps[i]), spell_scale(seen->scales[i]).s,
                       seen->skipped[i] ? "skipped" : "applied");
     if (seen->steps[0] != seen->steps[1]) {
         say(out, "Why",

@@ -200,7 +200,7 @@ static bool describe_recovery(const finding *found, description *out)
         return false;
     text_add(&out->headline, ", and then recovered");
     text *outlook = say(out, "Outlook", "The scale recovered: it was back at %s", spell_scale(exp2(seen->latest)).s);
-    text_add(outlook, seen->uncounted ? "." : " at step %lld.", (long long)seen->latest_step);
+    text_add(outlook, seen->uncounted ? "." : " at step %lld.", trainer_step_of(found, seen->latest_step));
     if (!borrow_fix(out, found))
         text_add(&out->fix,
                  "The run can go on. Check that its loss came through the dip unharmed. If the scale falls "
@@ -218,14 +218,14 @@ static void describe_logged_fall(const finding *found, description *out)
         text_add(&out->headline, " from %s", spell_scale(exp2(seen->from)).s);
     text_add(&out->headline, " to %s", spell_scale(exp2(seen->to)).s);
     if (!seen->uncounted)
-        text_add(&out->headline, ", from step %lld or soon after", (long long)seen->first_step);
+        text_add(&out->headline, ", from step %lld or soon after", trainer_step_of(found, seen->first_step));
     if (seen->unplaced)
         say(out, "Rate", "The log does not say which steps were skipped, so some may have come in a row.");
     if (describe_recovery(found, out))
         return;
     if (seen->to < 0)
         say(out, "Outlook", "Below a scale of 1, small gradients underflow.");
-    advise_from_log(out, seen->uncounted ? -1 : seen->first_step - 1);
+    advise_from_log(out, found, seen->uncounted ? -1 : seen->first_step - 1);
 }
 
 static void describe_ratchet(const finding *found, description *out)
@@ -238,7 +238,7 @@ static void describe_ratchet(const finding *found, description *out)
     double steps = (double)(seen->last_step - seen->first_step), gap = steps / (seen->bursts - 1);
     text_add(&out->headline, "the scale fell from %s to %s in %s, from step %lld to %lld",
              spell_scale(exp2(seen->from)).s, spell_scale(exp2(seen->to)).s, spell_count(seen->bursts, "burst").s,
-             (long long)seen->first_step, (long long)seen->last_step);
+             trainer_step_of(found, seen->first_step), trainer_step_of(found, seen->last_step));
     say_cause(out, found);
     text *rate = say(out, "Rate", "One bad batch in about %s", spell_count(llround(gap), "step").s);
     if (seen->growth_interval > 0)
@@ -252,12 +252,13 @@ static void describe_ratchet(const finding *found, description *out)
     double crossing = fmax((double)seen->first_step, (double)seen->last_step + seen->to * per_halving);
     if (seen->to >= 0 && (double)(seen->held_until - seen->last_step) > SETTLED_GAPS * gap)
         say(out, "Outlook", "The fall then stopped: up to step %lld the scale went no lower.",
-            (long long)seen->held_until);
+            trainer_step_of(found, seen->held_until));
     else if (seen->to > 0)
-        say(out, "Outlook", "At this rate the scale will pass 1 at about step %s.", spell_number(round(crossing)).s);
+        say(out, "Outlook", "At this rate the scale will pass 1 at about step %s.",
+            spell_forecast_step(found, round(crossing)).s);
     else if (seen->from > 0)
         say(out, "Outlook", "The scale passed 1 at about step %s; small gradients now underflow.",
-            spell_number(round(crossing)).s);
+            spell_forecast_step(found, round(crossing)).s);
 
     if (!borrow_fix(out, found))
         return;

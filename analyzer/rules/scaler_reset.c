@@ -71,7 +71,7 @@ static void describe_reset(const finding *found, description *out)
                       : "scaler.state_dict() and scaler.load_state_dict()");
     } else {
         text_add(&out->headline, "%s, from step %lld", spell_count(found->count, "time").s,
-                 (long long)found->first_step);
+                 trainer_step_of(found, found->first_step));
         say(out, "Why", "A new scaler was built here for an optimizer that goes on training.");
         text_add(&out->fix, "Build the scaler once, beside the optimizer.");
     }

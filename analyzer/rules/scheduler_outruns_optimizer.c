@@ -32,8 +32,8 @@ static finding *raise_schedule(context *now, const state *own)
         return NULL;
     finding *found = raise_on(now, &own->hurried_last);
     double ticks = (double)own->all_ticks / (double)own->updates;
-    *(evidence *)found->evidence = (evidence){ticks, own->hurried_first.site, own->idle, own->end_step,
-                                              round(ticks) == now->record->microbatches};
+    *(evidence *)found->evidence =
+        (evidence){ticks, own->hurried_first.site, own->idle, own->end_step, round(ticks) == now->record->microbatches};
     return found;
 }
 
@@ -104,7 +104,7 @@ static void describe_schedule(const finding *found, description *out)
     word ticks = spell_number(round(seen->ticks_per_update)), line = spell_line(found, found->culprit.site);
     text *damage = say(out, "Damage", "It ticks %s times an update.", ticks.s);
     if (!found->error) {
-        text_add(&out->headline, "run out at step %lld", (long long)seen->end_step);
+        text_add(&out->headline, "run out at step %lld", trainer_step_of(found, seen->end_step));
         if (seen->idle > 0)
             text_add(damage, " The rate has been 0 for %s, which learn nothing.", spell_count(seen->idle, "update").s);
         else

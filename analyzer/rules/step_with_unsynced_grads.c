@@ -76,9 +76,10 @@ static void describe_replicas(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     say(out, "Damage",
-        "At step %lld the gradient norm was %.5g on rank %d and %.5g on rank %d. Each rank trains a model of its own, on "
+        "At step %lld the gradient norm was %.5g on rank %d and %.5g on rank %d. Each rank trains a model of its own, "
+        "on "
         "its own share of the data.",
-        (long long)found->last_step, seen->norms[0], seen->ranks[0], seen->norms[1], seen->ranks[1]);
+        trainer_step_of(found, found->last_step), seen->norms[0], seen->ranks[0], seen->norms[1], seen->ranks[1]);
 }
 
 const rule step_with_unsynced_grads = {

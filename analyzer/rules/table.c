@@ -15,23 +15,23 @@
     ROW(double_step)                   \
     ROW(missing_update)                \
     ROW(scheduler_on_skipped_step)     \
-    ROW(scheduler_outruns_optimizer) \
-    ROW(edit_before_unscale) \
-    ROW(step_with_unsynced_grads) \
+    ROW(scheduler_outruns_optimizer)   \
+    ROW(edit_before_unscale)           \
+    ROW(step_with_unsynced_grads)      \
     ROW(zero_grad_mid_accumulation)    \
     ROW(unscale_mid_accumulation)      \
     ROW(scale_change_mid_accumulation) \
     ROW(clip_mid_accumulation)         \
     ROW(missing_zero_grad)             \
     ROW(accumulation_not_averaged)     \
-    ROW(accumulation_averaged_twice) \
+    ROW(accumulation_averaged_twice)   \
     ROW(uneven_accumulation)           \
     ROW(fp16_params)                   \
     ROW(closure_unsupported)           \
     ROW(no_gradients)                  \
-    ROW(layers_without_gradient) \
-    ROW(zero_gradients) \
-    ROW(stale_autocast_cache) \
+    ROW(layers_without_gradient)       \
+    ROW(zero_gradients)                \
+    ROW(stale_autocast_cache)          \
     ROW(abort_on_routine_overflow)     \
     ROW(weights_moved_on_skip)         \
     ROW(death_spiral)                  \
@@ -42,7 +42,7 @@
     ROW(low_headroom)                  \
     ROW(scaler_reset)                  \
     ROW(rank_scale_divergence)         \
-    ROW(loss_divergence) \
+    ROW(loss_divergence)               \
     ROW(nonfinite_input)               \
     ROW(nonfinite_forward)             \
     ROW(nonfinite_backward)            \

@@ -49,7 +49,8 @@ static void see_counts(context *now, state *own, const group *micro)
     double spread = micro->most_count / micro->least_count;
     own->counted_groups++;
     own->unequal_groups += spread >= UNEQUAL_COUNTS;
-    if (spread < UNEQUAL_COUNTS || own->unequal_groups < UNEQUAL_GROUPS || 2 * own->unequal_groups <= own->counted_groups)
+    if (spread < UNEQUAL_COUNTS || own->unequal_groups < UNEQUAL_GROUPS ||
+        2 * own->unequal_groups <= own->counted_groups)
         return;
     evidence *seen = raise_on(now, micro->first)->evidence;
     if (!(seen->most_count / seen->least_count >= spread)) {
@@ -84,13 +85,16 @@ static void on_call(context *now, const gs_call *step)
 static void advise_on_counts(description *out, library trainer)
 {
     if (trainer == HF_TRAINER_LIBRARY)
-        text_add(&out->fix, "Have the model's forward take num_items_in_batch, and return the sum of its tokens' losses "
-                            "divided by that.");
+        text_add(&out->fix,
+                 "Have the model's forward take num_items_in_batch, and return the sum of its tokens' losses "
+                 "divided by that.");
     else if (trainer == LIGHTNING_LIBRARY)
         text_add(&out->fix, "Pack or bucket the samples, so that microbatches hold about as many tokens each.");
     else
-        text_add(&out->fix, "Count the labelled tokens of the whole group first. Then use reduction=\"sum\", and divide "
-                            "each loss by that count%s.", trainer == ACCELERATE_LIBRARY ? " over gradient_accumulation_steps" : " alone");
+        text_add(&out->fix,
+                 "Count the labelled tokens of the whole group first. Then use reduction=\"sum\", and divide "
+                 "each loss by that count%s.",
+                 trainer == ACCELERATE_LIBRARY ? " over gradient_accumulation_steps" : " alone");
 }
 
 static void describe_groups(const finding *found, description *out)
@@ -103,7 +107,8 @@ static void describe_groups(const finding *found, description *out)
     const int sizes[] = {seen->shortest, seen->longest};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         if (sizes[i] > 0)
-            say(out, "Damage", "A group of %s was divided by %d, so its gradient was %.0f%% of what a full group gives.",
+            say(out, "Damage",
+                "A group of %s was divided by %d, so its gradient was %.0f%% of what a full group gives.",
                 spell_count(sizes[i], "microbatch").s, seen->full, 100.0 * sizes[i] / seen->full);
     }
     if (seen->most_count > 0) {

@@ -8,5 +8,7 @@ void advise_unscale_first(description *out, const finding *found, const char *ve
                  at->block_line);
     else
         text_add(&out->fix, "%s %s before %s%s.", verb, unscale, spell_line(found, found->culprit.site).s,
-                 found->culprit.kind == GS_CALL_EDIT && !(at && at->block_line) ? ", outside any loop over the parameters" : "");
+                 found->culprit.kind == GS_CALL_EDIT && !(at && at->block_line)
+                     ? ", outside any loop over the parameters"
+                     : "");
 }

@@ -85,14 +85,16 @@ static void describe_zeros(const finding *found, description *out)
     if (seen->from_the_start)
         text_add(&out->headline, "from the first update on");
     else
-        text_add(&out->headline, "since step %lld", (long long)found->first_step);
+        text_add(&out->headline, "since step %lld", trainer_step_of(found, found->first_step));
     if (seen->lost_after_backward) {
         say(out, "Why", "Backward gave gradients, and they were all 0 by the time of the step.");
-        text_add(&out->fix, "Look at what changes them in between: a clip to 0, or one whose norm overflows, multiplies "
-                            "them all by 0.");
+        text_add(&out->fix,
+                 "Look at what changes them in between: a clip to 0, or one whose norm overflows, multiplies "
+                 "them all by 0.");
     } else if (seen->divides_by_inf) {
         say(out, "Why", "The loss is divided by inf. A count or a sum that is held in fp16 is inf from 65,520 up.");
-        text_add(&out->fix, "Compute the divisor in fp32: call .float() on the values before they are counted or summed.");
+        text_add(&out->fix,
+                 "Compute the divisor in fp32: call .float() on the values before they are counted or summed.");
     } else if (seen->loss == 0) {
         say(out, "Why", "The loss is exactly 0 as well.");
         text_add(&out->fix, "Check that the batches have labels that are not masked or cut off, and that no weight or "
@@ -101,8 +103,10 @@ static void describe_zeros(const finding *found, description *out)
         text_add(&out->fix, "The loss does not vary with the weights. Look for a rounding, a sign, a clamp that always "
                             "bites or a softmax over one value, or for weights that all start at 0.");
     } else {
-        text_add(&out->fix, "The model's units have died or saturated. Go back to before step %lld, and lower the "
-                            "learning rate.", (long long)found->first_step);
+        text_add(&out->fix,
+                 "The model's units have died or saturated. Go back to before step %lld, and lower the "
+                 "learning rate.",
+                 trainer_step_of(found, found->first_step));
     }
 }
 

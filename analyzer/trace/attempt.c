@@ -147,6 +147,7 @@ attempt *attempt_open(job *files, int number)
 
     attempt *opened = allocate(1, sizeof *opened);
     *opened = (attempt){.number = number ? number : latest,
+                        .path = entry->parts.items[0].file->path,
                         .world_size = (int)entry->world_size,
                         .previous_scale = entry > files->attempts.items ? last_scale_of(entry - 1) : NAN,
                         .files_without_it = (int)(files->file_count - entry->parts.count),
@@ -172,6 +173,7 @@ static void free_process(process *unused)
     free_launch(&unused->launch);
     void *owned[] = {unused->passed_over.items,
                      unused->reader->calls.items,
+                     unused->steps.items,
                      unused->notes.items,
                      unused->host,
                      unused->script,

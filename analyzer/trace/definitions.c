@@ -71,16 +71,18 @@ static void *build_site(process *owner, const void *fields)
     (void)owner;
     const gs_site_row *row = fields;
     site *built = allocate(1, sizeof *built);
-    *built = (site){string_or_empty(row->file), copy_as_utf8(row->source), row->line < 0 ? 0 : row->line, row->block_line < 0 ? 0 : row->block_line, copy_as_utf8(row->package), .within_id = row->within_id};
+    *built = (site){string_or_empty(row->file),    copy_as_utf8(row->source),
+                    row->line < 0 ? 0 : row->line, row->block_line < 0 ? 0 : row->block_line,
+                    copy_as_utf8(row->package),    .within_id = row->within_id};
     return built;
 }
 
 static void *build_layer(process *owner, const void *fields)
 {
-    (void)owner;
     const gs_module_row *row = fields;
     layer *built = allocate(1, sizeof *built);
-    *built = (layer){copy_as_utf8(row->model), string_or_empty(row->name), copy_as_utf8(row->type)};
+    *built = (layer){copy_as_utf8(row->model), string_or_empty(row->name), copy_as_utf8(row->type),
+                     process_site(owner, row->site_id)};
     return built;
 }
 
@@ -109,7 +111,9 @@ static void *build_origin(process *owner, const void *fields)
                       .site = process_site(owner, row->site_id),
                       .curable = row->curable > 1 ? -1 : row->curable,
                       .replaces = known(owner, GS_ORIGINS, row->replaces_id),
-                      .kernels = copy_as_utf8(row->kernels)};
+                      .kernels = copy_as_utf8(row->kernels),
+                      .bad_rows = copy_as_utf8(row->bad_rows),
+                      .capture = copy_as_utf8(row->capture)};
     return built;
 }
 
@@ -223,6 +227,8 @@ static void free_definition(gs_table_id table, void *unused)
     } else if (table == GS_ORIGINS) {
         free(((origin *)unused)->op);
         free(((origin *)unused)->kernels);
+        free(((origin *)unused)->bad_rows);
+        free(((origin *)unused)->capture);
     }
     free(unused);
 }

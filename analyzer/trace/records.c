@@ -101,6 +101,8 @@ void process_read_record(process *owner)
     if (next->span < 1 || next->span > next->step + 1 - *logged || next->skipped)
         next->span = 1;
     *logged = next->step < *logged ? *logged : next->step + 1;
+    next->trainer_step = next->trainer_step < 0 ? next->step + 1 : next->trainer_step;
+    numbering_add(&owner->steps, next->optimizer, next->step - next->span + 1, next->trainer_step - next->span + 1);
     read_calls(owner, next, reader->records.statement);
     read_layer_rows(owner, next);
 

@@ -7,6 +7,7 @@
 #define ANALYZER_TRACE_H
 
 #include "analyzer/trace/certainty.h"
+#include "analyzer/trace/numbering.h"
 #include "analyzer/util/base.h"
 #include "schemas/calls.h"
 #include "schemas/columns.h"
@@ -22,6 +23,7 @@ typedef struct site {
 
 typedef struct {
     char *model, *name, *type;
+    const site *definition; /* of its forward method; or NULL */
 } layer;
 
 typedef enum {
@@ -50,7 +52,8 @@ typedef struct origin {
     const tensor *tensor;
     const site *site;
     char *op, *kernels;
-    int curable; /* 1, 0, or -1 if untested */
+    char *bad_rows, *capture; /* of its first occurrence; see schemas/columns.h */
+    int curable;              /* 1, 0, or -1 if untested */
     const struct origin *replaces;
 } origin;
 
@@ -73,6 +76,7 @@ typedef struct {
     int64_t dropped_records, dropped_layer_rows;
     int64_t missing_records; /* gaps met so far */
     launch launch;
+    numbering steps; /* of the records so far */
     LIST(char *) notes;
     LIST(char *) passed_over; /* sentences on what a later version has stored */
     struct process_reader *reader;
@@ -121,7 +125,8 @@ typedef struct {
 typedef struct job job;
 
 typedef struct {
-    int number; /* as --run counts */
+    int number;       /* as --run counts */
+    const char *path; /* of the first trace that has it, as the user gave it */
     int world_size;
     LIST(process *) processes;
     launch launch;         /* the first to write to it */

@@ -8,6 +8,11 @@ static text *sentence(sentences *to)
     return LIST_PUSH(*to);
 }
 
+static long long named_step(const forecast *of, int64_t step)
+{
+    return numbering_look_up(&of->lead->steps, of->recorded.optimizer, step);
+}
+
 static void note_no_peaks(const forecast *of, sentences *notes)
 {
     text_add(sentence(notes),
@@ -34,13 +39,13 @@ static void note_outcome(const forecast *of, const prediction *first, sentences 
     if (first->abort_step >= 0)
         text_add(sentence(notes),
                  "%s would end the run at step %lld, on reaching its lowest scale. The counts stop there.",
-                 framework_names[first->settings.framework], (long long)first->abort_step);
+                 framework_names[first->settings.framework], named_step(of, first->abort_step));
     if (first->settings.framework == PYTORCH && first->settings.hysteresis > 1 && !trains_in_c(of))
         text_add(sentence(notes), "PyTorch's GradScaler has no hysteresis; Megatron's and DeepSpeed's scalers do.");
     if (first->ruin_step >= 0)
         text_add(sentence(notes),
                  "At step %lld the scale would be so low that 1/scale is inf. That update destroys the weights.",
-                 (long long)first->ruin_step);
+                 named_step(of, first->ruin_step));
     else if (first->abort_step < 0 && first->last_scale < 1 && first->last_scale < first->settings.init_scale)
         text_add(sentence(notes),
                  "The scale would still fall to %s, and below 1 small gradients underflow. A floor (--min-scale) "
@@ -113,7 +118,7 @@ sentences advice_uncertainty(const forecast *of)
     if (of->recorded.after_ruin > 0)
         text_add(sentence(&reasons),
                  "The recorded weights were destroyed at step %lld, so nothing is known of %s after it.",
-                 (long long)seen->ruin_step, spell_count(of->recorded.after_ruin, "update").s);
+                 named_step(of, seen->ruin_step), spell_count(of->recorded.after_ruin, "update").s);
     if (seen->born_of_weights)
         text_add(sentence(&reasons),
                  "Inf or NaN that was born in the model is kept at its recorded steps. If the weights are to blame, it "
@@ -128,7 +133,7 @@ sentences advice_uncertainty(const forecast *of)
                  "for a ceiling.");
     if (of->first_departure >= 0)
         text_add(sentence(&reasons), "At step %lld the recorded scale left its policy, by a change that was not seen.",
-                 (long long)of->first_departure);
+                 named_step(of, of->first_departure));
     if (seen->saw_gap)
         text_add(sentence(&reasons), "Some updates are missing from the trace, and from the replay.");
     if (!seen->saw_underflow_sample && seen->in_fp16 > 0)

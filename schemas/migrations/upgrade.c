@@ -7,9 +7,19 @@
 
 /* Where the views get the columns that are not their own table's. */
 static const char *const joined[][2] = {
-    {"run", "p.run"},      {"rank", "p.rank"},          {"step", "r.step"},         {"optimizer", "r.optimizer"},
-    {"layer", "m.name"},   {"model", "m.model"},        {"tensor", "t.name"},       {"dtype", "t.dtype"},
-    {"origin_op", "o.op"}, {"origin_phase", "o.phase"}, {"origin_layer", "m.name"}, {"origin_model", "m.model"},
+    {"run", "p.run"},
+    {"rank", "p.rank"},
+    {"step", "r.step"},
+    {"optimizer", "r.optimizer"},
+    {"layer", "m.name"},
+    {"model", "m.model"},
+    {"tensor", "t.name"},
+    {"dtype", "t.dtype"},
+    {"origin_op", "o.op"},
+    {"origin_phase", "o.phase"},
+    {"origin_layer", "m.name"},
+    {"origin_model", "m.model"},
+    {"trainer_step", "ifnull(r.trainer_step, r.step + 1)"},
 };
 
 static const char steps_from[] = "FROM processes p\n"

@@ -196,8 +196,15 @@ def test_collect_outlives_an_interrupt_and_ends_with_the_last_connection(trace):
 
 
 def test_collect_ends_with_a_process_that_has_not_been_reaped(trace):
-    with subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE) as notebook:
-        process, _ = start_collect(trace, notebook.pid)
-        notebook.stdin.close()
-        process.wait(PATIENCE_S)
-    assert "no training was seen" in finish(process)[1]
+    starter = "import os, subprocess, sys; subprocess.Popen([*sys.argv[1:], str(os.getpid())], stdout=-1).stdout.read()"
+    command = [sys.executable, "-c", starter, GSTRACE, "collect", "-o", trace, "--pid"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as notebook:
+        assert "no training was seen" in notebook.stderr.read()
+
+
+def test_collect_refuses_a_running_job_at_once(trace):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
+        command = [GSTRACE, "collect", "-o", trace, "--pid", str(job.pid)]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, check=False)
+    assert (result.returncode, result.stdout, trace.exists()) == (125, "", False)
+    assert "cannot attach" in result.stderr

@@ -34,7 +34,7 @@ gs_replay *late_replay(void)
     static gs_replay runs[MOST_RUNS];
     static int used;
     gs_replay *run = &runs[used++ % MOST_RUNS];
-    gs_replay_start(run, true, 0);
+    gs_replay_start(run, &(gs_orders){.probe_layers = true}, 0);
     gs_probes_start(run);
     return run;
 }

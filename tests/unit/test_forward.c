@@ -12,7 +12,7 @@ static gs_forward *forward;
 /* Gives its output. */
 static gs_value run_layer(const char *name, gs_value input, double output)
 {
-    int module = gs_name_module("Net", name, "Layer");
+    int module = gs_name_module("Net", name, "Layer", 0);
     gs_forward_enter(&(gs_scope){.module = module});
     gs_forward_input(&input);
     gs_value made = {late_number(output), .tensor = gs_name_tensor(module, "output", GS_ROLE_OUTPUT, GS_F16)};
@@ -31,7 +31,7 @@ static gs_origin blame(double batch, double first, double second)
 
 static int layer(const char *name)
 {
-    return gs_name_module("Net", name, "Layer");
+    return gs_name_module("Net", name, "Layer", 0);
 }
 
 static void the_first_bad_output_is_the_birth(void **state)

@@ -12,7 +12,7 @@ static int planner_count;
 
 static gs_planner *planner_after(int healthy_updates)
 {
-    gs_planner *made = planners[planner_count++] = gs_planner_new(true);
+    gs_planner *made = planners[planner_count++] = gs_planner_new(&(gs_orders){.probe_layers = true});
     while (healthy_updates-- > 0)
         gs_plan_end_update(made, false, false);
     return made;
@@ -34,7 +34,7 @@ static void a_forward_birth_is_watched_until_its_op_is_known(void **state)
 {
     (void)state;
     gs_planner *planner = planner_after(10);
-    int module = gs_name_module("Net", "block", "Block");
+    int module = gs_name_module("Net", "block", "Block", 0);
     gs_birth birth = {.origin = {GS_PHASE_FORWARD, module}};
     int coarse = gs_plan_origin(planner, &birth, 1);
     assert_true(gs_module(module)->watched);
@@ -52,7 +52,8 @@ static void the_watch_of_a_routine_overflow_ends_by_itself(void **state)
 {
     (void)state;
     gs_planner *planner = planner_after(10);
-    gs_plan_origin(planner, &(gs_birth){.origin = {GS_PHASE_BACKWARD, gs_name_module("Net", "head", "Linear")}}, 65536);
+    gs_plan_origin(planner, &(gs_birth){.origin = {GS_PHASE_BACKWARD, gs_name_module("Net", "head", "Linear", 0)}},
+                   65536);
     int watched = 0;
     for (int update = 0; update < 300; update++) {
         gs_plan_end_update(planner, update == 0, false);

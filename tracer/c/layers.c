@@ -36,7 +36,7 @@ int gs_layer_named(const char *name)
     char full[LONGEST_NAME + 1];
     memcpy(full, current.name, strlen(current.name) + 1);
     append(full, name);
-    return gs_name_module(NULL, full, NULL);
+    return gs_name_module(NULL, full, NULL, 0);
 }
 
 void gstrace_begin_layer(const char *name, int index)

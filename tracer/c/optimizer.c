@@ -57,7 +57,7 @@ static void probe_state(void)
     }
 }
 
-const gs_front_end gs_c_front_end = {probe_gradients, probe_weights, probe_state, NULL};
+const gs_front_end gs_c_front_end = {probe_gradients, probe_weights, probe_state, NULL, NULL};
 
 void gs_optimizers_take_baselines(void)
 {

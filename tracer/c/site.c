@@ -61,7 +61,8 @@ static int name_site(gs_place place)
     if (!find_source(place.file, path))
         return gs_name_site(&(gs_site_row){.file = place.file, .line = place.line});
     char *text = read_line(path, place.line);
-    int site = gs_name_site(&(gs_site_row){.file = path, .line = place.line, .source = text ? text + strspn(text, " \t") : NULL});
+    int site = gs_name_site(
+        &(gs_site_row){.file = path, .line = place.line, .source = text ? text + strspn(text, " \t") : NULL});
     free(text);
     return site;
 }

@@ -1,14 +1,16 @@
-/* gstrace collect: records a process that is already running, which is how gstrace.start() works. */
+/* gstrace collect: records the process that runs it, which is how gstrace.trace() and gstrace.start() work. */
 #include "schemas/common/message.h"
 #include "schemas/common/system.h"
 #include "tracer/cli/collect/recording.h"
 #include "tracer/cli/commands.h"
 #include "tracer/cli/launch/command_line.h"
 #include "tracer/cli/launch/job.h"
+#include "tracer/cli/launch/variables.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -16,29 +18,49 @@
 enum { STAT_PREFIX_BYTES = 128 }; /* holds the pid, the name and the state */
 
 static const char help[] = "Usage: gstrace collect [-o FILE] [options] --pid PID\n"
-                           "Records a process that gstrace did not start; gstrace.start() runs this for you.\n"
-                           "Prints the socket to connect to, then ends when PID ends or has disconnected.\n"
+                           "The recorder behind gstrace.trace() and gstrace.start(). It cannot attach to a\n"
+                           "running job: PID must be the process that runs it. Prints the socket to connect\n"
+                           "to, then ends when PID ends or has disconnected.\n"
                            "\n"
-                           "  --pid PID           the process that trains\n"
-                           "  -o, --output FILE   the trace (default gstrace.sqlite)\n"
-                           "\n"
-                           "--stop-on, --stop-signal, --on-finding, --journal, --config and --quiet are\n"
-                           "as for `gstrace run`.\n"
+                           "The options are those of `gstrace run`, but --cupti and --no-compile.\n"
                            "\n"
                            "Example, in a notebook:\n"
-                           "  import gstrace; gstrace.start(\"db.sqlite\")\n";
+                           "  with gstrace.trace(\"db.sqlite\") as run: train()\n";
+
+/* What follows the name in the process's stat file: " S 1234 ...", its state and its parent. NULL if it cannot be read.
+ */
+static const char *read_stat(pid_t pid, char facts[STAT_PREFIX_BYTES], bool *has_file)
+{
+    char path[sizeof "/proc/-2147483648/stat"];
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
+    FILE *file = fopen(path, "re");
+    *has_file = file;
+    if (!file)
+        return NULL;
+    facts[fread(facts, 1, STAT_PREFIX_BYTES - 1, file)] = '\0';
+    fclose(file);
+    const char *end_of_name = strrchr(facts, ')');
+    return end_of_name ? end_of_name + 1 : NULL;
+}
 
 /* A zombie has ended too. Its parent may not reap it until we have let go of its stderr. */
 static bool is_alive(pid_t pid)
 {
-    char path[sizeof "/proc/-2147483648/stat"], facts[STAT_PREFIX_BYTES] = {0};
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return kill(pid, 0) == 0 || errno == EPERM;
-    const char *after_name = fread(facts, 1, sizeof facts - 1, file) > 0 ? strrchr(facts, ')') : NULL;
-    fclose(file);
-    return after_name && strncmp(after_name, ") Z", strlen(") Z")) != 0;
+    char facts[STAT_PREFIX_BYTES];
+    bool has_file;
+    const char *state = read_stat(pid, facts, &has_file);
+    return has_file ? state && strncmp(state, " Z", strlen(" Z")) != 0 : kill(pid, 0) == 0 || errno == EPERM;
+}
+
+/* A wrapper may stand in between, as that of an installed wheel can. */
+static bool is_our_ancestor(pid_t pid)
+{
+    char facts[STAT_PREFIX_BYTES];
+    bool has_file;
+    pid_t each = getppid();
+    for (const char *state; each > 1 && each != pid && (state = read_stat(each, facts, &has_file));)
+        each = (pid_t)strtol(state + strlen(" S"), NULL, 10);
+    return each == pid;
 }
 
 /* Other signals are meant for the notebook, which outlives an interrupt. */
@@ -56,7 +78,15 @@ static bool check(const options *settings)
         return complain("collect takes no command; to start '%s', use gstrace run", settings->command[0]);
     if (!settings->pid)
         return complain("collect needs --pid, the process that trains");
-    return is_alive(settings->pid) || complain("there is no process %d", (int)settings->pid);
+    if (!is_alive(settings->pid))
+        return complain("there is no process %d", (int)settings->pid);
+    return is_our_ancestor(settings->pid) ||
+           complain("cannot attach to a running job. Start it under `gstrace run`, or call gstrace.start() inside it");
+}
+
+static void print_variable(const char *name, const char *value)
+{
+    dprintf(STDOUT_FILENO, "%s=%s%c", name, value, '\0');
 }
 
 int collect_command(int argc, char **argv)
@@ -69,13 +99,14 @@ int collect_command(int argc, char **argv)
         fputs(help, stdout);
         return 0;
     }
-    if (!check(&settings) || !recording_open(&record, &settings))
+    if (!check(&settings) || !variables_prepare(&settings) || !recording_open(&record, &settings))
         return EXIT_OWN_FAILURE;
     recording_start(&record, settings.pid);
     if (!record.intake)
         return EXIT_OWN_FAILURE;
 
     dprintf(STDOUT_FILENO, "%s\n", record.channel.address.sun_path);
+    variables_list(&settings, print_variable);
     release_descriptor(STDOUT_FILENO);
     release_descriptor(STDIN_FILENO);
     while (is_alive(settings.pid) && !intake_is_deserted(record.intake) && !was_terminated(record.signals))

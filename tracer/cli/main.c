@@ -11,11 +11,11 @@
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
-    const char *summary;
+    const char *summary; /* NULL for one that people do not run themselves */
 } commands[] = {
     {"run", run_command, "run a training command and record it"},
     {"doctor", doctor_command, "say what can be traced on this machine, and why not"},
-    {"collect", collect_command, "record a process that is already running, for gstrace.start()"},
+    {"collect", collect_command, NULL},
 };
 
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
@@ -26,7 +26,8 @@ static int print_help(void)
          "Records mixed-precision training into a trace, which gsanalyze diagnoses.\n\n"
          "Commands:");
     for (size_t i = 0; i < COMMAND_COUNT; i++)
-        printf("  %-9s %s\n", commands[i].name, commands[i].summary);
+        if (commands[i].summary)
+            printf("  %-9s %s\n", commands[i].name, commands[i].summary);
     puts("\nSee also `gstrace COMMAND --help` and `gstrace --version`.\n\n"
          "Example:\n"
          "  gstrace run -o db.sqlite -- python train.py\n"

@@ -7,6 +7,7 @@
 #include "tracer/cli/launch/job.h"
 #include "tracer/cli/launch/relay.h"
 #include "tracer/cli/launch/signal_mask.h"
+#include "tracer/cli/launch/variables.h"
 
 #include <stdio.h>
 #include <sys/wait.h>
@@ -22,6 +23,10 @@ static const char help[] = "Usage: gstrace run [-o FILE] [options] [--] COMMAND.
                            "  --backend NAME      read tensors with cpu, torch or cuda (default: by device)\n"
                            "  --cupti             name the CUDA kernels that ran before an inf or NaN\n"
                            "  --no-compile        run torch.compile eagerly, so that every layer is seen\n"
+                           "  --watch-steps A:B   watch single ops on these of the trainer's steps\n"
+                           "  --capture DIR       save the first batch that gives inf or NaN at each place\n"
+                           "  --precision         also find what 16 bits lose without a NaN (slower)\n"
+                           "  --first-step N      the first update's number, if the trainer keeps no count\n"
                            "  --stop-on LIST      signal the job on: error, warning, or finding ids (a,b)\n"
                            "  --stop-signal NAME  the signal for --stop-on (default TERM)\n"
                            "  --on-finding CMD    run a shell command with each finding as JSON on stdin\n"
@@ -69,7 +74,7 @@ int run_command(int argc, char **argv)
     int failure = job_check(settings.command[0]);
     if (failure)
         return failure;
-    if (!recording_open(&record, &settings))
+    if (!variables_prepare(&settings) || !recording_open(&record, &settings))
         return EXIT_OWN_FAILURE;
 
     pid_t job;

@@ -31,9 +31,13 @@ typedef struct {
     void (*probe_state)(void);
     /* The count of collectives so far, or -1. May be NULL. */
     int64_t (*collectives)(void);
+    /* Saves the batch that the model had been given by the time of that probe, and gives the file's path, which lasts
+     * until the next call; or NULL. May be NULL. */
+    const char *(*save_batch)(const char *folder, gs_ticket seen_at, int64_t trainer_step);
 } gs_front_end;
 
-/* Reads the variables of wire.h. False, with tracing off, if the process is not under a collector. */
+/* Reads the variables of wire.h. False, with tracing off, if the process is not under a collector. After
+ * gs_session_end it begins another run, in which all names still hold. */
 bool gs_session_start(const gs_front_end *front_end, const char *script, const char *front_end_name);
 
 void gs_session_end(void);
@@ -85,6 +89,7 @@ typedef struct {
     int site;
     gs_cure cure;
     int replaces;
+    bool is_routine; /* a lower scale may cure it */
 } gs_origin;
 
 /* Leaves a sentence for the report's coverage. Repeats are dropped. */
@@ -93,7 +98,7 @@ void gs_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int gs_name_text(const char *text);
 int gs_name_op(const char *name);
 int gs_name_site(const gs_site_row *site);
-int gs_name_module(const char *model, const char *name, const char *type);
+int gs_name_module(const char *model, const char *name, const char *type, int definition);
 int gs_name_tensor(int module, const char *name, gs_role role, gs_dtype dtype);
 
 /* Never NULL. The address holds until the next module or tensor is named. */
@@ -114,6 +119,17 @@ void gs_probe_launch(void);
 /* Waits for every result and replays everything. Not for a healthy step. */
 void gs_probe_wait(void);
 
+/* NULL while it is on a device. Only for the latest few probes. */
+const gs_stats *gs_probe_result(gs_ticket ticket);
+
+/* The newest ticket. */
+gs_ticket gs_probe_latest(void);
+
+/* Whether that probe is known to have found inf or NaN, and may be its birth. If so the front end may say in which
+ * rows: the first few of so many. */
+bool gs_probe_wants_rows(gs_ticket ticket);
+void gs_probe_set_rows(gs_ticket ticket, const int64_t rows[GS_MOST_BAD_ROWS], int64_t count);
+
 /* The plan: what the results so far make worth a closer look */
 
 typedef struct {
@@ -130,6 +146,9 @@ typedef struct {
     bool watch_targets;     /* the same ops, to see whether they make the bad targets */
     bool watch_evaluation;  /* the ops after a model without a graph, to see whether its bad output spoils a loss */
     bool watch_widely;      /* all modules and the loss, since a watched place got its bad value from elsewhere */
+    bool watch_all;         /* --watch-steps: every op of this step, even if that means waiting for a device */
+    bool check_precision;   /* --precision, likewise */
+    bool keep_batches;      /* --capture */
     bool watch_backward;
     bool backward_to_loss;    /* else only a few layers past `backward_from` */
     bool backward_from_start; /* also the ops before the first module */
@@ -197,7 +216,7 @@ typedef struct {
     uint32_t signature; /* of the node at which it ends */
     bool ends_in_loss;  /* that node is one of the loss functions, or is not linear */
     bool is_hinge;
-    gs_ticket target;   /* the targets, if the node keeps them */
+    gs_ticket target; /* the targets, if the node keeps them */
 } gs_term;
 
 typedef struct {
@@ -264,6 +283,12 @@ void gs_state_end_scan(gs_scan scan);
 
 /* Ends a record without an update, and writes it: before a crash can lose it, and at exit. */
 void gs_loop_flush(bool at_exit);
+
+/* Each outranks those before it. */
+typedef enum { GS_COUNT_OF_OPTIMIZER, GS_COUNT_OF_USER, GS_COUNT_OF_TRAINER } gs_count_source;
+
+/* The update in progress, or else the next, has this number in the whole training. */
+void gs_loop_count_from(int64_t trainer_step, gs_count_source source);
 
 /* Gives a slot, or GS_NONE if all are taken. */
 int gs_loop_open_optimizer(void);

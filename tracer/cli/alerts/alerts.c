@@ -1,6 +1,7 @@
 #include "tracer/cli/alerts/alerts.h"
 
 #include "schemas/common/message.h"
+#include "schemas/common/shell.h"
 #include "schemas/common/system.h"
 #include "tracer/cli/launch/signal_mask.h"
 #include "tracer/cli/launch/signal_names.h"
@@ -10,6 +11,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -137,6 +139,30 @@ static void take_finding(alerts *self, const cJSON *finding, const char *line)
         hooks_add(&self->hooks, line);
 }
 
+static void add_word(FILE *command, const char *word)
+{
+    char *quoted = shell_quote(word);
+    fprintf(command, " %s", quoted ? quoted : "");
+    free(quoted);
+}
+
+/* The report cannot give the command's arguments, since they are not stored. */
+static void say_rerun(const options *settings, const char *rerun_options)
+{
+    char *line = NULL;
+    size_t size;
+    FILE *command = open_memstream(&line, &size);
+    if (!command)
+        return;
+    add_word(command, settings->output);
+    fprintf(command, " %s --", rerun_options);
+    for (char **word = settings->command; *word; word++)
+        add_word(command, *word);
+    if (fclose(command) == 0)
+        inform("for the op and the rows, from the last checkpoint before it if there is one: gstrace run -o%s", line);
+    free(line);
+}
+
 static void take_line(void *context, const char *line)
 {
     alerts *self = context;
@@ -151,6 +177,8 @@ static void take_line(void *context, const char *line)
         self->gave_verdict = true;
         if (!self->settings->quiet)
             inform("%s", text_of(event, "text"));
+        if (!self->settings->quiet && self->settings->command[0] && *text_of(event, "rerun_options"))
+            say_rerun(self->settings, text_of(event, "rerun_options"));
     }
     cJSON_Delete(event);
 }

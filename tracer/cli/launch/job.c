@@ -4,6 +4,7 @@
 #include "schemas/common/system.h"
 #include "schemas/wire.h"
 #include "tracer/cli/launch/signal_mask.h"
+#include "tracer/cli/launch/variables.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -75,24 +76,16 @@ void put_adapter_on_python_path(void)
     free(joined);
 }
 
+static void set_variable(const char *name, const char *value)
+{
+    setenv(name, value, 1);
+}
+
 static void switch_tracer_on(const options *settings, const char *socket_path)
 {
-    setenv(GS_ENV_SOCKET, socket_path, 1);
+    set_variable(GS_ENV_SOCKET, socket_path);
     put_adapter_on_python_path();
-    if (settings->layer_every) {
-        char number[sizeof "-9223372036854775808"];
-        snprintf(number, sizeof number, "%ld", settings->layer_every);
-        setenv(GS_ENV_LAYER_EVERY, number, 1);
-    }
-    if (settings->level)
-        setenv(GS_ENV_LEVEL, settings->level, 1);
-    if (settings->backend)
-        setenv(GS_ENV_BACKEND, settings->backend, 1);
-    if (settings->cupti)
-        setenv(GS_ENV_CUPTI, "1", 1);
-    /* Not TORCH_COMPILE_DISABLE, with which torch 2.14 raises under fullgraph=True. */
-    if (settings->no_compile)
-        setenv("TORCHDYNAMO_DISABLE", "1", 1);
+    variables_list(settings, set_variable);
 }
 
 /* `report` closes if the exec succeeds, and otherwise carries its error. */

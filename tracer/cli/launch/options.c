@@ -55,6 +55,34 @@ static bool set_layer_every(options *self, const char *value, const char *origin
     return read_positive(value, origin, &self->layer_every);
 }
 
+static bool set_first_step(options *self, const char *value, const char *origin)
+{
+    return read_positive(value, origin, &self->first_step);
+}
+
+static bool set_watch_steps(options *self, const char *value, const char *origin)
+{
+    char first[sizeof "2147483647"];
+    const char *colon = strchr(value, ':');
+    int length = (int)strcspn(value, ":");
+    long *steps = self->watch_steps;
+    return (snprintf(first, sizeof first, "%.*s", length, value) == length && length < (int)sizeof first &&
+            parse_number(first, 1, INT_MAX, &steps[0]) &&
+            parse_number(colon ? colon + 1 : first, steps[0], INT_MAX, &steps[1])) ||
+           complain("%s must be a first and a last step, counted from 1, as in 1038:1042, not '%s'", origin, value);
+}
+
+static bool set_capture(options *self, const char *value, const char *origin)
+{
+    return copy_text(self->capture, sizeof self->capture, value, origin);
+}
+
+static bool set_precision(options *self, const char *value, const char *origin)
+{
+    (void)origin;
+    return set_flag(&self->precision, value);
+}
+
 static bool set_level(options *self, const char *value, const char *origin)
 {
     static const char *const levels[] = {"layers", "steps", NULL};
@@ -136,11 +164,15 @@ static bool set_pid(options *self, const char *value, const char *origin)
 
 const option_spec option_specs[] = {
     {"output", "output", TAKES_TEXT, FOR_BOTH, set_output},
-    {"layer-every", "layer_every", TAKES_NUMBER, FOR_RUN, set_layer_every},
-    {"level", "level", TAKES_TEXT, FOR_RUN, set_level},
-    {"backend", "backend", TAKES_TEXT, FOR_RUN, set_backend},
+    {"layer-every", "layer_every", TAKES_NUMBER, FOR_BOTH, set_layer_every},
+    {"level", "level", TAKES_TEXT, FOR_BOTH, set_level},
+    {"backend", "backend", TAKES_TEXT, FOR_BOTH, set_backend},
     {"cupti", "cupti", TAKES_NOTHING, FOR_RUN, set_cupti},
     {"no-compile", "no_compile", TAKES_NOTHING, FOR_RUN, set_no_compile},
+    {"first-step", "first_step", TAKES_NUMBER, FOR_BOTH, set_first_step},
+    {"watch-steps", "watch_steps", TAKES_TEXT, FOR_BOTH, set_watch_steps},
+    {"capture", "capture", TAKES_TEXT, FOR_BOTH, set_capture},
+    {"precision", "precision", TAKES_NOTHING, FOR_BOTH, set_precision},
     {"stop-on", "stop_on", TAKES_LIST, FOR_BOTH, add_stop_on},
     {"stop-signal", "stop_signal", TAKES_TEXT, FOR_BOTH, set_stop_signal},
     {"on-finding", "on_finding", TAKES_TEXT, FOR_BOTH, set_on_finding},

@@ -13,7 +13,9 @@ typedef struct {
     char output[PATH_MAX]; /* before its placeholders are expanded */
     long layer_every;      /* 0, NULL and false leave the choice to the tracer */
     const char *level, *backend;
-    bool cupti, no_compile, quiet, help;
+    long first_step, watch_steps[2];
+    char capture[PATH_MAX];
+    bool cupti, no_compile, precision, quiet, help;
     char stop_on[MOST_STOP_WORDS][LONGEST_STOP_WORD + 1]; /* severities and finding ids */
     size_t stop_on_count;
     int stop_signal;

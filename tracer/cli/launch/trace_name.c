@@ -1,6 +1,7 @@
 #include "tracer/cli/launch/trace_name.h"
 
 #include "schemas/common/message.h"
+#include "schemas/common/shell.h"
 #include "schemas/common/system.h"
 
 #include <ctype.h>
@@ -59,23 +60,9 @@ bool trace_name_expand(const char *pattern, char name[PATH_MAX])
     return true;
 }
 
-static bool needs_quotes(const char *name)
-{
-    for (; *name; name++)
-        if (!isalnum((unsigned char)*name) && !strchr("%+,-./:=@_", *name))
-            return true;
-    return false;
-}
-
 void trace_name_quote(const char *name, char quoted[QUOTED_NAME_BYTES])
 {
-    const char *quote = needs_quotes(name) ? "'" : "";
-    char *end = stpcpy(stpcpy(quoted, quote), name[0] == '-' ? "./" : "");
-    for (; *name; name++) {
-        if (*name == '\'')
-            end = stpcpy(end, "'\\''");
-        else
-            *end++ = *name;
-    }
-    stpcpy(end, quote);
+    char *word = shell_quote(name);
+    snprintf(quoted, QUOTED_NAME_BYTES, "%s%s", name[0] == '-' ? "./" : "", word ? word : "");
+    free(word);
 }

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-_SOCKET = "GSTRACE_SOCKET"
+SOCKET = "GSTRACE_SOCKET"
+_TRAINERS = "transformers.trainer_callback", "lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer"
 _waiting: dict[str, Callable[[], None]] = {}
 _expected: set[str] = set()  # they import torch, so they may be half loaded by the time that they are waited for
 _loading: set[str] = set()
@@ -65,7 +66,7 @@ def when_imported(name: str, action: Callable[[], None]) -> None:
 def _leave_sign(name: str, text: str = "") -> None:
     """The collector explains a run without training from these files."""
     try:
-        with open(os.path.join(os.path.dirname(os.environ[_SOCKET]), name), "w", errors="replace") as sign:
+        with open(os.path.join(os.path.dirname(os.environ[SOCKET]), name), "w", errors="replace") as sign:
             sign.write(text)
     except (KeyError, OSError):
         pass
@@ -83,7 +84,7 @@ def _install(late: bool) -> None:
     _leave_sign("torch")
     from gstrace import _install
 
-    _install.install(late)
+    _install.begin(late)
 
 
 def trace_when_torch_loads() -> None:
@@ -92,41 +93,12 @@ def trace_when_torch_loads() -> None:
         from gstrace.scalers import LIBRARIES
 
         _arranged = True
-        _expected.update(LIBRARIES.values())
+        _expected.update(LIBRARIES.values(), _TRAINERS)
         late = "torch" in sys.modules
         _leave_sign("python")
         when_imported("torch", lambda: _install(late))
         for framework in ("jax", "tensorflow"):
             when_imported(framework, lambda: _leave_sign("untraced"))
-
-
-def _program() -> str:
-    import shutil
-
-    package = os.path.dirname(os.path.realpath(__file__))
-    # However it was installed, this package is lib/gstrace/python/gstrace in a tree whose bin has the programs.
-    for folder in (os.path.join(package, "..", "..", "..", "..", "bin"), None):
-        if found := shutil.which("gstrace", path=folder):
-            return os.path.normpath(found)
-    raise RuntimeError("the gstrace program was found neither beside this package nor on PATH")
-
-
-def start_collector(path: str) -> None:
-    import subprocess
-    import warnings
-
-    if os.path.exists(os.environ.get(_SOCKET, "")):
-        return
-    command = [_program(), "collect", "-o", path, "--pid", str(os.getpid())]
-    # A session of its own, so that interrupting a notebook's kernel does not end it.
-    collector = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True)
-    assert collector.stdout
-    with collector.stdout:
-        socket = os.fsdecode(collector.stdout.readline()).rstrip("\n")
-    if not socket:
-        collector.wait()
-        raise RuntimeError(f"gstrace cannot record into {path}; it has given the reason on stderr")
-    os.environ[_SOCKET] = socket
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ResourceWarning)  # it is meant to outlive this handle
-        del collector
+    elif "torch" in sys.modules:  # a further run
+        _leave_sign("python")
+        _attempt(lambda: _install(late=True))

@@ -183,7 +183,7 @@ def _current_stream(device: torch.device) -> Any:
     return current(device) if current else None
 
 
-def _to_pinned_memory(values: torch.Tensor) -> torch.Tensor:
+def to_pinned_memory(values: torch.Tensor) -> torch.Tensor:
     return torch.empty(values.shape, dtype=values.dtype, device="cpu", pin_memory=True).copy_(values, non_blocking=True)
 
 
@@ -231,7 +231,7 @@ class Device:
         for (device, _), probes in groups.items():
             stream = _current_stream(device)
             self._streams.add(stream)
-            send = torch.clone if stream is None else _to_pinned_memory
+            send = torch.clone if stream is None else to_pinned_memory
             for parcel in _read(probes, alone=len(queue) == 1):
                 self._parcels.append(parcel._replace(values=send(parcel.values)))
                 del parcel

@@ -11,6 +11,7 @@ import torch._guards
 from gstrace import (
     _backward,
     _backward_origin,
+    _batches,
     _compile,
     _cure,
     _device,
@@ -23,12 +24,14 @@ from gstrace import (
     _ops,
     _optimizer,
     _patch,
+    _progress,
     _registry,
     _replicas,
     _sites,
     _tensors,
     scalers,
 )
+from gstrace.scalers import adapter
 
 _OLDEST_TORCH = (2, 4)
 
@@ -70,12 +73,16 @@ class Helpers:
     touched = _manual_edits.touched
     window_closed = _manual_edits.window_closed
     collectives = _distributed.collectives
+    bad_rows = _tensors.bad_rows
+    keep_batch = _batches.keep
+    save_batch = _batches.save
 
 
-def _finish() -> None:
-    error = getattr(sys, "last_value", None)
-    is_interactive = hasattr(sys, "ps1") or "IPython" in sys.modules
-    if isinstance(error, BaseException) and not is_interactive and _native.tracing():
+_is_installed = False
+
+
+def end(error: BaseException | None) -> None:
+    if isinstance(error, BaseException) and _native.tracing():
         with contextlib.suppress(Exception):  # Python would print it
             raiser = _sites.raiser_of(error)
             flags = _native.DIRECT if raiser and _sites.owner_of_frame(raiser) != _native.LIBRARY else 0
@@ -84,27 +91,57 @@ def _finish() -> None:
     _native.finish()
 
 
+def _end_at_exit() -> None:
+    is_interactive = hasattr(sys, "ps1") or "IPython" in sys.modules
+    end(None if is_interactive else getattr(sys, "last_value", None))
+
+
 def _adopt_existing_objects() -> None:
+    _patch.find_new_subclasses()
     for thing in gc.get_objects():
         cls = type(thing)
         if issubclass(cls, torch.nn.Module):
             _models.note_children(thing)
         elif issubclass(cls, torch.optim.Optimizer) and getattr(cls.step, "hooked", False):
-            _optimizer.adopt(thing)
+            _optimizer.adopt(thing, is_old=True)
         elif cls.__name__ == "OptimizeContext":  # it may have compiled something already
             _compile.give_way()
 
 
-def install(late: bool) -> None:
-    """`late` if the script has had torch for a while."""
+def _install(script: str, front_end: str) -> bool:
+    module_call, grad = vars(torch.nn.Module)["_wrapped_call_impl"], vars(torch._C.TensorBase)["grad"]
+    if not _native.start(Helpers, script, front_end, module_call, grad):
+        return False
+    atexit.register(_end_at_exit)
+    for part in (
+        _models,
+        _ops,
+        _loss,
+        _backward,
+        scalers,
+        _graphs,
+        _optimizer,
+        _distributed,
+        _replicas,
+        _compile,
+        _progress,
+    ):
+        part.install()
+    return True
+
+
+def begin(late: bool) -> None:
+    """Begins a run. `late` if the script has had torch for a while."""
+    global _is_installed
     if tuple(int(part) for part in torch.__version__.split(".")[:2]) < _OLDEST_TORCH:
         raise RuntimeError(f"torch {torch.__version__} is too old; 2.4 or later is needed")
-    script = _sites.text(sys.argv[0] if sys.argv else "")
-    module_call, grad = vars(torch.nn.Module)["_wrapped_call_impl"], vars(torch._C.TensorBase)["grad"]
-    if not _native.start(Helpers, script, f"pytorch {torch.__version__}", module_call, grad):
-        return
-    atexit.register(_finish)
-    for part in (_models, _ops, _loss, _backward, scalers, _graphs, _optimizer, _distributed, _replicas, _compile):
-        part.install()
-    if late:
+    script = "notebook" if "ipykernel" in sys.modules else _sites.text(sys.argv[0] if sys.argv else "")
+    front_end = f"pytorch {torch.__version__}"
+    if not _is_installed:
+        is_tracing = _is_installed = _install(script, front_end)
+    else:
+        for part in (_registry, _models, _sites, _batches, _replicas, adapter):
+            part.forget_run()
+        is_tracing = _native.start_again(script, front_end)
+    if late and is_tracing:
         _adopt_existing_objects()

@@ -216,7 +216,9 @@ def _own_mean(node: Any) -> Path:
 
 
 def _is_hinge(node: Any) -> bool:
-    return type(node.next_functions[0][0] if type(node).__name__ == "PowBackward0" else node).__name__.startswith(_HINGES)
+    return type(node.next_functions[0][0] if type(node).__name__ == "PowBackward0" else node).__name__.startswith(
+        _HINGES
+    )
 
 
 def _terms(root: Any) -> Iterator[tuple[Path, Any]]:

@@ -168,7 +168,7 @@ def _register(top: nn.Module, has_run: bool) -> None:
         real = _unwrapped(module)
         own = dict(_own(real, "_parameters"))
         is_library_leaf = not _own(real, "_modules") and _sites.is_library_class(type(real))
-        names = title, _sites.text(name), _sites.text(type(real).__name__)
+        names = title, _sites.text(name), _sites.text(type(real).__name__), _sites.definition_of(type(real))
         number = _native.name_module(*names, bool(own), is_library_leaf, _reading(real, own, is_library_leaf))
         _set_id(module, number)
         if module is real:
@@ -267,9 +267,7 @@ def note_fp16_uses(roots: list[Any]) -> set[torch.dtype]:
 def working_copies(masters: list[Any]) -> list[Any]:
     """The 16-bit parameters of the model that these belong to, if they are in no model that runs."""
     running = [model for model in _alive().values() if model.has_run]
-    if any(not model.parameters.keys().isdisjoint(map(id, masters)) for model in running):
-        return []
-    if any(master.element_size() == 2 for master in masters):
+    if has_run(masters) or any(master.element_size() == 2 for master in masters):
         return []
     size = sum(master.numel() for master in masters)
     for model in running:
@@ -317,6 +315,20 @@ def list_optimizer_state(parameters: list[Any], state: Mapping[Any, Any]) -> lis
             if isinstance(value, torch.Tensor) and key != "step":
                 rows.append((number, f"{name}.{key}", _native.ROLE_OPTIMIZER, value))
     return rows
+
+
+def forget_run() -> None:
+    for address in _ids.copy():
+        _native.set_module(address, _native.NONE)
+    for table in (_ids, _models, _masters, _used_in_fp16):
+        table.clear()
+
+
+def has_run(parameters: list[Any]) -> bool:
+    """Whether any of them is in a model that has."""
+    return any(
+        model.has_run and not model.parameters.keys().isdisjoint(map(id, parameters)) for model in _alive().values()
+    )
 
 
 def install() -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer, lr_scheduler
 
-from gstrace import _casts, _managed, _native, _patch, _registry, _replicas, _sites
+from gstrace import _casts, _managed, _native, _patch, _progress, _registry, _replicas, _sites
 from gstrace._patch import Args, Handling, Kwargs, argument, call, handler
 from gstrace._registry import slot_of as slot_of
 
@@ -182,9 +182,9 @@ def step_optimizer(args: Args, kwargs: Kwargs) -> Handling:
         _record_step(optimizer, slot, *_means_to_unscale(optimizer, args, kwargs), error)
 
 
-def adopt(optimizer: Optimizer) -> None:
+def adopt(optimizer: Optimizer, is_old: bool = False) -> None:
     _native.expect_training()
-    _registry.announce(optimizer)
+    (_registry.announce_old if is_old else _registry.announce)(optimizer)
     # Inside torch's own wrapper, so that the user's step hooks run before the gradients are read.
     step = type(optimizer).step
     inner = getattr(step, "__wrapped__", None)
@@ -212,6 +212,7 @@ def _load_state_dict(args: Args, kwargs: Kwargs) -> Handling:
     # Adagrad has a state from the start, which Accelerate saves and loads to move it to the device.
     if error is None and isinstance(first, dict) and first and float(first.get("step", 1)) > 0:
         slot = slot_of(args[0])
+        _progress.count_from_state(args[0])
         if slot not in _registry.managers:  # a library restores its scaler with it
             _native.record(call(_native.CALL_OPTIMIZER_LOAD, _sites.user_site()), slot)
 

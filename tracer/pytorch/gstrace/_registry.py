@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 
-from gstrace import _compile, _distributed, _models, _native, _patch, _sites
+from gstrace import _compile, _distributed, _models, _native, _patch, _progress, _sites
 
 _LINKING_PASSES = 4  # after a new optimizer: by then its model has run
 
 _slots: dict[int, tuple["weakref.ref[Any]", int]] = {}
 _unopened: list["weakref.ref[Any]"] = []
+_dormant: list["weakref.ref[Any]"] = []
+_of_earlier_runs: "weakref.WeakSet[Any]" = weakref.WeakSet()
 _linking_left = 0
 
 managers: dict[int, Any] = {}  # a _managed.Manager by its slot
@@ -23,6 +25,38 @@ model_checks: list[Callable[[], None]] = []  # run once a new optimizer's model 
 def announce(optimizer: Any) -> None:
     """It has no parameters yet, so it is opened at the next call of the loop."""
     _unopened.append(weakref.ref(optimizer))
+
+
+def announce_old(optimizer: Any) -> None:
+    """It is older than the run. A notebook has many such that it will not use again, so this one waits for its model."""
+    _dormant.append(weakref.ref(optimizer))
+
+
+def _wake_dormant() -> None:
+    """Of several for the same weights, one that an earlier run has used may have been replaced since."""
+    waiting = [each for reference in _dormant if (each := reference()) is not None and not _known(each)]
+    _dormant.clear()
+    for optimizer in sorted(waiting, key=lambda each: each in _of_earlier_runs):
+        own = parameters_of(optimizer) if isinstance(vars(optimizer).get("param_groups"), list) else []
+        taken = {id(parameter) for other, _ in alive() for parameter in parameters_of(other)}
+        if not taken.isdisjoint(map(id, own)):
+            continue
+        if _models.has_run(own) or not _native.sees_all_layers() or not _models.members():
+            _open(optimizer)
+        elif _linking_left:
+            announce_old(optimizer)
+
+
+def forget_run() -> None:
+    """A library's optimizer is only learnt of as it is made, so that one is kept."""
+    for optimizer, slot in alive():
+        if slot not in managers:
+            _of_earlier_runs.add(optimizer)
+            _native.close_optimizer(slot)
+            forget(slot)
+    _unopened.clear()
+    _dormant.clear()
+    _native.describe_again()
 
 
 def alive() -> list[tuple[Any, int]]:
@@ -44,6 +78,7 @@ def _open(optimizer: Any) -> int:
     twins = [slot for other, slot in alive() if next(iter(getattr(other, "param_groups", ())), None) is groups[0]]
     slot = twins[0] if twins else _native.open_optimizer(reference)
     _slots[id(optimizer)] = reference, slot
+    _progress.count_from_state(optimizer)
     _linking_left = _LINKING_PASSES
     return slot
 
@@ -124,6 +159,8 @@ def _note_precision(dtypes: set[torch.dtype]) -> None:
 def before_backward(roots: list[Any]) -> None:
     global _linking_left
     open_announced()
+    if _dormant:
+        _wake_dormant()
     if _linking_left:
         _linking_left -= 1
         _note_precision(_models.note_fp16_uses(roots) | _compile.autocast_types)

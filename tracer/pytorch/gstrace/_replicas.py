@@ -39,5 +39,10 @@ def note_step(slot: int) -> None:
         _exchanged_at[slot] = _distributed.exchanged
 
 
+def forget_run() -> None:
+    _sizes.clear()
+    _exchanged_at.clear()
+
+
 def install() -> None:
     _registry.model_checks.append(_announce)

@@ -22,6 +22,7 @@ _RANKS |= {"accelerate": _native.LAUNCHER, "lightning_fabric": _native.LAUNCHER}
 _GENERATED = ("<frozen", "<eval_with_key", "<gstrace")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _LONGEST_SOURCE = 400
+_MOST_DECORATOR_LINES = 32
 
 _ids: dict[tuple[str, int, int, str | None, int], int] = {}
 _places: dict[int, tuple[str, int, int]] = {}  # by id: the file, the line and the library's site
@@ -52,11 +53,23 @@ def owner_of_frame(frame: FrameType) -> int:
     return _owner_of(frame.f_code.co_filename, frame.f_globals.get("__name__"))
 
 
+def _cell_of(file: str) -> str | None:
+    """As IPython's tracebacks name it. Its file is called after a hash of its code."""
+    shell = sys.modules["IPython"].get_ipython() if hasattr(sys.modules.get("IPython"), "get_ipython") else None
+    number = getattr(getattr(shell, "compile", None), "_filename_map", {}).get(file)
+    return None if number is None else f"Cell In[{number}]"
+
+
+def forget_run() -> None:
+    _ids.clear()
+    with_block.cache_clear()
+
+
 def _name(file: str, line: int, within: int = 0, package: str | None = None, block_line: int = 0) -> int:
     key = file, line, within, package, block_line
     if key not in _ids:
         source = text(linecache.getline(file, line).strip()[:_LONGEST_SOURCE])
-        path = file if file.startswith("<") else os.path.abspath(file)
+        path = _cell_of(file) or (file if file.startswith("<") else os.path.abspath(file))
         _ids[key] = _native.name_site(os.fsencode(path), line, source or None, within, package, block_line)
         _places[_ids[key]] = file, line, within
     return _ids[key]
@@ -98,6 +111,20 @@ def with_block(site: int, first: int) -> int:
 
 def is_library_class(cls: type) -> bool:
     return _is_framework(cls.__module__)
+
+
+def definition_of(module_class: type) -> int:
+    """The line on which its forward begins; 0 for torch's own layers."""
+    forward = next((vars(cls)["forward"] for cls in module_class.__mro__ if "forward" in vars(cls)), None)
+    while type(forward) is FunctionType and type(vars(forward).get("__wrapped__")) is FunctionType:
+        forward = vars(forward)["__wrapped__"]
+    if type(forward) is not FunctionType:
+        return 0
+    file, line = forward.__code__.co_filename, forward.__code__.co_firstlineno
+    if (owner := _owner_of(file, forward.__module__)) == _native.LIBRARY:
+        return 0
+    line = next((n for n in range(line, line + _MOST_DECORATOR_LINES) if "def " in linecache.getline(file, n)), line)
+    return _name(file, line, package=None if owner == _native.USER else text(forward.__module__).partition(".")[0])
 
 
 def site_of_error(error: BaseException) -> int:

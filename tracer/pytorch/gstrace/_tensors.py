@@ -72,6 +72,14 @@ def _dense(tensor: Any) -> torch.Tensor | None:
     return torch.Tensor.as_subclass(torch.Tensor.detach(tensor), torch.Tensor)
 
 
+@unobserved
+def bad_rows(tensor: Any) -> list[int]:
+    """Waits for the device. The extremes of each row take far less memory than a mask would."""
+    rest = list(range(1, tensor.dim()))
+    extremes = torch.stack([tensor.amax(rest), tensor.amin(rest)] if rest else [tensor]).cpu()
+    return extremes.isfinite().all(0).logical_not().nonzero().flatten().tolist()
+
+
 def hook_output_grad(tensor: Any, tensor_id: int) -> None:
     with torch._C.DisableTorchFunction():
         # Asking a view whose base has changed for its node would make one now, and so reorder the backward pass.

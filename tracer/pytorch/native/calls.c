@@ -251,6 +251,13 @@ static PyObject *py_before_step(PyObject *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static long long steps; /* of all optimizers */
+
+static PyObject *py_steps(PyObject *self, PyObject *unused)
+{
+    return PyLong_FromLongLong(steps);
+}
+
 static PyObject *py_step(PyObject *self, PyObject *args)
 {
     gs_step step = {0};
@@ -269,6 +276,7 @@ static PyObject *py_step(PyObject *self, PyObject *args)
     step.sharded = optimizer->sharded;
     cut_layers_see_step(slot);
     gs_loop_step(slot, &step);
+    steps++;
     tensor_forget(&shared_target.last);
     optimizer->at_masters = false;
     if (optimizer->working_cleared) {
@@ -361,6 +369,7 @@ PyMethodDef calls_functions[] = {
     {"end_managed", py_end_managed, METH_VARARGS, NULL},
     {"add_term", py_add_term, METH_VARARGS, NULL},
     {"end_terms", py_end_terms, METH_VARARGS, NULL},
+    {"steps", py_steps, METH_NOARGS, NULL},
     {"touches", py_touches, METH_NOARGS, NULL},
     {"new_scaler", py_new_scaler, METH_NOARGS, NULL},
     {0},

@@ -95,6 +95,17 @@ static void begin(int slot)
     }
 }
 
+void cut_layers_forget(void)
+{
+    layers.waiting = 0;
+    ops_follow(follow, false);
+    address_map_clear(&layers.parameters);
+    flow_clear(&layers.weights);
+    flow_clear(&layers.values);
+    layers.count = 0;
+    layers.in_loss = layers.in_checkpoint = layers.written = 0;
+}
+
 /* A weight that the script writes or replaces by itself, as a moving average, wants no gradient. */
 static void conclude(int slot)
 {
@@ -104,20 +115,14 @@ static void conclude(int slot)
         uint64_t bit = flow_mark_of(&layers.weights, parameter) & layers.in_loss & ~layers.written;
         if (!bit || !lacks_gradient(parameter))
             continue;
-        gs_call call = gs_call_of(GS_CALL_CUT_LAYER, gs_module(module)->site,
-                                  layers.in_checkpoint & bit ? GS_IN_CHECKPOINT : 0);
+        gs_call call =
+            gs_call_of(GS_CALL_CUT_LAYER, gs_module(module)->site, layers.in_checkpoint & bit ? GS_IN_CHECKPOINT : 0);
         call.module = module;
         gs_loop_call(&call, slot, 0, 0);
         layers.in_loss &= ~bit;
     }
-    if ((layers.waiting &= ~(1u << slot)))
-        return;
-    ops_follow(follow, false);
-    address_map_clear(&layers.parameters);
-    flow_clear(&layers.weights);
-    flow_clear(&layers.values);
-    layers.count = 0;
-    layers.in_loss = layers.in_checkpoint = layers.written = 0;
+    if ((layers.waiting &= ~(1u << slot)) == 0)
+        cut_layers_forget();
 }
 
 void cut_layers_see_step(int slot)

@@ -10,4 +10,7 @@
 void cut_layers_see_loss(PyObject *loss);
 void cut_layers_see_step(int slot);
 
+/* At the end of a run. */
+void cut_layers_forget(void);
+
 #endif

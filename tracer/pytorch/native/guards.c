@@ -81,3 +81,9 @@ void guards_follow(const op_call *op, PyObject *output)
     }
     flow_set(&guarded, output, index >= 0 && reach > 1 ? (reach - 1) * MOST_GUARDS + (uint64_t)index : 0);
 }
+
+void guards_forget(void)
+{
+    recorded_count = 0;
+    flow_clear(&guarded);
+}

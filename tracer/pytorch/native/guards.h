@@ -7,4 +7,7 @@
 
 void guards_follow(const op_call *op, PyObject *output);
 
+/* At the end of a run. */
+void guards_forget(void);
+
 #endif

@@ -1,6 +1,7 @@
 #include "tracer/pytorch/native/layers.h"
 
 #include "tracer/pytorch/native/address_map.h"
+#include "tracer/pytorch/native/batches.h"
 #include "tracer/pytorch/native/grad_access.h"
 #include "tracer/pytorch/native/interpose.h"
 #include "tracer/pytorch/native/limit.h"
@@ -52,9 +53,11 @@ static struct {
 static bool is_in_watched_place(void)
 {
     if (bridge_is_in_module)
-        return pass.attention == PROBING && (gs_module(pass.module)->watched || gs_plan->watch_widely);
+        return pass.attention == PROBING &&
+               (gs_module(pass.module)->watched || gs_plan->watch_widely || gs_plan->watch_all);
     return since.watching_from_start || (since.past_evaluation && gs_plan->watch_evaluation) ||
-           (since.past_a_module && (gs_plan->watch_outside || gs_plan->watch_targets || gs_plan->watch_widely));
+           (since.past_a_module &&
+            (gs_plan->watch_outside || gs_plan->watch_targets || gs_plan->watch_widely || gs_plan->watch_all));
 }
 
 static void update_watch(void)
@@ -132,6 +135,11 @@ static void begin_outermost(const vector_call *call)
     pass.flags = is_same_batch ? GS_SAME_BATCH : 0;
     if (pass.attention == PROBING)
         values_link_by_storage(gs_plan->watched_places > 0);
+    if (pass.attention == PROBING && gs_plan->keep_batches) {
+        bridge_shield shield = bridge_enter();
+        batches_keep(call);
+        bridge_leave(shield);
+    }
     /* An evaluation is no part of a region that was opened before it. */
     watch.backward &= pass.has_graph || since.past_a_module || !since.ran_a_module;
     if (pass.attention == FOLLOWING || (pass.has_graph && gs_plan->watch_backward && !gs_plan->backward_from))
@@ -283,10 +291,11 @@ void layers_install(PyObject *module_call)
 static PyObject *py_name_module(PyObject *self, PyObject *args)
 {
     const char *model, *name, *type;
-    int owns_weights, is_library_leaf, reading;
-    if (!PyArg_ParseTuple(args, "sssppi", &model, &name, &type, &owns_weights, &is_library_leaf, &reading))
+    int definition, owns_weights, is_library_leaf, reading;
+    if (!PyArg_ParseTuple(args, "sssippi", &model, &name, &type, &definition, &owns_weights, &is_library_leaf,
+                          &reading))
         return NULL;
-    int id = gs_name_module(model, name, type);
+    int id = gs_name_module(model, name, type, definition);
     layer *named = id ? GS_AT(layers, id) : NULL;
     if (named) {
         gs_module(id)->owns_weights = owns_weights;

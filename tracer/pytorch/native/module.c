@@ -1,7 +1,9 @@
 /* gstrace._native: start and end, names, and the constants that the Python side shares with the runtime. */
 #include "tracer/pytorch/native/calls.h"
 #include "tracer/pytorch/native/capture.h"
+#include "tracer/pytorch/native/cut_layers.h"
 #include "tracer/pytorch/native/grad_access.h"
+#include "tracer/pytorch/native/guards.h"
 #include "tracer/pytorch/native/intercept.h"
 #include "tracer/pytorch/native/interpose.h"
 #include "tracer/pytorch/native/layers.h"
@@ -13,6 +15,7 @@
 #include "tracer/pytorch/native/stack.h"
 #include "tracer/pytorch/native/state_scan.h"
 #include "tracer/pytorch/native/tensor.h"
+#include "tracer/pytorch/native/values.h"
 #include "tracer/runtime/recorder.h"
 
 #include <pthread.h>
@@ -61,8 +64,35 @@ static PyObject *py_finish(PyObject *self, PyObject *unused)
         grad_access_close();
         tensor_finish();
         gs_session_end();
+        bridge_hurry(false);
         bridge_leave(shield);
     }
+    Py_RETURN_NONE;
+}
+
+/* Begins another run, after `finish` or after the collector has gone. */
+static PyObject *py_start_again(PyObject *self, PyObject *args)
+{
+    const char *script, *front_end;
+    if (!PyArg_ParseTuple(args, "ss", &script, &front_end))
+        return NULL;
+    gs_session_end();
+    cut_layers_forget();
+    guards_forget();
+    stack_forget();
+    values_forget();
+    grad_access_reset();
+    bridge_owner = PyThread_get_thread_ident();
+    return PyBool_FromLong(gs_session_start(&optimizers_front_end, script, front_end));
+}
+
+static PyObject *py_count_from(PyObject *self, PyObject *args)
+{
+    long long step;
+    int source;
+    if (!PyArg_ParseTuple(args, "Li", &step, &source))
+        return NULL;
+    gs_loop_count_from(step, (gs_count_source)source);
     Py_RETURN_NONE;
 }
 
@@ -129,12 +159,21 @@ static PyObject *py_name_site(PyObject *self, PyObject *args)
 }
 
 static PyMethodDef functions[] = {
-    {"start", py_start, METH_VARARGS, NULL},         {"finish", py_finish, METH_NOARGS, NULL},
-    {"tracing", py_tracing, METH_NOARGS, NULL},      {"expect_training", py_expect_training, METH_NOARGS, NULL},
-    {"use_compile", py_use_compile, METH_O, NULL},   {"begin_compiling", py_begin_compiling, METH_NOARGS, NULL},
-    {"set_rank", py_set_rank, METH_VARARGS, NULL},   {"note", py_note, METH_VARARGS, NULL},
-    {"name_text", py_name_text, METH_VARARGS, NULL}, {"name_site", py_name_site, METH_VARARGS, NULL},
-    {"pause", py_pause, METH_NOARGS, NULL}, {"end_edits", py_end_edits, METH_NOARGS, NULL},         {0},
+    {"start_again", py_start_again, METH_VARARGS, NULL},
+    {"count_from", py_count_from, METH_VARARGS, NULL},
+    {"start", py_start, METH_VARARGS, NULL},
+    {"finish", py_finish, METH_NOARGS, NULL},
+    {"tracing", py_tracing, METH_NOARGS, NULL},
+    {"expect_training", py_expect_training, METH_NOARGS, NULL},
+    {"use_compile", py_use_compile, METH_O, NULL},
+    {"begin_compiling", py_begin_compiling, METH_NOARGS, NULL},
+    {"set_rank", py_set_rank, METH_VARARGS, NULL},
+    {"note", py_note, METH_VARARGS, NULL},
+    {"name_text", py_name_text, METH_VARARGS, NULL},
+    {"name_site", py_name_site, METH_VARARGS, NULL},
+    {"pause", py_pause, METH_NOARGS, NULL},
+    {"end_edits", py_end_edits, METH_NOARGS, NULL},
+    {0},
 };
 
 // clang-format off
@@ -165,6 +204,9 @@ static const struct {
     SHARED(CALL_UNTRACED),
     SHARED(CALL_REPLICAS),
     SHARED(CALL_OLD_CAST),
+    SHARED(CALL_CHECKPOINT),
+    SHARED(COUNT_OF_OPTIMIZER),
+    SHARED(COUNT_OF_TRAINER),
     SHARED(EXCHANGED),
     SHARED(FAILED),
     SHARED(CUT_SHORT),

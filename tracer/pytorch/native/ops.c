@@ -109,8 +109,8 @@ static bool may_probe(void)
 static bool wants_call(void)
 {
     unsigned long thread = PyThread_get_thread_ident();
-    bool is_followed =
-        ((watch.forward || watch.backward) && thread == watch.thread) || ((listening || followers.count > 0) && thread == bridge_owner);
+    bool is_followed = ((watch.forward || watch.backward) && thread == watch.thread) ||
+                       ((listening || followers.count > 0) && thread == bridge_owner);
     return is_followed && !in_op && !bridge_busy && !bridge_is_capturing && ops_can_be_seen() && gs_tracing;
 }
 

@@ -2,6 +2,7 @@
 
 #include "schemas/common/intern.h"
 #include "tracer/pytorch/native/address_map.h"
+#include "tracer/pytorch/native/batches.h"
 #include "tracer/pytorch/native/limit.h"
 #include "tracer/pytorch/native/state_scan.h"
 #include "tracer/runtime/recorder.h"
@@ -288,7 +289,7 @@ static int64_t collectives(void)
     return bridge_integer(bridge_call(&counting, helper.collectives, "()"), -1);
 }
 
-const gs_front_end optimizers_front_end = {probe_gradients, probe_weights, state_scan_probe, collectives};
+const gs_front_end optimizers_front_end = {probe_gradients, probe_weights, state_scan_probe, collectives, batches_save};
 
 /* Changes whenever autograd writes a gradient. 0 if there is none. With `any`, the first one found is enough. */
 static uint64_t gradient_signature(const parameter_list *list, bool any)

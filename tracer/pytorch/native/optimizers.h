@@ -20,7 +20,7 @@ typedef struct {
     int flat_masters;     /* how many, if they are not one for each working copy */
     bool working_cleared; /* after its gradients had moved to the masters */
     bool is_managed;
-    int steps; /* counted up to a few */
+    int steps;         /* counted up to a few */
     bool ignores_grad; /* its passes are not summed in `.grad`, so what the script does to that has no effect */
 } optimizer_facts;
 

@@ -11,7 +11,8 @@ static PyObject *remembered(PyObject **table, PyObject *key, PyObject *ask, PyOb
     if (!key || (!*table && !(*table = PyDict_New())))
         return NULL;
     PyObject *answer = Py_XNewRef(PyDict_GetItem(*table, key));
-    if (!answer && (answer = PyObject_CallFunctionObjArgs(ask, frame, second, NULL)) && PyDict_SetItem(*table, key, answer) < 0)
+    if (!answer && (answer = PyObject_CallFunctionObjArgs(ask, frame, second, NULL)) &&
+        PyDict_SetItem(*table, key, answer) < 0)
         Py_CLEAR(answer);
     return answer;
 }
@@ -85,6 +86,11 @@ static PyObject *py_user_site(PyObject *self, PyObject *unused)
     Py_XDECREF(installed);
     Py_XDECREF(within);
     return site;
+}
+
+void stack_forget(void)
+{
+    Py_CLEAR(sites);
 }
 
 int stack_user_site(void)

@@ -17,6 +17,9 @@ typedef enum {
 /* The id of the innermost one, with the line of a package that it has called; or 0. Leaves no exception. */
 int stack_user_site(void);
 
+/* At the end of a run: a notebook's cell that is run again has the same file and another number. */
+void stack_forget(void);
+
 extern PyMethodDef stack_functions[];
 
 #endif

@@ -1,6 +1,7 @@
 #include "tracer/pytorch/native/values.h"
 
 #include "tracer/pytorch/native/address_map.h"
+#include "tracer/pytorch/native/batches.h"
 #include "tracer/pytorch/native/limit.h"
 #include "tracer/runtime/recorder.h"
 
@@ -32,6 +33,15 @@ void values_link_by_storage(bool on)
     if (!on || storages.used > MOST_STORAGES)
         address_map_clear(&storages);
     linking_by_storage = on;
+}
+
+void values_forget(void)
+{
+    for (unsigned i = 0; i < RECENT_VALUES; i++) {
+        tensor_forget(&recents[i].memory);
+        recents[i].address = NULL;
+    }
+    address_map_clear(&storages);
 }
 
 /* An address may have been reused. That can only link a bad value to another bad one, if it is probed again. */
@@ -125,6 +135,8 @@ static void report_tensor(PyObject *tensor, value_search *search, PyObject *key)
     } else {
         gs_forward_output(&value);
     }
+    if (value.ticket && (is_op || (is_input && search->outermost)))
+        batches_find_bad_rows(&view, value.ticket);
     if (search->hook_gradients)
         hook_gradient(tensor, search, view.layout.dtype);
     search->dtypes |= 1u << view.layout.dtype;

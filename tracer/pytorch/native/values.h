@@ -36,6 +36,9 @@ void values_report_arguments(const vector_call *call, value_search *search);
 /* While ops are watched, values are also linked by their storage, which views share. */
 void values_link_by_storage(bool on);
 
+/* At the end of a run, whose tickets mean nothing to the next. */
+void values_forget(void);
+
 /* For the loss: probes it afresh. */
 gs_value values_of_root(PyObject *tensor);
 

@@ -66,6 +66,22 @@ static void flush_channel(void)
         gs_tracing = false;
 }
 
+void gs_loop_renumber(void)
+{
+    loop.scaler_count = loop.optimizer_count = 0;
+    for (int slot = 0; slot < GS_MAX_OPTIMIZERS; slot++) {
+        if (loop.optimizers[slot].open)
+            loop.optimizers[slot].id = loop.optimizer_count++;
+    }
+}
+
+void gs_loop_count_from(int64_t trainer_step, gs_count_source source)
+{
+    GS_LATER(COUNT, .count = {trainer_step, source});
+    if (gs_plan_is_near_watched_steps(loop.replay->origins.planner, trainer_step))
+        gs_probe_wait();
+}
+
 int gs_loop_open_optimizer(void)
 {
     for (int slot = 0; slot < GS_MAX_OPTIMIZERS; slot++) {
@@ -339,12 +355,13 @@ void gs_loop_step(int slot, const gs_step *step)
     end.sharded = step->sharded;
     GS_LATER(END, .event = end);
     loop.optimizers[slot].consumed = true;
-    if (skipped)
+    const gs_origins *origins = &loop.replay->origins;
+    if (skipped ||
+        gs_plan_is_near_watched_steps(origins->planner, gs_step_clock_next(gs_records_clock(origins->records))))
         gs_probe_wait();
     else
         gs_probe_advance();
     flush_channel();
-    const gs_origins *origins = &loop.replay->origins;
     gs_plan_want_sample(origins->planner,
                         gs_layer_rows_due(loop.replay->rows, gs_records_step(origins->records) + gs_results_lag()));
 }

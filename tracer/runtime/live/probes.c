@@ -1,6 +1,7 @@
 #include "tracer/runtime/live/probes.h"
 
 #include "tracer/runtime/results.h"
+#include "tracer/runtime/send/bad_rows.h"
 #include "tracer/runtime/send/channel.h"
 
 #include <string.h>
@@ -144,6 +145,26 @@ void gs_probe_advance(void)
 void gs_probe_wait(void)
 {
     seal_and_collect(true);
+}
+
+const gs_stats *gs_probe_result(gs_ticket ticket)
+{
+    return gs_result(ticket);
+}
+
+gs_ticket gs_probe_latest(void)
+{
+    return gs_results_issued();
+}
+
+bool gs_probe_wants_rows(gs_ticket ticket)
+{
+    return gs_bad_rows_have_room(ticket);
+}
+
+void gs_probe_set_rows(gs_ticket ticket, const int64_t rows[GS_MOST_BAD_ROWS], int64_t count)
+{
+    gs_bad_rows_keep(ticket, rows, count);
 }
 
 void gs_later(const gs_entry *entry)

@@ -10,6 +10,7 @@ typedef struct {
     gs_ticket ticket;
     double input_peak;
     uint64_t inf_count, nan_count;
+    int pass;             /* of its update, counted from 1; 0 if unknown */
     bool after_model;     /* an input that was first seen after a model had run, so the loss's code may have made it */
     bool without_weights; /* made by an op from values that depend on no parameter */
     bool is_wide;         /* an op gave it in another type than fp16 */

@@ -2,10 +2,12 @@
 
 #include <math.h>
 
-static void keep_first(gs_birth *kept, const gs_birth *other)
+static void keep_first(gs_birth *kept, const gs_birth *other, int pass)
 {
-    if (!kept->origin.phase)
+    if (!kept->origin.phase && other->origin.phase) {
         *kept = *other;
+        kept->pass = pass;
+    }
 }
 
 gs_incident gs_incident_of_pass(const gs_origins *from, const gs_call *pass, const gs_value *root,
@@ -29,14 +31,16 @@ gs_incident gs_incident_of_pass(const gs_origins *from, const gs_call *pass, con
     return seen;
 }
 
-void gs_incident_merge(gs_incident *into, const gs_incident *from)
+void gs_incident_merge(gs_incident *into, const gs_incident *from, int pass)
 {
-    keep_first(&into->forward, &from->forward);
-    keep_first(&into->masked, &from->masked);
-    keep_first(&into->buried, &from->buried);
-    keep_first(&into->output_grad, &from->output_grad);
-    if (from->watched.phase && into->watched.cure != GS_INCURABLE)
+    keep_first(&into->forward, &from->forward, pass);
+    keep_first(&into->masked, &from->masked, pass);
+    keep_first(&into->buried, &from->buried, pass);
+    keep_first(&into->output_grad, &from->output_grad, pass);
+    if (from->watched.phase && into->watched.cure != GS_INCURABLE) {
         into->watched = from->watched;
+        into->watched_pass = pass;
+    }
 }
 
 void gs_incident_add_gradient(gs_incident *into, int frontier, const gs_stats *stats, gs_ticket first_probe)
@@ -46,7 +50,7 @@ void gs_incident_add_gradient(gs_incident *into, int frontier, const gs_stats *s
                       .input_peak = NAN,
                       .inf_count = stats->inf_count,
                       .nan_count = stats->nan_count};
-    keep_first(&into->frontier, &birth);
+    keep_first(&into->frontier, &birth, 0);
 }
 
 static gs_birth backward_birth(const gs_incident *incident)
@@ -58,6 +62,7 @@ static gs_birth backward_birth(const gs_incident *incident)
         return incident->buried;
     if (incident->watched.phase) {
         birth.origin = incident->watched;
+        birth.pass = incident->watched_pass;
         return birth;
     }
     const gs_birth *flow = &incident->output_grad;
@@ -86,6 +91,7 @@ int gs_incident_record(const gs_origins *from, gs_incident *incident, const gs_r
         call.origin.weight_peak = gs_state_explain(from->state, &birth);
     call.optimizer = update->optimizer;
     call.detail = gs_plan_origin(from->planner, &birth, update->scale);
+    call.origin.microbatch = birth.pass > 0 ? (double)birth.pass - 1 : update->microbatches == 1 ? 0 : NAN;
     call.origin.input_peak = birth.input_peak;
     call.origin.inf_count = birth.inf_count < GS_UNCOUNTED ? (double)birth.inf_count : INFINITY;
     call.origin.nan_count = birth.nan_count < GS_UNCOUNTED ? (double)birth.nan_count : INFINITY;

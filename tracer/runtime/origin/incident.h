@@ -22,6 +22,7 @@ typedef struct {
     gs_birth masked, buried; /* see forward.h */
     gs_birth output_grad;
     gs_origin watched; /* the op that backward hooks caught */
+    int watched_pass;
     gs_birth frontier; /* set once gradients are bad */
 } gs_incident;
 
@@ -30,7 +31,7 @@ gs_incident gs_incident_of_pass(const gs_origins *from, const gs_call *pass, con
                                 const gs_stats *bad_targets);
 
 /* The first evidence of each kind stays. `frontier` is the bad gradient nearest to the loss. */
-void gs_incident_merge(gs_incident *into, const gs_incident *from);
+void gs_incident_merge(gs_incident *into, const gs_incident *from, int pass);
 void gs_incident_add_gradient(gs_incident *into, int frontier, const gs_stats *stats, gs_ticket first_probe);
 
 /* Records the origin as a call and gives its id, or gives 0 if the update had no incident. */

@@ -52,6 +52,7 @@ typedef struct {
 
 struct gs_planner {
     gs_requests wanted;
+    gs_orders orders;
     int64_t updates, streak, audits_left, state_audits_left, pattern_audits;
     bool had_healthy_update;
     double recent_peak; /* of the unscaled gradients */
@@ -77,14 +78,18 @@ struct gs_planner {
     } bad_evaluations;
 };
 
-gs_planner *gs_planner_new(bool probe_layers)
+gs_planner *gs_planner_new(const gs_orders *orders)
 {
     gs_planner *self = gs_allocate(sizeof *self);
     if (self)
-        *self =
-            (gs_planner){.wanted = {.probe_layers = probe_layers, .sample = true, .audit = true, .audit_state = true},
-                         .audits_left = OPENING_AUDITS,
-                         .state_audits_left = OPENING_AUDITS};
+        *self = (gs_planner){.wanted = {.probe_layers = orders->probe_layers,
+                                        .keep_batches = orders->keep_batches,
+                                        .sample = true,
+                                        .audit = true,
+                                        .audit_state = true},
+                             .orders = *orders,
+                             .audits_left = OPENING_AUDITS,
+                             .state_audits_left = OPENING_AUDITS};
     return self;
 }
 
@@ -164,8 +169,8 @@ static int forward_origin(gs_planner *self, const gs_birth *birth)
         set_targets_armed(self, false);
         return self->targets.exact = gs_name_origin(&origin, seen_at);
     }
-    bool found_widely = self->wanted.watch_widely && origin.op && origin.phase == GS_PHASE_FORWARD &&
-                        !gs_module(origin.module)->watched;
+    bool found_widely = self->wanted.watch_widely && !self->wanted.watch_all && origin.op &&
+                        origin.phase == GS_PHASE_FORWARD && !gs_module(origin.module)->watched;
     forward_watch *watch = found_widely ? self->wide.of : watch_of(self, origin.module);
     if (origin.op || origin.phase == GS_PHASE_INPUT) {
         origin.replaces = watch->coarse;
@@ -252,6 +257,7 @@ int gs_plan_origin(gs_planner *self, const gs_birth *birth, double scale)
     gs_origin origin = birth->origin;
     gs_ticket seen_at = birth->ticket;
     bool has_nan = birth->nan_count > 0;
+    origin.is_routine = origin.cure != GS_INCURABLE && !(scale == 1 && has_nan);
     if (origin.phase == GS_PHASE_STATE)
         return gs_name_origin(&origin, seen_at);
     if (origin.phase != GS_PHASE_BACKWARD)
@@ -297,6 +303,28 @@ void gs_plan_end_update(gs_planner *self, bool incident, bool new_pattern)
         if (self->forward_watches[i].armed && self->updates > self->forward_watches[i].until)
             set_armed(self, &self->forward_watches[i], false);
     }
+}
+
+/* While several optimizers share a step, the next pass may still belong to it. */
+void gs_plan_follow_clock(gs_planner *self, const gs_step_clock *clock)
+{
+    const gs_orders *orders = &self->orders;
+    int64_t next = gs_step_clock_next(clock);
+    bool is_due = next >= orders->first_watched && (clock->is_shared ? clock->number : next) <= orders->last_watched;
+    self->wanted.watched_places += is_due - self->wanted.watch_all;
+    self->wanted.watch_all = is_due;
+    self->wanted.check_precision = orders->check_precision && (is_due || !orders->first_watched);
+    if (!is_due)
+        return;
+    self->wanted.watch_backward = self->wanted.backward_to_loss = true;
+    self->wanted.backward_from = self->backward.misses = 0;
+    self->backward.until = self->updates;
+}
+
+bool gs_plan_is_near_watched_steps(const gs_planner *self, int64_t next_step)
+{
+    return self->wanted.watch_all ||
+           (next_step <= self->orders.last_watched && next_step + GS_MAX_BATCHES + 1 >= self->orders.first_watched);
 }
 
 void gs_plan_watch_evaluation(gs_planner *self)

@@ -6,10 +6,17 @@
 #define GS_PLAN_H
 
 #include "tracer/runtime/origin/birth.h"
+#include "tracer/runtime/send/step_clock.h"
 
 typedef struct gs_planner gs_planner;
 
-gs_planner *gs_planner_new(bool probe_layers);
+/* What the user has asked for. */
+typedef struct {
+    bool probe_layers, check_precision, keep_batches;
+    int64_t first_watched, last_watched; /* the trainer's steps; 0 for none */
+} gs_orders;
+
+gs_planner *gs_planner_new(const gs_orders *orders);
 
 const gs_requests *gs_plan_requests(const gs_planner *self);
 
@@ -20,6 +27,12 @@ int gs_plan_origin(gs_planner *self, const gs_birth *birth, double scale);
 void gs_plan_healthy_gradients(gs_planner *self, double unscaled_peak);
 
 void gs_plan_end_update(gs_planner *self, bool incident, bool new_pattern);
+
+/* Whenever the clock has moved. */
+void gs_plan_follow_clock(gs_planner *self, const gs_step_clock *clock);
+
+/* Whether watched steps may begin or end before results that are still on a device have come. */
+bool gs_plan_is_near_watched_steps(const gs_planner *self, int64_t next_step);
 
 /* A model without a graph has given out inf or NaN. */
 void gs_plan_watch_evaluation(gs_planner *self);

@@ -1,6 +1,6 @@
 #include "tracer/runtime/replay/replay.h"
 
-bool gs_replay_start(gs_replay *self, bool probe_layers, int64_t layer_interval)
+bool gs_replay_start(gs_replay *self, const gs_orders *orders, int64_t layer_interval)
 {
     gs_origins *origins = &self->origins;
     self->rows = gs_layer_rows_new(layer_interval);
@@ -8,7 +8,7 @@ bool gs_replay_start(gs_replay *self, bool probe_layers, int64_t layer_interval)
     origins->records = gs_records_new();
     origins->search = gs_search_new();
     origins->state = gs_state_new(self->rows, origins->records);
-    origins->planner = gs_planner_new(probe_layers);
+    origins->planner = gs_planner_new(orders);
     origins->forward = origins->planner ? gs_forward_new(self->rows, gs_plan_requests(origins->planner)) : NULL;
     self->updates = gs_updates_new(origins, self->rows);
     return !gs_out_of_memory;
@@ -24,6 +24,13 @@ static void see_exit(gs_replay *self)
 {
     if (gs_forward_see_exit(self->origins.forward))
         gs_plan_watch_evaluation(self->origins.planner);
+}
+
+static void see_count(gs_replay *self, const gs_step_count *count)
+{
+    gs_step_clock *clock = gs_records_clock(self->origins.records);
+    gs_step_clock_set(clock, count);
+    gs_plan_follow_clock(self->origins.planner, clock);
 }
 
 static void see_scale(gs_replay *self, const gs_loop_event *event)
@@ -72,6 +79,7 @@ void gs_replay_apply(gs_replay *self, const gs_entry *entry)
     case GS_ENTRY_ZERO:          gs_updates_zero(updates, &entry->event); break;
     case GS_ENTRY_STEP:          gs_updates_step(updates, &entry->event); break;
     case GS_ENTRY_END:           gs_updates_end(updates, &entry->event); break;
+    case GS_ENTRY_COUNT:         see_count(self, &entry->count); break;
     }
     // clang-format on
 }

@@ -46,6 +46,7 @@ typedef enum {
     GS_ENTRY_ZERO,
     GS_ENTRY_STEP,
     GS_ENTRY_END,
+    GS_ENTRY_COUNT,
 } gs_entry_kind;
 
 /* Its member is the one that is named like its kind, or in the comments above. */
@@ -65,6 +66,7 @@ typedef struct {
         gs_probed probed;
         gs_backward pass;
         gs_loop_event event;
+        gs_step_count count;
     };
 } gs_entry;
 
@@ -76,7 +78,7 @@ typedef struct {
 } gs_replay;
 
 /* False if memory has run out. The interval is as for gs_layer_rows_new. */
-bool gs_replay_start(gs_replay *self, bool probe_layers, int64_t layer_interval);
+bool gs_replay_start(gs_replay *self, const gs_orders *orders, int64_t layer_interval);
 
 void gs_replay_apply(gs_replay *self, const gs_entry *entry);
 

@@ -4,6 +4,7 @@
 #include "tracer/runtime/replay/hand_scale.h"
 #include "tracer/runtime/replay/snapshot.h"
 #include "tracer/runtime/results.h"
+#include "tracer/runtime/send/bad_rows.h"
 
 #include <math.h>
 #include <string.h>
@@ -30,7 +31,7 @@ typedef struct {
     gs_incident incident;
     double norm_from_backward;
     double recent_norm; /* the largest of late, unscaled */
-    double given_norm; /* of what a library has given the real optimizer in this update */
+    double given_norm;  /* of what a library has given the real optimizer in this update */
     bool was_given;
     uint64_t last_pass;
     int id;
@@ -88,6 +89,7 @@ void gs_updates_open(gs_updates *self, const gs_loop_event *event)
     account *of = &self->accounts[event->slot];
     of->id = event->call.optimizer;
     of->update.step = 0;
+    gs_step_clock_open(gs_records_clock(self->origins.records), event->slot);
     of->hand = (gs_hand_scale){0};
     of->recent_norm = 0;
     of->weights_hash = of->hash_at_last_pass = of->last_pass = 0;
@@ -194,6 +196,8 @@ static void end_update(gs_updates *self, account *of, const gs_loop_event *event
     update->shard = event->sharded ? GS_SHARD_OF_ONE_RANK : GS_NOT_SHARDED;
     update->collective = event->collective;
     update->elapsed_ms = event->elapsed_ms;
+    gs_step_clock *clock = gs_records_clock(self->origins.records);
+    update->trainer_step = gs_step_clock_tick(clock, (int)(of - self->accounts));
 
     bool spikes = of->recent_norm > 0 && update->norm_post_unscale > SPIKE * of->recent_norm;
     of->recent_norm = fmax(of->recent_norm * NORM_MEMORY, update->norm_post_unscale);
@@ -205,6 +209,8 @@ static void end_update(gs_updates *self, account *of, const gs_loop_event *event
         gs_records_end(self->origins.records, update, may_be_scaled_by_hand(of) && gs_hand_scale_is_open(&of->hand));
     gs_forward_end_update(self->origins.forward, !incident);
     gs_plan_end_update(self->origins.planner, incident, new_pattern);
+    gs_plan_follow_clock(self->origins.planner, clock);
+    gs_bad_rows_forget();
     update->step++;
     begin_update(of);
 }
@@ -377,7 +383,7 @@ static void add_pass(gs_updates *self, account *of, const gs_loss *loss, const g
         of->division = NOT_DIVIDED;
         update->norm_post_unscale = NAN;
     }
-    gs_incident_merge(&of->incident, seen);
+    gs_incident_merge(&of->incident, seen, update->microbatches);
     of->consumed = of->used_elsewhere = false;
     of->last_pass = self->passes;
 

@@ -207,7 +207,7 @@ void gs_channel_close(void)
     line.gone = true;
 }
 
-void gs_channel_forked(void)
+void gs_channel_begin_again(void)
 {
     disconnect();
     gs_bytes queue = {.items = line.queue.items, .capacity = line.queue.capacity};

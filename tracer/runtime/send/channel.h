@@ -24,7 +24,7 @@ bool gs_channel_flush(void);
 
 void gs_channel_close(void);
 
-/* In a forked child: leaves the parent's connection and queue to the parent. */
-void gs_channel_forked(void);
+/* For a further run. In a forked child, it leaves the parent's connection and queue to the parent. */
+void gs_channel_begin_again(void);
 
 #endif

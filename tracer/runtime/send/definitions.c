@@ -2,6 +2,7 @@
 
 #include "schemas/common/intern.h"
 #include "tracer/runtime/results.h"
+#include "tracer/runtime/send/bad_rows.h"
 #include "tracer/runtime/send/channel.h"
 #include "tracer/runtime/send/row.h"
 
@@ -32,6 +33,7 @@ static struct {
     GS_ARRAY(named_tensor) tensors;
     GS_ARRAY(size_t) op_offsets; /* into ops.keys */
     gs_bytes row;                /* that is being defined */
+    gs_capture_fn *capture;
 } names;
 
 static void encode(gs_table_id table, const void *fields)
@@ -116,9 +118,9 @@ int gs_name_site(const gs_site_row *site)
     return define(GS_SITES, &row);
 }
 
-int gs_name_module(const char *model, const char *name, const char *type)
+int gs_name_module(const char *model, const char *name, const char *type, int definition)
 {
-    int id = define(GS_MODULES, &(gs_module_row){.model = model, .name = name, .type = type});
+    int id = define(GS_MODULES, &(gs_module_row){.model = model, .name = name, .type = type, .site_id = definition});
     gs_module_info *info = id ? GS_AT(names.modules, id) : NULL;
     if (info)
         info->model = intern_text(&names.models, model ? model : "");
@@ -150,6 +152,23 @@ void gs_name_send_tensor(int id)
     named->size = 0;
 }
 
+void gs_name_begin_run(gs_capture_fn *capture)
+{
+    names.capture = capture;
+    gs_intern_forget(&names.ids[GS_ORIGINS]);
+    for (size_t i = 0; i < names.modules.capacity; i++) {
+        names.modules.items[i].watched = false;
+        names.modules.items[i].site = 0;
+    }
+}
+
+/* A forward origin that pins an earlier one down is at a place that has had its turn. */
+static bool deserves_a_capture(const gs_origin *origin)
+{
+    return origin->phase == GS_PHASE_BACKWARD ? !origin->is_routine
+                                              : origin->phase != GS_PHASE_STATE && !origin->replaces;
+}
+
 int gs_name_origin(const gs_origin *origin, gs_ticket seen_at)
 {
     static const char *const phases[] = {"", "input", "forward", "backward", "state"};
@@ -164,8 +183,10 @@ int gs_name_origin(const gs_origin *origin, gs_ticket seen_at)
                          .replaces_id = origin->replaces};
     bool is_new;
     int id = find_id(GS_ORIGINS, &row, &is_new);
-    if (is_new) { /* the kernels are those of its first occurrence, and no part of what it is */
+    if (is_new) { /* these are of its first occurrence, and no part of what it is */
         row.kernels = gs_results_kernels_before(seen_at);
+        row.bad_rows = origin->phase <= GS_PHASE_FORWARD ? gs_bad_rows_of(seen_at) : NULL;
+        row.capture = names.capture && deserves_a_capture(origin) ? names.capture(seen_at) : NULL;
         encode(GS_ORIGINS, &row);
         send_row(GS_ORIGINS, id);
     }

@@ -36,12 +36,16 @@ struct gs_records {
     gs_bytes rows;
     kept_update undecided[MOST_UNDECIDED];
     int64_t seq, next_step;
+    gs_step_clock clock;
     bool trained, follows_update;
 };
 
 gs_records *gs_records_new(void)
 {
-    return gs_allocate(sizeof(gs_records));
+    gs_records *self = gs_allocate(sizeof *self);
+    if (self)
+        self->clock.number = 1;
+    return self;
 }
 
 static bool finishes_an_update(int kind)
@@ -114,6 +118,11 @@ int64_t gs_records_seq(const gs_records *self)
 int64_t gs_records_step(const gs_records *self)
 {
     return self->next_step;
+}
+
+gs_step_clock *gs_records_clock(gs_records *self)
+{
+    return &self->clock;
 }
 
 static void send_pattern(gs_records *self, int id)
@@ -191,7 +200,9 @@ bool gs_records_end(gs_records *self, const gs_record_row *update, bool undecide
     if (!update) {
         gs_row_clear(GS_RECORDS, &row);
         row.step = self->next_step;
+        row.trainer_step = gs_step_clock_next(&self->clock);
     }
+    row.trainer_step = row.trainer_step == row.step + 1 ? -1 : row.trainer_step;
     bool is_new;
     move_terms_to_the_end(self);
     row.seq = self->seq++;

@@ -4,6 +4,7 @@
 
 #include "schemas/calls.h"
 #include "schemas/columns.h"
+#include "tracer/runtime/send/step_clock.h"
 
 typedef struct gs_records gs_records;
 
@@ -17,6 +18,8 @@ void gs_records_add_pass(gs_records *self, const gs_call *pass, const gs_call *t
 /* The `seq` that the record in progress will have, and the step that it belongs to. */
 int64_t gs_records_seq(const gs_records *self);
 int64_t gs_records_step(const gs_records *self);
+
+gs_step_clock *gs_records_clock(gs_records *self);
 
 /* Sends the record. With NULL it ends in no update, and is not sent if it holds no call of a training loop.
  * True if its sequence of calls had not been seen before.

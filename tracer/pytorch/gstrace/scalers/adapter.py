@@ -25,11 +25,20 @@ def fixed(scale: Any) -> Policy:
     return Policy(scale, growth=1, backoff=1, interval=math.nan)
 
 
+_families: list["Family"] = []
+
+
+def forget_run() -> None:
+    for family in _families:
+        family._ids = _weak.Numbers()
+
+
 class Family:
     """The scalers of one library. `flags` and `error` are those of the library's call, which has just ended."""
 
     def __init__(self, name: str, policy_of: Callable[[Any], Policy]) -> None:
         self._name, self._policy_of, self._ids = name, policy_of, _weak.Numbers()
+        _families.append(self)
 
     def _record_policy(self, kind: int, scaler: Any, number: int) -> None:
         *numbers, flags = self._policy_of(scaler)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from gstrace import _managed, _native, _patch, _registry, _sites, _tensors
+from gstrace import _managed, _native, _patch, _progress, _registry, _sites, _tensors
 from gstrace._managed import Scaling
 from gstrace._patch import Args, Handling, Kwargs, argument, handler
 from gstrace.scalers import grad_scaler
@@ -203,19 +203,21 @@ class _Bf16(_Engine):
 _MANAGERS = {"DeepSpeedZeroOptimizer": _Stage1And2, "DeepSpeedZeroOptimizer_Stage3": _Stage3, "BF16_Optimizer": _Bf16}
 
 
-def _update(manager: _Engine | None) -> Handling:
+def _update(manager: _Engine | None, is_the_engines: bool) -> Handling:
     if manager is None or _managed.is_busy():
         return
     if manager.passes_seen == 0 and hasattr(type(manager.engine), "_backward_prologue_per_tensor"):
         manager.step_flags |= _native.HOOKED  # for a plain backward(), a hook divides by the microbatch count
     manager.passes_seen = 0
+    if is_the_engines:
+        _progress.count_done(manager.engine.global_steps)
     if (yield from _managed.update(manager)):
         manager.after_update()
 
 
 @handler("DeepSpeed's updates", _native.CALL_STEP)
 def _engine_step(args: Args, kwargs: Kwargs) -> Handling:
-    return _update(_managed.manager_of(args[0]))
+    return _update(_managed.manager_of(args[0]), is_the_engines=True)
 
 
 def _engine_of(wrapper: Any) -> _Engine | None:
@@ -226,7 +228,7 @@ def _engine_of(wrapper: Any) -> _Engine | None:
 @handler("the steps of DeepSpeed's optimizers", _native.CALL_STEP)
 def _wrapper_step(args: Args, kwargs: Kwargs) -> Handling:
     """A script may call it in place of the engine's."""
-    return _update(_engine_of(args[0]))
+    return _update(_engine_of(args[0]), is_the_engines=False)
 
 
 @handler("zero_grad of DeepSpeed's optimizers", _native.CALL_ZERO)
@@ -267,8 +269,17 @@ def _load_checkpoint(args: Args, kwargs: Kwargs) -> Handling:
     with _managed.busy():
         _, error = yield _native.IGNORED
     manager = _managed.manager_of(args[0])
+    _progress.count_done(args[0].global_steps)
     if error is None and manager and (scaling := manager.own_scaler()):
         scaling.family.loaded(scaling.scaler)
+
+
+@handler("the saving of DeepSpeed's checkpoints", role=_native.ON_TRACED_THREAD)
+def _save_checkpoint(args: Args, kwargs: Kwargs) -> Handling:
+    _, error = yield None
+    if error is None:
+        tag = argument(args, kwargs, 2, "tag") or f"global_step{args[0].global_steps}"
+        _progress.note_checkpoint(argument(args, kwargs, 1, "save_dir"), tag)
 
 
 @handler("DeepSpeed's backward passes", _native.CALL_SCALE)
@@ -297,6 +308,7 @@ def install() -> None:
     engine, pipeline = _deepspeed.DeepSpeedEngine, _deepspeed.PipelineEngine
     _patch.patch(engine, "__init__", _init)
     _patch.patch(engine, "load_checkpoint", _load_checkpoint)
+    _patch.patch(engine, "save_checkpoint", _save_checkpoint)
     _patch.patch(engine, "backward", _backward)
     _patch.patch(engine, "scale", _scale)
     _patch.patch(engine, "_take_model_step", _engine_step)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from gstrace import _backward, _boot, _managed, _native, _patch, _registry, _tensors
+from gstrace import _backward, _boot, _managed, _native, _patch, _progress, _registry, _tensors
 from gstrace._managed import Scaling
 from gstrace._patch import Args, Handling, Kwargs, argument, handler
 from gstrace.scalers.adapter import Family, Policy, fixed
@@ -136,6 +136,7 @@ def _init(args: Args, kwargs: Kwargs) -> Handling:
 @handler("Megatron's updates", _native.CALL_STEP)
 def _step(args: Args, kwargs: Kwargs) -> Handling:
     if not _managed.is_busy() and (manager := _managed.manager_of(args[0])):
+        _progress.count_done(_progress.count_of_megatron())
         yield from _managed.update(manager)
 
 
@@ -165,6 +166,7 @@ def _load_scaler(args: Args, kwargs: Kwargs) -> Handling:
 def _zero_buffers(args: Args, kwargs: Kwargs) -> Handling:
     """Recorded first, while gradients that no update has used can still be probed."""
     _registry.open_announced()
+    _progress.count_done(_progress.count_of_megatron())  # it begins each of its iterations with this call
     zeroed = set(map(id, torch.nn.Module.parameters(args[0])))
     for manager in list(_registry.managers.values()):
         if not zeroed.isdisjoint(map(id, _registry.parameters_of(manager))):
