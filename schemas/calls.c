@@ -36,6 +36,11 @@ const gs_call_layout gs_call_layouts[GS_CALL_KINDS] = {
     [GS_CALL_LOST_GUARD] = {"lost_guard", 1, 0, 1},
     [GS_CALL_ADDITION] = {"addition", 2, 0, 0},
     [GS_CALL_CHECKPOINT] = {"checkpoint", 0, 0, 0},
+    [GS_CALL_NARROW_ADAM] = {"narrow_adam", 4, 0, 0},
+    [GS_CALL_PRECISION] = {"precision", 0, 0, 0},
+    [GS_CALL_ABSORBED] = {"absorbed", 5, 0, 1},
+    [GS_CALL_COARSE] = {"coarse", 3, 0, 0},
+    [GS_CALL_SHADOW] = {"shadow", 5, 0, 1},
 };
 
 bool gs_divides_by(double ratio, double factor, double most)

@@ -43,6 +43,11 @@ typedef enum {
                          */
     GS_CALL_ADDITION,   /* the script added a term to the gradients that it had not computed from them or the scale */
     GS_CALL_CHECKPOINT, /* the training was saved; detail: the path, a row of `texts`; or 0 */
+    GS_CALL_NARROW_ADAM, /* the framework's Adam steps on 16-bit weights; module: the one with the coarsest */
+    GS_CALL_PRECISION,   /* the next three are looked for from here on; with GS_OPAQUE, compiled code hides them */
+    GS_CALL_ABSORBED,    /* an fp16 op made inf, which later vanished; detail: that op's name, a row of `texts` */
+    GS_CALL_COARSE,      /* a sine or cosine took a large value that had been in 16 bits; detail likewise */
+    GS_CALL_SHADOW,      /* a 16-bit tensor fell behind its exact shadow; detail: its name, likewise */
     GS_CALL_KINDS
 } gs_call_kind;
 
@@ -90,6 +95,8 @@ enum {
     GS_IN_EVALUATION = 1 << 28, /* origin: in a forward pass that builds no graph */
     GS_NOT_IN_FP16 = 1 << 29    /* origin: a watched op gave it in a type with a wider range */
 };
+enum { GS_TO_HOST = 1 << 28 };       /* absorbed: the script read it as a number */
+enum { GS_OF_OPTIMIZER = 1 << 28 };  /* shadow: the tensor is an optimizer's state */
 enum { GS_EXCHANGED = 1 << 28 };     /* replicas: between two steps, the script has exchanged as much as the weights */
 enum { GS_BESIDE_ONE = 1 << 28 };    /* lost guard: it was rounded to 1 or -1, and not to 0 */
 enum { GS_IN_CHECKPOINT = 1 << 28 }; /* cut layer: it ran inside an autograd function, as a reentrant checkpoint is */
@@ -185,6 +192,25 @@ typedef struct {
         struct {
             double term, gradients; /* norms */
         } addition;
+        struct {
+            double rate, beta2;  /* the highest rate that the optimizer knows of */
+            double spacing;      /* at the median of the coarsest tensor */
+            double coarse_share; /* of all 16-bit elements: those whose spacing is over twice the rate */
+        } narrow_adam;
+        struct {
+            double input_peak;       /* of the op that overflowed */
+            double bad, count;       /* elements of the value in which it vanished */
+            double end_site, end_op; /* where it did; the latter is a row of `texts` */
+        } absorbed;
+        struct {
+            double peak, spacing;
+            double source_site; /* where it was in 16 bits, if not here; or 0 */
+        } coarse;
+        struct {
+            double sampled, due, lost; /* elements; see docs/precision.md */
+            double steps;
+            double op; /* the last that wrote it, a row of `texts` */
+        } shadow;
     };
 } gs_call;
 

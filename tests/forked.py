@@ -10,7 +10,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from labels import check_findings, check_wording, label
+from labels import check_findings, check_wording, label, options_of
 from support import free_port, query, record, report, run, write_script
 
 
@@ -71,6 +71,22 @@ def _run_in_forks(paths):
             children[pid] = rank
         failures += _failures(path, children)
     sys.exit("\n".join(failures) or 0)
+
+
+class Batches:
+    """As a Batch, for scripts that differ in their `# options:`."""
+
+    def __init__(self, folder, sources, options=(), *others, kind=None, **settings):
+        self.batch_of = {}
+        for number, own in enumerate(dict.fromkeys(map(options_of, sources.values()))):
+            chosen = {name: source for name, source in sources.items() if options_of(source) == own}
+            (place := folder / str(number)).mkdir()
+            batch = (kind or Batch)(place, chosen, [*options, *own], *others, **settings)
+            self.batch_of |= dict.fromkeys(chosen, batch)
+        self.scripts = {name: batch.scripts[name] for name, batch in self.batch_of.items()}
+
+    def __getattr__(self, method):
+        return lambda name, *others: getattr(self.batch_of[name], method)(name, *others)
 
 
 class Batch:

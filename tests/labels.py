@@ -6,6 +6,10 @@ def label(source, key):
     return [line.removeprefix(prefix).split() for line in source.splitlines() if line.startswith(prefix)]
 
 
+def options_of(source):
+    return tuple(word for words in label(source, "options") for word in words)
+
+
 def expectations(source, path):
     wanted = []
     for finding_id, *pairs in label(source, "expect"):

@@ -1,7 +1,7 @@
 # `make lint` runs every check, whatever the others find; `make tidy/FILE.c` runs clang-tidy on one file.
 
 C_FILES := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp'))
-TYPED_PYTHON := $(wildcard tracer/pytorch samples/pytorch packaging kernels/cuda)
+TYPED_PYTHON := $(wildcard tracer/pytorch samples/pytorch samples/trainer packaging kernels/cuda)
 TIDY_CHECKS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 LINT_CHECKS := lint-includes lint-format lint-ruff lint-mypy lint-warnings $(TIDY_CHECKS)
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from forked import Batch
+from forked import Batches
 from labels import label
 from libraries.setups import ARE_INSTALLED, environment
 from support import ROOT
@@ -49,7 +49,7 @@ def batch_of(tmp_path_factory):
             place = tmp_path_factory.mktemp(folder)
             env = environment() if imports & BESIDE_PYTHON else None
             options, shared = ["--backend", backend], sorted(imports - BESIDE_PYTHON)
-            batches[folder, backend] = Batch(place, sources, options, backend == "cpu", shared, env=env)
+            batches[folder, backend] = Batches(place, sources, options, backend == "cpu", shared, env=env)
         return batches[folder, backend]
 
     return get

@@ -10,8 +10,12 @@ static const char help[] = "Usage: gsanalyze explain [FINDING] [--format text|ma
                            "Example:\n"
                            "  gsanalyze explain clip-before-unscale\n";
 
-static const char *const group_names[] = {"Order of operations", "Accumulation", "Set-up", "Scale dynamics",
-                                          "Where inf or NaN is born"};
+static const char *const group_names[] = {"Order of operations",
+                                          "Accumulation",
+                                          "Set-up",
+                                          "Scale dynamics",
+                                          "Where inf or NaN is born",
+                                          "What 16 bits lose without a NaN"};
 
 static bool opens_a_group(size_t index)
 {

@@ -14,7 +14,14 @@ extern const char *const severity_names[4];
 
 typedef enum { PER_PROCESS, PER_OPTIMIZER, PER_SCALER } state_scope;
 
-typedef enum { GROUP_ORDER, GROUP_ACCUMULATION, GROUP_SET_UP, GROUP_DYNAMICS, GROUP_ORIGIN } rule_group;
+typedef enum {
+    GROUP_ORDER,
+    GROUP_ACCUMULATION,
+    GROUP_SET_UP,
+    GROUP_DYNAMICS,
+    GROUP_ORIGIN,
+    GROUP_PRECISION
+} rule_group;
 
 #define CALL(kind) GS_KIND_BIT(GS_CALL_##kind)
 
@@ -33,6 +40,7 @@ typedef struct rule {
     const char *const *explained_by;
     bool redundant_if_explained; /* the report then leaves it out */
     bool is_last_resort;         /* and so it does beside any other warning or error, whenever that began */
+    bool may_be_rounding;        /* in a 16-bit run the report then suggests --precision */
     bool faults_the_skips;       /* the report then clears no overflow as routine */
 
     state_scope scope;

@@ -60,6 +60,8 @@ static void say_place(description *out, const finding *found)
             say_literally(out, "", "%s", at->source);
     } else if (at) {
         say_literally(out, "Where", "%s:%d  %s", base_name(at->file), at->line, at->source ? at->source : "");
+        if (found->place.op && found->place.layer)
+            add_layer(say_literally(out, "", "%s in ", found->place.op), found->place.layer, NULL);
     } else if (found->place.layer) {
         add_layer(say_literally(out, "Where", "%s", ""), found->place.layer, NULL);
     } else if (is_in_c(found)) {
@@ -91,6 +93,24 @@ static void say_ranks(description *out, const finding *found)
         text_add(ranks, " and %zu more", found->ranks.count - LISTED_RANKS);
 }
 
+static bool is_first_to_suggest(const analysis *of, const finding *found)
+{
+    for (size_t i = 0; i < of->findings.count; i++) {
+        if (of->findings.items[i]->shown && of->findings.items[i]->rule->may_be_rounding)
+            return of->findings.items[i] == found;
+    }
+    return false;
+}
+
+static void suggest_precision(description *out, const finding *found)
+{
+    const observer *run = observer_of(out, found);
+    if (is_first_to_suggest(out->analysis, found) && (run->loop.seen_fp16 || run->loop.seen_bf16) &&
+        !run->checked_precision && !is_in_c(found))
+        say(out, "Next",
+            "16 bits can also lose values without any NaN. A short run under `gstrace run --precision` shows where.");
+}
+
 void describe(const analysis *of, const finding *found, description *out)
 {
     *out = (description){.analysis = of};
@@ -102,6 +122,7 @@ void describe(const analysis *of, const finding *found, description *out)
         say(out, "Raised", "%s", found->error);
     found->rule->describe(found, out);
     say_batch(out, found);
+    suggest_precision(out, found);
     if (found->assumption)
         say(out, "Assumed", "%s", found->assumption);
     if (out->headline.count == 0)

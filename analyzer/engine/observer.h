@@ -51,6 +51,7 @@ typedef struct observer {
     LIST(gs_call) lost_guards;
     LIST(const layer *) outputs; /* in the order in which they ran on the first update that has rows */
     const site *stray_step_site; /* where the script itself steps an optimizer that a library has wrapped */
+    bool checked_precision;      /* it ran under --precision */
     checkpoint checkpoint;
     bool restored_an_optimizer; /* before its first update */
     const char *crash;

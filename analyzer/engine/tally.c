@@ -49,6 +49,7 @@ void tally_call(observer *of, const record *in, const gs_call *call)
         add_untraced(of, process_text(of->process, call->detail));
     if (call->kind == GS_CALL_LOST_GUARD && of->lost_guards.count < MOST_LOST_GUARDS)
         *LIST_PUSH(of->lost_guards) = *call;
+    of->checked_precision |= call->kind == GS_CALL_PRECISION;
     if (call->kind == GS_CALL_CHECKPOINT)
         of->checkpoint = (checkpoint){process_text(of->process, call->detail), in->trainer_step - 1};
     of->restored_an_optimizer |= call->kind == GS_CALL_OPTIMIZER_LOAD && of->tallies.count == 0;

@@ -293,7 +293,7 @@ static void edit(loop *model, gradients *of, const gs_call *call)
     } else if (of->held.carrying == CARRIES_DIVIDED && nearly(ratio, of->held.scale)) {
         of->held.carrying = CARRIES_SCALE;
     } else {
-        of->held.hand_factor *= meaning == EDIT_REWEIGHTS ? ratio : NAN;
+        of->held.hand_factor *= meaning == EDIT_REWEIGHTS ? ratio : call->detail == GS_EDIT_CLAMPED ? 1 : NAN;
         /* A division by the scale may be hidden in it. */
         if (of->held.carrying == CARRIES_SCALE && !(ratio * sqrt(scale) > 1))
             of->held.carrying = CARRIES_UNKNOWN;

@@ -92,7 +92,7 @@ bool loss_level_stays_up(const loss_level *model)
     double level = model->rise.level;
     if (!model->rise.is_on || model->rise.levels.count < SMOOTHED_BLOCKS || level < RISE * model->rise.base)
         return false;
-    return level >= EXPLODED * model->opening ||
+    return level >= (model->rise.top >= EXPLODED_SLOWLY * model->opening ? 1 : EXPLODED) * model->opening ||
            (level >= FALLEN * model->rise.top &&
             median_of_third(&model->rise.levels, 2) >= STILL_FALLING * median_of_third(&model->rise.levels, 1));
 }

@@ -139,6 +139,7 @@ const rule gradient_underflow = {
     .explained_by =
         (const char *const[]){"death-spiral", "scale-ratchet", "unscale-without-scale", "double-scale", NULL},
     .redundant_if_explained = true,
+    .may_be_rounding = true,
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .on_layer_rows = on_layer_rows,

@@ -189,6 +189,7 @@ const rule loss_divergence = {
         "wandering loss.",
     .fix = "Go back to before the onset, with a lower learning rate.",
     .is_last_resort = true,
+    .may_be_rounding = true,
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .on_update = on_update,

@@ -46,7 +46,11 @@
     ROW(nonfinite_input)               \
     ROW(nonfinite_forward)             \
     ROW(nonfinite_backward)            \
-    ROW(nonfinite_state)
+    ROW(nonfinite_state)               \
+    ROW(low_precision_state)           \
+    ROW(updates_rounded_away)          \
+    ROW(absorbed_overflow)             \
+    ROW(coarse_positions)
 
 #define DECLARE(name) extern const rule name;
 #define ADDRESS(name) &(name),

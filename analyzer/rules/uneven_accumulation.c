@@ -63,7 +63,7 @@ static void on_call(context *now, const gs_call *step)
 {
     state *own = now->state;
     group micro = group_in(now->loop, now->gradients);
-    if (!micro.first || !micro.all_means || !(micro.weight < 1))
+    if (!micro.first || !micro.all_means || !(micro.weight < 1 && micro.weight > 0))
         return;
     if (nearly(micro.size * micro.weight, 1)) {
         if (nearly(own->early_weight, micro.weight))

@@ -124,6 +124,7 @@ const rule zero_gradients = {
                                           "double-unscale", "clip-before-unscale", DESTRUCTIVE_MISTAKES, NULL},
     .redundant_if_explained = true,
     .scope = PER_OPTIMIZER,
+    .may_be_rounding = true,
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .on_update = on_update,

@@ -87,7 +87,7 @@ def test_a_fix(batch):
     assert result["before"]["median_norm_applied"] == pytest.approx(1 / 1024, rel=1e-4)
     assert result["after"]["median_norm_applied"] > 0.1
     assert "Gone         error clip-before-unscale at faulty.py:17, on 30 steps" in text
-    assert "The runs part at step 0, in the order of calls" in text
+    assert "The runs part at step 1, in the order of calls" in text
     assert "clip, unscale, step -> zero_grad, scale, backward, unscale, clip, step" in text
 
 
@@ -126,7 +126,7 @@ def test_runs_that_part_later(batch):
     assert "applied -> skipped" in text
 
     result, text = compare(batch, "fixed", "slower")
-    assert "The runs part at step 9, in the learning rate" in text
+    assert "The runs part at step 10, in the learning rate" in text
     assert first_steps(result)["loss"] == 10
 
 

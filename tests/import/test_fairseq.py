@@ -106,7 +106,7 @@ def test_a_floor_is_not_taken_for_growth_or_for_ranks(tmp_path):
 def test_each_training_in_a_file_has_its_own_opening(tmp_path, marker):
     log = Imported(tmp_path, (marker + fairseq([8, 0, 0], tail=1)) * 6)
     assert (log.counts, log.findings) == ((6 * 1800, 6 * 9), {})
-    assert "numbered on from 1809" in log.coverage
+    assert "with step 1." in log.coverage
 
 
 def test_a_collapse_is_not_hidden_by_the_training_after_it(tmp_path):

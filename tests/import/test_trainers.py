@@ -95,7 +95,7 @@ def test_a_bf16_run_that_turns_to_nan(tmp_path):
     assert not Imported(tmp_path, start + line.format(30, 9.0, 2.5)).findings
     log = Imported(tmp_path, start + line.format(30, "NAN", "nan"))
     assert (list(log.findings), log.summary["skipped"]) == (["death-spiral"], 0)
-    assert "no finite loss from step 19 to 29" in log.coverage
+    assert "no finite loss from step 20 to 30" in log.coverage
 
 
 @pytest.mark.parametrize(("name", "findings"), [("healthy", []), ("dies", ["death-spiral"])])
@@ -137,7 +137,7 @@ def test_deepspeeds_count_of_skips_outlives_a_resume(tmp_path):
 
 def test_deepspeed_stuck_at_its_floor(tmp_path):
     text = counts(100, 0) + overflows([8, 4, 2, *[1] * 97]) + counts(200, 100)
-    assert "since step 99 (100 skipped" in Imported(tmp_path, text).findings["death-spiral"]["message"]
+    assert "since step 100 (100 skipped" in Imported(tmp_path, text).findings["death-spiral"]["message"]
 
 
 def test_hysteresis_that_is_refilled_is_no_spiral(tmp_path):

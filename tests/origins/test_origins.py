@@ -57,7 +57,7 @@ def test_spoilt_weights_are_not_counted_as_more_bad_batches(batch):
 
 def test_the_overflow_that_armed_the_watch_is_not_cleared_as_routine(batch):
     text = text_report(batch, "sqrt_at_zero")
-    assert "on 3 of 30 updates, from step 11" in text
+    assert "on 3 of 30 updates, from step 12" in text
     assert "Not the cause" not in text
 
 
@@ -69,9 +69,9 @@ def test_the_overflow_that_armed_the_watch_is_not_cleared_as_routine(batch):
         ("second_moment_silently", "it may have been written long before"),
         ("batch_norm_statistics", "A forward pass updates running statistics"),
         ("rate_is_nan", "In that step the learning rate was not finite"),
-        ("bias_by_script", "Resume from step 12,"),
-        ("target_times_mask", "on 3 of 30 updates, from step 11"),
-        ("target_made_in_loss", "on 3 of 30 updates, from step 11"),
+        ("bias_by_script", "Resume from step 13,"),
+        ("target_times_mask", "on 3 of 30 updates, from step 12"),
+        ("target_made_in_loss", "on 3 of 30 updates, from step 12"),
         ("ratchet_that_stops", "The fall then stopped"),
         ("skips_at_a_fixed_scale", "The scale is fixed or at its floor"),
         ("activation_levels_off", "The growth then stopped"),

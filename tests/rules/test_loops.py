@@ -23,6 +23,8 @@ TRAINER_IMPORTS = ["lightning", "transformers.trainer"]
 MEASURED = re.compile(
     r"""(?<=^\ {11})(true|seen\ by\ the\ clip|optimizer\ got|max\|out\|)\ .*
     | median\ (gradient\ )?(norm\ )?(of|is)\ \S+(\ in\ place\ of\ \S+)?
+    | (?<=Damage\ \ \ )(In\ \d+\ steps|The\ term\ has|At\ step\ \d+\ the\ gradient|rsqrt\ at|It\ ticks).*(\n\ {11}.*)* | on\ inputs\ of\ up\ to\ \S+
+    | (?<=^\ \ Loss\ {5}).* | (?<=^\ \ First\ {4})By\ step.*(\n\ {11}.*)* | Such\ a\ step[^.]*
     | input\ max\ \S+ | \d+%\ of\ fp16 | at\ about\ step\ \d+ | sampled\ updates\ from\ step\ \d+
     | \d+\ applied,.*(?=\n\nWARNING\ excess-skips) | (?<=excess-skips:).*""",
     re.MULTILINE | re.VERBOSE,
@@ -36,6 +38,7 @@ class Setup(NamedTuple):
     backend: str
     compare: bool
     needs: tuple
+    options: tuple
 
 
 def words(script, key):
@@ -44,7 +47,12 @@ def words(script, key):
 
 def setups(script):
     return [
-        Setup(backend, backend == "cpu" and bool(words(script, "compare")), tuple(words(script, "needs")))
+        Setup(
+            backend,
+            backend == "cpu" and bool(words(script, "compare")),
+            tuple(words(script, "needs")),
+            tuple(words(script, "options")),
+        )
         for backend in words(script, "backends") or ["cpu"]
     ]
 
@@ -62,7 +70,7 @@ SCRIPTS = sorted({*LOOPS, *map(script_of, REPORTS)})
 def in_batch(setup, path, name):
     installed = all(map(importlib.util.find_spec, setup.needs))
     marks = [
-        pytest.mark.xdist_group(f"rules {setup.backend} {setup.compare} {len(setup.needs)}"),
+        pytest.mark.xdist_group(f"rules {setup.backend} {setup.compare} {len(setup.needs)} {len(setup.options)}"),
         pytest.mark.skipif(not installed, reason="a trainer library is not installed"),
     ]
     return pytest.param(setup, path, marks=marks, id=name)
@@ -77,7 +85,7 @@ def batch_of(tmp_path_factory):
             batches[setup] = Batch(
                 tmp_path_factory.mktemp("rules"),
                 {script.stem: script.read_text() for script in SCRIPTS if setup in setups(script)},
-                ["--backend", setup.backend],
+                ["--backend", setup.backend, *setup.options],
                 setup.compare,
                 TRAINER_IMPORTS if setup.needs else [],
             )

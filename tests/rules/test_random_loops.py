@@ -6,7 +6,7 @@ import pytest
 
 from forked import Batch
 
-SEEDS = range(30)
+SEEDS = range(46)
 FAULT = "  # @fault"
 IMPORTS = """
 import torch
@@ -42,7 +42,7 @@ class Loop:
         self.backward = f"scaler.scale({self.weighted}).backward()"
         self.zeroes_first, self.unscales = pick([False, True]), pick([False, True])
         self.after_backward, self.after_step = [pick(LOGGING)], [pick(LOGGING)]
-        self.before_backward = []
+        self.before_backward, self.set_up, self.labels, self.steps, self.around = [], [], "", 10, None
         self.before_step = ["scaler.unscale_(opt)", self.clip] * self.unscales
         self.step, self.update = "scaler.step(opt)", "scaler.update()"
 
@@ -54,9 +54,10 @@ class Loop:
         lines = [
             f"opt = torch.optim.{self.optimizer}",
             f"scaler = Scaler({self.first_scale}, growth_interval={self.growth_interval})",
-            "for step in range(10):",
-            *indented(update),
+            *self.set_up,
         ]
+        steps = [f"for step in range({self.steps}):", *indented(update)]
+        lines += [self.around, *indented(steps)] if self.around else steps
         return "\n".join(["def train():", *indented(lines), "train()"] if self.in_function else lines)
 
 
@@ -93,6 +94,51 @@ MUTATIONS = {
     "missing-zero-grad": lambda loop: {"zero": "pass", "backward": loop.backward + FAULT},
     "accumulation-not-averaged": lambda loop: {"backward": f"scaler.scale({loop.loss}).backward()" + FAULT},
     "closure-unsupported": lambda loop: {"step": "scaler.step(opt, closure=lambda: None)" + FAULT},
+    "scheduler-outruns-optimizer": lambda loop: {
+        "set_up": ["schedule = torch.optim.lr_scheduler.LinearLR(opt, 1.0, 0.0, 16)"],
+        "after_backward": ["schedule.step()" + FAULT],
+        "steps": 20,
+    },
+    "edit-before-unscale": lambda loop: {
+        "before_step": ["for p in params: p.grad += 0.01 * torch.randn_like(p)" + FAULT, *loop.before_step],
+        "growth_interval": 2,
+        "first_scale": 128.0,
+    },
+    "step-with-unsynced-grads": lambda loop: {
+        "labels": "# launch: torchrun 2\n",
+        "set_up": [
+            "torch.distributed.init_process_group('gloo')",
+            "wrapper = torch.nn.parallel.DistributedDataParallel(model)",
+            "torch.manual_seed(torch.distributed.get_rank())",
+        ],
+        "backward": loop.backward + FAULT,
+    },
+    "stale-autocast-cache": lambda loop: {"around": "with torch.autocast('cpu', torch.float16):", "first_scale": 8.0},
+    "layers-without-gradient": lambda loop: {
+        "set_up": ["model[1].register_forward_hook(lambda *_: _[2].detach())"],
+        "before_step": [],
+        "after_backward": [],
+        "after_step": [],
+    },
+    "zero-gradients": lambda loop: {
+        "set_up": ["model.register_forward_hook(lambda *_: _[2].round())"],
+        "steps": 12,
+    },
+    "loss-divergence": lambda loop: {
+        "before_backward": ["y += 3.0 * step * (step > 24)"],
+        "first_scale": 8.0,
+        "growth_interval": 2000,
+        "steps": 64,
+    },
+    "accumulation-averaged-twice": lambda loop: {
+        "labels": "# needs: accelerate\n",
+        "set_up": [
+            "import accelerate",
+            f"accelerator = accelerate.Accelerator(cpu=True, gradient_accumulation_steps={loop.size})",
+            "accelerator.scaler = scaler",
+        ],
+        "backward": f"accelerator.backward({loop.loss} / {loop.size})" + FAULT,
+    },
 }
 RAISING = {"unscale-without-scale", "missing-update", "unscale-mid-accumulation", "closure-unsupported"}
 
@@ -109,7 +155,7 @@ def mistake_of(seed):
 def mutated(seed):
     loop, mistake = Loop(seed), mistake_of(seed)
     vars(loop).update(MUTATIONS[mistake](loop))
-    return labelled(mistake, "# exit: 1\n" * (mistake in RAISING) + loop.source())
+    return labelled(mistake, "# exit: 1\n" * (mistake in RAISING) + loop.labels + loop.source())
 
 
 pytestmark = pytest.mark.xdist_group("random loops")
@@ -119,7 +165,7 @@ pytestmark = pytest.mark.xdist_group("random loops")
 def batch(tmp_path_factory):
     scripts = {f"correct_{seed}": labelled("none", Loop(seed).source()) for seed in SEEDS}
     scripts |= {f"mutated_{seed}": mutated(seed) for seed in SEEDS}
-    return Batch(tmp_path_factory.mktemp("random"), scripts, compare=False)
+    return Batch(tmp_path_factory.mktemp("random"), scripts, compare=False, imports=["accelerate"])
 
 
 @pytest.mark.parametrize("seed", SEEDS)

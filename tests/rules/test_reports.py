@@ -67,7 +67,7 @@ def test_the_norms_of_a_clip_agree_with_its_scale_and_bound(batch):
 
 def test_a_dropped_short_group_gets_advice_of_its_own(batch):
     words = " ".join(report_on(batch, LEFTOVER).stdout.split())
-    assert "Step on the short group" in words
+    assert "End each epoch at a multiple of 4" in words
     assert "Move line" not in words
 
 
@@ -103,7 +103,7 @@ def test_a_mistyped_option_is_no_pass(batch, option):
 def test_markdown(batch):
     lines = report_on(batch, ERROR, "--format", "markdown").stdout.splitlines()
     assert lines[0].startswith("## ")
-    assert "### error `clip-before-unscale`: on 12 of 48 updates, from step 36 to 47" in lines
+    assert "### error `clip-before-unscale`: on 12 of 48 updates, from step 37 to 48" in lines
     assert [line for line in lines if line.startswith("    ") and "clip_grad_norm_(params, 0.5)" in line]
     assert lines[-1].startswith("**Do** Call scaler.unscale\\_(optimizer) before line")
 

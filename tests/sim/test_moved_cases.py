@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from forked import Batch
+from forked import Batches
 from sim.simulator import SimBatch, needs_simulator, on_cuda, substance
 from test_cases import CASES, can_run, sources_in
 
@@ -20,10 +20,10 @@ def batch_of(tmp_path_factory):
     def get(folder, backend):
         place, sources = tmp_path_factory.mktemp(folder), sources_in(folder)
         if backend == "cpu":
-            return Batch(
+            return Batches(
                 place, {name: sources[name] for name in on_cuda(sources) if can_run(sources[name])}, compare=False
             )
-        return SimBatch(place, on_cuda(sources), ["--backend", backend], compare=backend == "cuda")
+        return Batches(place, on_cuda(sources), ["--backend", backend], compare=backend == "cuda", kind=SimBatch)
 
     return get
 

@@ -8,7 +8,7 @@ PYTHON_INCLUDE := $(PYTHON_INCLUDE)
 
 ADAPTER_SOURCES := tracer/pytorch/sitecustomize.py $(wildcard tracer/pytorch/gstrace/*.py* tracer/pytorch/gstrace/*/*.py) \
 	tracer/pytorch/gstrace/py.typed
-NATIVE_OBJECTS := $(call objects,$(wildcard tracer/pytorch/native/*.c))
+NATIVE_OBJECTS := $(call objects,$(wildcard tracer/pytorch/native/*.c tracer/pytorch/native/*/*.c))
 NATIVE_FLAGS = -isystem '$(PYTHON_INCLUDE)' -Wno-unused-parameter
 
 .PHONY: adapter

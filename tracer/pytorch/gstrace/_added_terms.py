@@ -63,5 +63,5 @@ def finish(storages_of_gradients: Callable[[], set[int]]) -> None:
     """A sum counts only if it is a gradient now."""
     global _edit
     if _edit.sums:
-        _native.end_terms(_edit.site if _edit.sums <= storages_of_gradients() else 0)
+        _native.end_terms(_sites.with_block(_edit.site, 0) if _edit.sums <= storages_of_gradients() else 0)
     _edit = _Edit()

@@ -20,6 +20,7 @@ from gstrace import (
     _loss,
     _manual_edits,
     _models,
+    _narrow,
     _native,
     _ops,
     _optimizer,
@@ -74,6 +75,8 @@ class Helpers:
     window_closed = _manual_edits.window_closed
     collectives = _distributed.collectives
     bad_rows = _tensors.bad_rows
+    sample = _tensors.sample
+    owner_of_memory = _narrow.owner_of_memory
     keep_batch = _batches.keep
     save_batch = _batches.save
 
@@ -140,7 +143,7 @@ def begin(late: bool) -> None:
     if not _is_installed:
         is_tracing = _is_installed = _install(script, front_end)
     else:
-        for part in (_registry, _models, _sites, _batches, _replicas, adapter):
+        for part in (_registry, _models, _sites, _batches, _replicas, _narrow, adapter):
             part.forget_run()
         is_tracing = _native.start_again(script, front_end)
     if late and is_tracing:

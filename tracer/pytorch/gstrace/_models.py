@@ -7,7 +7,7 @@ Any thread may be building modules, so a shared table is copied before it is wal
 import functools
 import itertools
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -206,17 +206,26 @@ def _places() -> dict[int, Place]:
     return {key: place for model in _alive().values() for key, place in model.parameters.items()}
 
 
-def _register_owners(wanted: set[int]) -> None:
-    """Of parameters whose model has not been seen to run: it is compiled, or has been given new parameters."""
+def _all_tops() -> list[nn.Module]:
     references = itertools.chain.from_iterable(_parents.copy().values())
     parents = {id(parent): parent for reference in references if (parent := reference()) is not None}
     roots = [root for model in _alive().values() if (root := model.root()) is not None]
-    tops = {id(top): top for top in (*roots, *(_outermost(p) for p in parents.values() if id(p) not in _parents))}
-    for top in tops.values():
+    return list(
+        {id(top): top for top in (*roots, *(_outermost(p) for p in parents.values() if id(p) not in _parents))}.values()
+    )
+
+
+def _register_owners(wanted: set[int]) -> None:
+    """Of parameters whose model has not been seen to run: it is compiled, or has been given new parameters."""
+    for top in _all_tops():
         owned = wanted.intersection(map(id, _parameters_in(top)))
         if owned:
             wanted -= owned
             _register(top, has_run=False)
+
+
+def register_holder(is_wanted: Callable[[Any], bool]) -> None:
+    _register_owners({id(each) for top in _all_tops() for each in _parameters_in(top) if is_wanted(each)})
 
 
 def describe_parameters(parameters: list[Any], shares: list[float | None]) -> Description:

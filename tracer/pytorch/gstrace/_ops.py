@@ -8,12 +8,13 @@ import torch
 from gstrace import _native
 
 _OPERATORS = {"add": "add", "sub": "sub", "mul": "mul", "div": "div", "truediv": "div", "matmul": "matmul"}
-_CASTS = ("to", "type", "type_as", "half", "bfloat16", "float", "double", "cpu", "cuda")
+_CASTS = ("to", "type", "type_as", "half", "bfloat16", "float", "double", "long", "int", "cpu", "cuda")
 # Where Python's name for an op is not that of the kernel that does its work.
 _KERNELS = {
     "linear": "addmm",
     **dict.fromkeys(("divide", "true_divide"), "div"),
     **dict.fromkeys(_CASTS, "to_copy"),
+    **{f"__{order}__": order for order in ("gt", "ge", "lt", "le")},
     **{f"conv{kind}{dimensions}d": "convolution" for kind in ("", "_transpose") for dimensions in (1, 2, 3)},
     **{f"__{side}{operator}__": op for side in ("", "r", "i") for operator, op in _OPERATORS.items()},
 }

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer, lr_scheduler
 
-from gstrace import _casts, _managed, _native, _patch, _progress, _registry, _replicas, _sites
+from gstrace import _casts, _managed, _narrow, _native, _patch, _progress, _registry, _replicas, _sites
 from gstrace._patch import Args, Handling, Kwargs, argument, call, handler
 from gstrace._registry import slot_of as slot_of
 
@@ -136,6 +136,7 @@ def _record_step(optimizer: Any, slot: int, flags: int, own_scale: Any, error: B
     stepping = call(_native.CALL_STEP, site, flags, scaler, error)
     stepping = (*stepping[:4], stepping[4] or _stood_in.pop(slot, 0) or _library_of(optimizer))
     _casts.note_step(slot)
+    _narrow.see_step(optimizer, slot)
     _replicas.note_step(slot)
     _native.step(stepping, slot, own.get("found_inf"), _learning_rate(optimizer), own_scale)
 

@@ -80,6 +80,12 @@ def bad_rows(tensor: Any) -> list[int]:
     return extremes.isfinite().all(0).logical_not().nonzero().flatten().tolist()
 
 
+@unobserved
+def sample(tensor: Any, count: int, stride: int) -> list[float]:
+    """Waits for the device."""
+    return tensor.as_strided((count,), (stride,)).tolist()  # type: ignore[no-any-return]
+
+
 def hook_output_grad(tensor: Any, tensor_id: int) -> None:
     with torch._C.DisableTorchFunction():
         # Asking a view whose base has changed for its node would make one now, and so reorder the backward pass.

@@ -4,6 +4,7 @@
 #include "tracer/pytorch/native/grad_access.h"
 #include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/optimizers.h"
+#include "tracer/pytorch/native/precision/precision.h"
 #include "tracer/pytorch/native/values.h"
 #include "tracer/runtime/recorder.h"
 
@@ -275,6 +276,7 @@ static PyObject *py_step(PyObject *self, PyObject *args)
     step.own_scale = number(own_scale);
     step.sharded = optimizer->sharded;
     cut_layers_see_step(slot);
+    precision_see_step();
     gs_loop_step(slot, &step);
     steps++;
     tensor_forget(&shared_target.last);

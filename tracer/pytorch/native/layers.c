@@ -6,6 +6,7 @@
 #include "tracer/pytorch/native/interpose.h"
 #include "tracer/pytorch/native/limit.h"
 #include "tracer/pytorch/native/ops.h"
+#include "tracer/pytorch/native/precision/precision.h"
 #include "tracer/pytorch/native/stack.h"
 #include "tracer/pytorch/native/values.h"
 #include "tracer/runtime/recorder.h"
@@ -66,7 +67,7 @@ static void update_watch(void)
     ops_watch wanted = {.forward =
                             may_watch && gs_plan->watched_places > 0 && !watch.recomputing && is_in_watched_place(),
                         .backward = may_watch && watch.backward,
-                        .module = bridge_is_in_module ? pass.module : 0,
+                        .module = layers_running(),
                         .thread = PyThread_get_thread_ident()};
     if (watch.on || wanted.forward || wanted.backward)
         ops_set_watch(wanted);
@@ -82,6 +83,7 @@ static void open_backward_region(void)
 void layers_pause(bool forward_follows)
 {
     bool without_modules = forward_follows && !since.ran_a_module;
+    precision_follow_plan();
     since.past_evaluation = false;
     since.past_a_module = without_modules;
     watch.backward = false;
@@ -96,6 +98,11 @@ void layers_pause(bool forward_follows)
 void layers_enable(bool on)
 {
     enabled = on;
+}
+
+int layers_running(void)
+{
+    return bridge_is_in_module ? pass.module : 0;
 }
 
 int layers_head(void)
@@ -129,6 +136,7 @@ static void begin_outermost(const vector_call *call)
 {
     pass.has_graph = pass.batch_is_unread = false;
     pass.dtypes = 0;
+    precision_follow_plan();
     pass.attention = attention_for_outermost();
     pass.has_graph &= pass.attention == PROBING;
     bool is_same_batch = pass.has_graph && vector_positional(call) > 1 && tensor_recurs(&since.batch, call->values[1]);
@@ -325,7 +333,7 @@ static PyObject *py_sequence_at_exit(PyObject *self, PyObject *unused)
 
 static PyObject *py_running_module(PyObject *self, PyObject *unused)
 {
-    return PyLong_FromLong(bridge_is_in_module ? pass.module : 0);
+    return PyLong_FromLong(layers_running());
 }
 
 static PyObject *py_sees_all_layers(PyObject *self, PyObject *unused)

@@ -12,6 +12,8 @@
 #include "tracer/pytorch/native/op_hooks.h"
 #include "tracer/pytorch/native/ops.h"
 #include "tracer/pytorch/native/optimizers.h"
+#include "tracer/pytorch/native/precision/narrow_adam.h"
+#include "tracer/pytorch/native/precision/precision.h"
 #include "tracer/pytorch/native/stack.h"
 #include "tracer/pytorch/native/state_scan.h"
 #include "tracer/pytorch/native/tensor.h"
@@ -62,6 +64,7 @@ static PyObject *py_finish(PyObject *self, PyObject *unused)
         bridge_hurry(true);
         layers_pause(false);
         grad_access_close();
+        precision_finish();
         tensor_finish();
         gs_session_end();
         bridge_hurry(false);
@@ -273,9 +276,9 @@ __attribute__((visibility("default"))) PyObject *PyInit__native(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gstrace._native", .m_size = -1,
                                      .m_methods = functions};
-    PyMethodDef *const tables[] = {calls_functions, capture_functions,   intercept_functions, layers_functions,
-                                   nodes_functions, op_hooks_functions,  ops_functions,       optimizers_functions,
-                                   stack_functions, state_scan_functions};
+    PyMethodDef *const tables[] = {calls_functions, capture_functions,    intercept_functions,  layers_functions,
+                                   nodes_functions, op_hooks_functions,   ops_functions,        optimizers_functions,
+                                   stack_functions, state_scan_functions, narrow_adam_functions};
     PyObject *module = PyModule_Create(&definition);
     bool ok = module != NULL;
     for (size_t i = 0; ok && i < sizeof tables / sizeof *tables; i++)

@@ -76,18 +76,22 @@ static PyObject *written_by(const op_call *op)
     return op->flags & OP_IN_PLACE ? first_argument(op) : out == Py_None ? NULL : out;
 }
 
-static PyObject *first_of(PyObject *value)
+PyObject *ops_first_of(PyObject *value)
 {
     if (PyTuple_Check(value) && PyTuple_Size(value) > 0)
         return PyTuple_GetItem(value, 0);
     return PyList_Check(value) && PyList_Size(value) > 0 ? PyList_GetItem(value, 0) : value;
 }
 
-/* Not a number, nor a view of its argument, nor the argument itself. */
-static bool gives_new_floats(const op_call *op, PyObject *result)
+bool ops_is_in_place(const op_call *op)
+{
+    return written_by(op);
+}
+
+bool ops_gives_a_view(const op_call *op, PyObject *result)
 {
     tensor_view output, input;
-    if (!tensor_open(first_of(result), &output))
+    if (!tensor_open(ops_first_of(result), &output))
         return false;
     bool is_view = false;
     if (tensor_open(first_argument(op), &input)) {
@@ -96,7 +100,16 @@ static bool gives_new_floats(const op_call *op, PyObject *result)
         tensor_close(&input);
     }
     tensor_close(&output);
-    return !is_view;
+    return is_view;
+}
+
+static bool gives_new_floats(const op_call *op, PyObject *result)
+{
+    tensor_view output;
+    if (!tensor_open(ops_first_of(result), &output))
+        return false;
+    tensor_close(&output);
+    return !ops_gives_a_view(op, result);
 }
 
 static bool may_probe(void)

@@ -25,6 +25,15 @@ void ops_listen(bool on);
 typedef void ops_follower(const op_call *op, PyObject *output);
 void ops_follow(ops_follower *follower, bool on);
 
+/* Also with `out`. A follower is then shown what the op has written, and not what it returns. */
+bool ops_is_in_place(const op_call *op);
+
+/* Whether the result is the op's first argument, or a view of it. */
+bool ops_gives_a_view(const op_call *op, PyObject *result);
+
+/* Of a tuple or a list; any other value is its own first. */
+PyObject *ops_first_of(PyObject *value);
+
 /* Not once torch.compile is in use, nor after a failure. */
 bool ops_can_be_seen(void);
 

@@ -220,9 +220,14 @@ static gs_ticket probe(const tensor_view *view, gs_pass pass)
     return ticket ? ticket : gs_probe(&torch_backend, &request);
 }
 
+bool tensor_is_readable(const tensor_view *view)
+{
+    return view->count == 0 || storage_covers(view);
+}
+
 gs_ticket tensor_probe(const tensor_view *view, gs_pass pass)
 {
-    return view->count == 0 || storage_covers(view) ? probe(view, pass) : 0;
+    return tensor_is_readable(view) ? probe(view, pass) : 0;
 }
 
 gs_ticket tensor_probe_gradient(PyObject *gradient)

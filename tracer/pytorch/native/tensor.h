@@ -32,7 +32,10 @@ static inline bool tensor_check(PyObject *object)
 bool tensor_open(PyObject *object, tensor_view *view);
 void tensor_close(tensor_view *view);
 
-/* 0 if it cannot be read, as when its storage has been freed. */
+/* Not if its storage has been freed or shrunk. */
+bool tensor_is_readable(const tensor_view *view);
+
+/* 0 if it cannot be read. */
 gs_ticket tensor_probe(const tensor_view *view, gs_pass pass);
 
 /* A tensor or a Python number; anything else gives 0. */

@@ -1,4 +1,4 @@
-# expect: zero-grad-mid-accumulation line=@fault
+# expect: uneven-accumulation line=@fault
 
 from rules.toy import Scaler, data, mse, sgd
 

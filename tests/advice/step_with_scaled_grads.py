@@ -1,0 +1,18 @@
+# expect: step-with-scaled-grads
+# advice: scaler.step(
+
+import torch
+
+from rules.toy import Scaler, batches, mse, params
+
+CURED = False
+opt = torch.optim.Adam(params, lr=0.03)
+scaler = Scaler()
+for x, y in batches(48):
+    scaler.scale(mse(x, y)).backward()
+    if CURED:
+        scaler.step(opt)
+        scaler.update()
+    else:
+        opt.step()
+    opt.zero_grad()

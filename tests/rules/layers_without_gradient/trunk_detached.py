@@ -1,0 +1,13 @@
+# expect: layers-without-gradient
+
+import torch
+import torch.nn.functional as F
+
+from rules.toy import data, model, net, params
+
+head = net(1)
+opt = torch.optim.SGD([*params, *head.parameters()], lr=0.01)
+for x, y in data:
+    F.mse_loss(head(model(x).detach()), y).backward()
+    opt.step()
+    opt.zero_grad()

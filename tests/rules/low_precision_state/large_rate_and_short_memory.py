@@ -1,0 +1,13 @@
+# expect: none
+
+import torch
+import torch.nn.functional as F
+
+from rules.toy import batches, model, params
+
+model.bfloat16()
+opt = torch.optim.AdamW(params, lr=0.01, betas=(0.9, 0.95))
+for x, y in batches(4):
+    F.mse_loss(model(x.bfloat16()).float(), y).backward()
+    opt.step()
+    opt.zero_grad()

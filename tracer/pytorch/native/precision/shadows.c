@@ -1,0 +1,274 @@
+#include "tracer/pytorch/native/precision/shadows.h"
+
+#include "tracer/pytorch/native/address_map.h"
+#include "tracer/pytorch/native/ops.h"
+#include "tracer/pytorch/native/precision/formulas.h"
+#include "tracer/pytorch/native/precision/reading.h"
+#include "tracer/pytorch/native/stack.h"
+
+#include <math.h>
+
+enum {
+    WINDOW = 64, /* steps, in which a tensor that moves at all moves by several spacings */
+    SHORTEST_WINDOW = 16,
+    MOST_SHADOWS = 8192,
+    MOST_RECORDED = 32 /* of one step's */
+};
+
+/* Spacings by which an op's result may differ from its formula: a kernel may round its operands too. */
+static const double ROUNDING = 3;
+
+typedef struct {
+    const void *address;
+    int64_t elements;
+    gs_dtype dtype;
+    bool is_state; /* else it is a value on the way, and lasts for one step */
+    int count, age, idle;
+    int site, op; /* of the last op that wrote it in its second step */
+    float real[SAMPLED_ELEMENTS], start[SAMPLED_ELEMENTS];
+    double exact[SAMPLED_ELEMENTS];
+} shadow;
+
+static GS_ARRAY(shadow) shadows;
+static address_map positions; /* in `shadows`, plus 1 */
+static bridge_part naming = {"Naming 16-bit state", GS_NONE, false};
+
+static shadow *shadow_of(const tensor_view *view)
+{
+    uint64_t position = address_map_get(&positions, view->layout.data);
+    shadow *found = position ? &shadows.items[position - 1] : NULL;
+    return found && found->elements == view->count && found->dtype == view->layout.dtype ? found : NULL;
+}
+
+static shadow *add_shadow(const tensor_view *view)
+{
+    uint64_t position = address_map_get(&positions, view->layout.data);
+    if (!position && shadows.count < MOST_SHADOWS && GS_RESERVE(shadows, shadows.count + 1))
+        address_map_set(&positions, view->layout.data, position = ++shadows.count);
+    shadow *added = position ? &shadows.items[position - 1] : NULL;
+    if (added)
+        *added = (shadow){.address = view->layout.data, .elements = view->count, .dtype = view->layout.dtype};
+    return added;
+}
+
+/* The sampled elements of one operand. */
+typedef struct {
+    float real[SAMPLED_ELEMENTS];
+    double exact[SAMPLED_ELEMENTS];
+    int stride; /* 0 for a single number */
+} operand;
+
+static bool has_layout_of(const tensor_view *a, const tensor_view *b)
+{
+    bool same = a->layout.ndim == b->layout.ndim;
+    for (int i = 0; same && i < a->layout.ndim; i++)
+        same = a->shape[i] == b->shape[i] && (a->strides[i] == b->strides[i] || a->shape[i] == 1);
+    return same;
+}
+
+/* What an op has written over is known only from its shadow. Memory is reused, so any other is checked against it. */
+static bool read_tensor(const tensor_view *view, const tensor_view *output, operand *into)
+{
+    const shadow *known = shadow_of(view);
+    bool is_gone = view->layout.data == output->layout.data;
+    into->stride = view->count > 1;
+    if ((into->stride && !has_layout_of(view, output)) || (is_gone && !known))
+        return false;
+    int count = is_gone ? known->count : reading_sample(view, into->real);
+    for (int i = 0; i < count; i++) {
+        into->real[i] = is_gone ? known->real[i] : into->real[i];
+        into->exact[i] = known && known->real[i] == into->real[i] ? known->exact[i] : into->real[i];
+    }
+    return count > 0;
+}
+
+static bool read_operand(PyObject *value, const tensor_view *output, operand *into)
+{
+    tensor_view view;
+    if (!value || PyFloat_Check(value) || PyLong_Check(value)) {
+        into->exact[0] = value ? PyFloat_AsDouble(value) : 1;
+        into->real[0] = (float)into->exact[0];
+        into->stride = 0;
+        PyErr_Clear();
+        return true;
+    }
+    if (!tensor_open(value, &view))
+        return false;
+    bool is_read = read_tensor(&view, output, into);
+    tensor_close(&view);
+    return is_read;
+}
+
+static bool has_shadow(PyObject *value)
+{
+    tensor_view view;
+    if (!value || !tensor_open(value, &view))
+        return false;
+    tensor_close(&view);
+    return shadow_of(&view);
+}
+
+static void begin_afresh(shadow *of, int element, float real)
+{
+    of->exact[element] = of->start[element] = of->real[element] = real;
+}
+
+static void apply(const formula *how, const operand operands[MOST_OPERANDS], const float *real, shadow *to)
+{
+    for (int i = 0; i < to->count; i++) {
+        double rounded[MOST_OPERANDS], exact[MOST_OPERANDS];
+        for (int j = 0; j < MOST_OPERANDS; j++) {
+            int at = i * operands[j].stride;
+            rounded[j] = operands[j].real[at];
+            exact[j] = operands[j].exact[at];
+        }
+        double size = fabs(rounded[0]) > fabsf(real[i]) && how->operands[0] ? rounded[0] : real[i];
+        to->real[i] = real[i];
+        to->exact[i] = how->of(exact);
+        if (!(fabs(how->of(rounded) - real[i]) <= ROUNDING * spacing_at(size, to->dtype)))
+            begin_afresh(to, i, real[i]);
+    }
+}
+
+/* `how` is NULL for an op whose arithmetic is not known. */
+static void follow_tensor(const char *name, const formula *how, const tensor_view *output, bool is_state)
+{
+    static operand operands[MOST_OPERANDS];
+    float real[SAMPLED_ELEMENTS];
+    int count = reading_sample(output, real);
+    bool is_known = how && count > 0;
+    for (int j = 0; is_known && j < MOST_OPERANDS; j++)
+        is_known = read_operand(how->operands[j], output, &operands[j]);
+    shadow *own = shadow_of(output);
+    bool is_new = !own || (is_state && !own->is_state);
+    own = own || count == 0 ? own : add_shadow(output);
+    if (!own)
+        return;
+    own->count = count;
+    own->is_state = is_state;
+    own->idle = 0;
+    for (int i = 0; i < count && (is_new || !is_known); i++)
+        begin_afresh(own, i, real[i]);
+    if (is_known)
+        apply(how, operands, real, own);
+    if (is_state && own->age > 0 && (!own->site || own->age == 1)) {
+        own->site = stack_user_site();
+        own->op = gs_name_text(name);
+    }
+}
+
+static PyObject *item_of(PyObject *value, Py_ssize_t index)
+{
+    if (value && PyList_Check(value))
+        return index < PyList_Size(value) ? PyList_GetItem(value, index) : Py_None;
+    if (value && PyTuple_Check(value))
+        return index < PyTuple_Size(value) ? PyTuple_GetItem(value, index) : Py_None;
+    return value;
+}
+
+static void follow_item(const op_call *op, const formula *all, PyObject *outputs, Py_ssize_t index)
+{
+    bool in_place = ops_is_in_place(op);
+    tensor_view output;
+    if (!tensor_open(item_of(outputs, index), &output))
+        return;
+    formula one = {all ? all->of : NULL, {NULL}};
+    bool is_state = in_place && is_narrow(output.layout.dtype), follows_one = in_place && shadow_of(&output);
+    for (int j = 0; all && j < MOST_OPERANDS; j++) {
+        one.operands[j] = item_of(all->operands[j], index);
+        follows_one = follows_one || has_shadow(one.operands[j]);
+    }
+    if (is_state || follows_one)
+        follow_tensor(op->name, all ? &one : NULL, &output, is_state);
+    tensor_close(&output);
+}
+
+/* State is updated outside autograd's graph: without gradients, or on tensors that need none. */
+static bool joins_a_graph(PyObject *output)
+{
+    return tensor_check(output) && bridge_is_true(PyObject_CallNoArgs(helper.is_grad_enabled)) &&
+           bridge_is_true(PyObject_GetAttr(output, attribute.requires_grad));
+}
+
+void shadows_follow(const op_call *op, PyObject *output)
+{
+    formula how;
+    bool in_place = ops_is_in_place(op);
+    bool is_known = (in_place || shadows.count > 0) && formula_of(op, &how);
+    if (!(in_place || is_known) || joins_a_graph(output))
+        return;
+    Py_ssize_t count = PyList_Check(output) ? PyList_Size(output) : PyTuple_Check(output) ? PyTuple_Size(output) : 1;
+    for (Py_ssize_t i = 0; i < count; i++)
+        follow_item(op, is_known ? &how : NULL, output, i);
+}
+
+/* A Kahan sum's remainder has a shadow of 0, which it never reaches: hence the last condition. */
+static gs_call account_of(const shadow *of)
+{
+    gs_call call = gs_call_of(GS_CALL_SHADOW, of->site, flag_of_narrow(of->dtype));
+    call.shadow.sampled = of->count;
+    call.shadow.steps = of->age;
+    call.shadow.op = of->op;
+    call.shadow.due = call.shadow.lost = 0;
+    for (int i = 0; i < of->count; i++) {
+        double way = of->exact[i] - of->start[i];
+        bool is_due = fabs(way) > spacing_at(of->start[i], of->dtype);
+        call.shadow.due += is_due;
+        call.shadow.lost +=
+            is_due && (of->real[i] - of->start[i]) / way < 0.5 && fabs(of->real[i] - of->exact[i]) < fabs(of->exact[i]);
+    }
+    return call;
+}
+
+/* The helper gives (module, name, whether it is an optimizer's), or None for a tensor that nothing known owns. */
+static bool record_if_behind(const shadow *of)
+{
+    gs_call call = account_of(of);
+    if (call.shadow.lost < 4 || 3 * call.shadow.lost <= call.shadow.due)
+        return false;
+    PyObject *owner = bridge_call(&naming, helper.owner_of_memory, "(K)", (unsigned long long)(uintptr_t)of->address);
+    const char *name;
+    int is_an_optimizers;
+    if (owner && owner != Py_None && PyArg_ParseTuple(owner, "isp", &call.module, &name, &is_an_optimizers)) {
+        call.detail = gs_name_text(name);
+        call.flags |= is_an_optimizers ? GS_OF_OPTIMIZER : 0;
+    }
+    PyErr_Clear();
+    Py_XDECREF(owner);
+    gs_loop_call(&call, GS_NONE, 0, 0);
+    return true;
+}
+
+static void judge(int least_age)
+{
+    size_t kept = 0;
+    int recorded = 0;
+    address_map_clear(&positions);
+    for (size_t i = 0; i < shadows.count; i++) {
+        shadow *each = &shadows.items[i];
+        if (!each->is_state || ++each->idle > WINDOW)
+            continue;
+        if (++each->age >= least_age) {
+            recorded += recorded < MOST_RECORDED && record_if_behind(each);
+            for (int j = 0; j < each->count; j++)
+                begin_afresh(each, j, each->real[j]);
+            each->age = 0;
+        }
+        if (kept++ != i)
+            shadows.items[kept - 1] = *each;
+        address_map_set(&positions, each->address, kept);
+    }
+    shadows.count = kept;
+}
+
+void shadows_see_step(void)
+{
+    judge(WINDOW);
+}
+
+void shadows_finish(void)
+{
+    judge(SHORTEST_WINDOW);
+    shadows.count = 0;
+    address_map_clear(&positions);
+}
