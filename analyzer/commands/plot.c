@@ -17,13 +17,16 @@ static const char help[] = "Usage: gsanalyze plot TRACE...|DIR -o FILE [options]
                            "Several traces are the nodes of one job.\n"
                            "\n"
                            "  -o, --output FILE   a .png, an .svg, or a self-contained .html page\n"
-                           "  --steps A:B         only steps A to B; either end may be left out\n"
+                           "  --trainer-steps A:B\n"
+                           "                      only steps A to B, as the axes and the trainer number them;\n"
+                           "                      either end may be left out\n"
+                           "  --steps A:B         the same by `step`, which counts from 0 in each run\n"
                            "  --run N             an earlier run, counted from 1 (default: the latest)\n"
                            "  --theme THEME       light (the default) or dark; a page follows its reader\n"
                            "  --script FILE       also keep the gnuplot script and its data, to edit\n"
                            "\n"
                            "Example:\n"
-                           "  gsanalyze plot db.sqlite -o dashboard.html --steps 100:200\n";
+                           "  gsanalyze plot db.sqlite -o dashboard.html --trainer-steps 100:200\n";
 
 typedef struct {
     const char *output, *script;
@@ -31,7 +34,7 @@ typedef struct {
     bool as_page;
     int theme;
     int64_t run;
-    step_range steps;
+    zoom wanted;
 } settings;
 
 /* Leaves `step` as it is if there are no digits. */
@@ -43,11 +46,11 @@ static const char *parse_step(const char *at, int64_t *step)
     return end ? end : at;
 }
 
-static bool parse_steps(const char *value, step_range *into)
+static bool parse_steps(const char *option, const char *value, step_range *into)
 {
     const char *colon = parse_step(value, &into->first);
     return (*colon == ':' && !*parse_step(colon + 1, &into->last) && into->first <= into->last) ||
-           complain("--steps needs a first and a last step, as in 100:200, 100: or :200, not '%s'", value);
+           complain("%s needs a first and a last step, as in 100:200, 100: or :200, not '%s'", option, value);
 }
 
 static bool choose_format(settings *of)
@@ -63,6 +66,7 @@ static bool parse(int argc, char **argv, settings *into)
 {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'},
                                             {"steps", required_argument, NULL, 's'},
+                                            {"trainer-steps", required_argument, NULL, 'n'},
                                             {"run", required_argument, NULL, 'r'},
                                             {"theme", required_argument, NULL, 't'},
                                             {"script", required_argument, NULL, 'k'},
@@ -75,7 +79,9 @@ static bool parse(int argc, char **argv, settings *into)
         else if (option == 'k')
             into->script = optarg;
         else if (option == 's')
-            ok = parse_steps(optarg, &into->steps);
+            ok = parse_steps("--steps", optarg, &into->wanted.steps);
+        else if (option == 'n')
+            ok = parse_steps("--trainer-steps", optarg, &into->wanted.trainer_steps);
         else if (option == 't')
             ok = parse_choice("theme", optarg, theme_names, THEMES, &into->theme);
         else
@@ -141,7 +147,7 @@ static bool draw(const run_data *data, const settings *chosen, atomic_file *outp
             ok = render(&drawn, chosen->format, each, each == chosen->theme ? kept_script : NULL, &pictures[each]);
     }
     if (ok && chosen->as_page)
-        html_page(data, pictures, &html);
+        html_page(data, &drawn, pictures, &html);
     ok = ok && save(output, chosen->as_page ? &html : &pictures[chosen->theme]);
     for (int each = 0; each < THEMES; each++)
         text_free(&pictures[each]);
@@ -152,7 +158,7 @@ static bool draw(const run_data *data, const settings *chosen, atomic_file *outp
 
 int command_plot(int argc, char **argv)
 {
-    settings chosen = {.steps = {0, INT64_MAX}};
+    settings chosen = {.wanted = {{0, INT64_MAX}, {0, INT64_MAX}}};
     if (!parse(argc, argv, &chosen))
         return EXIT_UNUSABLE;
     char *const *inputs = argv + optind;
@@ -164,7 +170,7 @@ int command_plot(int argc, char **argv)
     atomic_file *script = output && chosen.script ? atomic_file_open(chosen.script) : NULL;
     const char *folder = output && (script || !chosen.script) ? folder_of(inputs, count, chosen.run) : NULL;
     run_data data = {0};
-    bool ok = folder && run_read(&data, folder, chosen.run, chosen.steps) && draw(&data, &chosen, output, script);
+    bool ok = folder && run_read(&data, folder, chosen.run, chosen.wanted) && draw(&data, &chosen, output, script);
     run_free(&data);
     return ok ? EXIT_CLEAN : EXIT_UNUSABLE;
 }

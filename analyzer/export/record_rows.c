@@ -69,6 +69,7 @@ void write_layer_rows(csv_writer *to, int run, const record *from)
         put_text_cell(to, each->tensor->dtype);
         put_count_cell(to, from->optimizer);
         put_fields(to, GS_LAYER_ROWS, &each->row);
+        put_count_cell(to, from->trainer_step);
     }
 }
 
@@ -87,8 +88,7 @@ void write_event_rows(csv_writer *to, int run, const record *from)
     }
 }
 
-/* The `steps` view has no loss both where it was inf or NaN and where it was not seen. The calls tell which. */
-static bool had_nonfinite_loss(const record *update)
+bool had_nonfinite_loss(const record *update)
 {
     if (!isnan(update->loss))
         return false;
@@ -105,4 +105,5 @@ void write_nonfinite_loss(csv_writer *to, int run, const record *from)
         return;
     begin_row(to, run, from);
     put_count_cell(to, from->step);
+    put_count_cell(to, from->trainer_step);
 }

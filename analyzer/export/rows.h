@@ -22,4 +22,7 @@ void write_site(csv_writer *to, const site *at);
 /* The step that a record's call belongs to, as in the `events` view. */
 int64_t step_of_call(const record *in, size_t position);
 
+/* The `steps` view has no loss both where it was inf or NaN and where it was not seen. The calls tell which. */
+bool had_nonfinite_loss(const record *update);
+
 #endif

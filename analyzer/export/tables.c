@@ -4,13 +4,36 @@
 
 static const char *const events[] = {"run",       "rank",   "step", "seq",  "position", "call",
                                      "optimizer", "scaler", "file", "line", "source"};
-static const char *const findings[] = {
-    "run", "id",   "severity", "count",  "first_step", "last_step", "rank",    "ranks",    "model", "layer",
-    "op",  "file", "line",     "source", "caused_by",  "headline",  "message", "evidence", "fix"};
-static const char *const nonfinite_losses[] = {"run", "rank", "step"};
-static const char *const update[] = {"run",   "rank",   "step", "call",      "optimizer", "file",    "line",   "source",
-                                     "scale", "weight", "loss", "threshold", "norm",      "outcome", "finding"};
-static const char *const summary[] = {"run", "heading", "overflows"};
+static const char *const findings[] = {"run",
+                                       "id",
+                                       "severity",
+                                       "count",
+                                       "first_step",
+                                       "last_step",
+                                       "rank",
+                                       "ranks",
+                                       "model",
+                                       "layer",
+                                       "op",
+                                       "file",
+                                       "line",
+                                       "source",
+                                       "caused_by",
+                                       "headline",
+                                       "message",
+                                       "evidence",
+                                       "fix",
+                                       "first_trainer_step",
+                                       "last_trainer_step",
+                                       "microbatch",
+                                       "rows",
+                                       "capture"};
+static const char *const nonfinite_losses[] = {"run", "rank", "step", "trainer_step"};
+static const char *const update[] = {"run",  "rank",    "step",    "call",        "optimizer", "file",
+                                     "line", "source",  "scale",   "weight",      "loss",      "threshold",
+                                     "norm", "outcome", "finding", "trainer_step"};
+static const char *const summary[] = {"run",  "heading",   "overflows", "started",
+                                      "host", "precision", "resumed",   "first_trainer_step"};
 static const char *const coverage[] = {"run", "topic", "text"};
 
 static csv_layout layouts[TABLES] = {
@@ -25,8 +48,8 @@ static csv_layout layouts[TABLES] = {
 };
 
 static struct {
-    const char *names[GS_MOST_VIEW_COLUMNS];
-    const gs_column *own[GS_MOST_VIEW_COLUMNS];
+    const char *names[GS_MOST_VIEW_COLUMNS + 1];
+    const gs_column *own[GS_MOST_VIEW_COLUMNS + 1];
 } views[GS_TABLES];
 
 const csv_layout *export_layout(export_table table)
@@ -42,6 +65,8 @@ const csv_layout *export_layout(export_table table)
         if (position >= 0 && gs_tables[source].columns[position].is_shown)
             views[source].own[i] = &gs_tables[source].columns[position];
     }
+    if (table == TABLE_LAYERS) /* the view leaves this to a join, which a reader of CSV cannot make as easily */
+        views[source].names[layout->column_count++] = "trainer_step";
     return layout;
 }
 
@@ -53,7 +78,7 @@ const gs_column *const *view_columns(gs_table_id source)
 /* Only the long tables are worth the trouble. */
 static const char *const not_plotted[TABLES][8] = {
     [TABLE_STEPS] = {"microbatches", "inf_count", "nan_count", "grad_peak", "elapsed_ms", "zero_count", "loss_factor"},
-    [TABLE_LAYERS] = {"rank", "norm_pre_unscale", "norm_post_unscale", "optimizer", "zero_count"},
+    [TABLE_LAYERS] = {"norm_pre_unscale", "zero_count"},
 };
 
 uint32_t columns_not_plotted(export_table table)

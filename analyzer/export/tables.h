@@ -1,5 +1,5 @@
 /* The files of an export and their columns, for those who write them and those who read them.
- * docs/dashboards.md describes them. Steps, layers and events have the columns of the views. */
+ * docs/dashboards.md describes them. Steps, layers and events begin with the columns of the views. */
 #ifndef ANALYZER_TABLES_H
 #define ANALYZER_TABLES_H
 

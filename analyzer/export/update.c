@@ -60,6 +60,8 @@ void update_consider(update_choice *choice, const analysis *so_far, const record
         if (step != update->step)
             close_update(choice, update, so_far, false);
         update->step = step;
+        if (step == next->step || update->calls.count == 0)
+            update->trainer_step = next->trainer_step - (next->step - step);
         if (update->calls.count < MOST_CALLS)
             *LIST_PUSH(update->calls) = next->calls[i];
     }
@@ -119,6 +121,7 @@ void update_write(update_choice *choice, const analysis *finished, csv_writer *t
         write_operands(to, call);
         put_text_cell(to, outcome_of(call));
         put_text_cell(to, found ? found->rule->id : NULL);
+        put_count_cell(to, best->trainer_step);
     }
 }
 

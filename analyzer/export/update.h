@@ -8,7 +8,7 @@
 
 typedef struct {
     process *process;
-    int64_t step;
+    int64_t step, trainer_step;
     bool applied;
     LIST(gs_call) calls;
 } update_calls;

@@ -1,6 +1,11 @@
 /* The rows that hold what the analysis made of a run. */
+#include "analyzer/engine/batch.h"
+#include "analyzer/engine/tally.h"
 #include "analyzer/engine/verdict.h"
 #include "analyzer/export/rows.h"
+#include "analyzer/export/start_time.h"
+
+#include <time.h>
 
 /* Takes over the text. */
 static void write_sentence(csv_writer *to, text *sentence)
@@ -17,6 +22,17 @@ static void add_evidence(text *to, const finding *found, const description *word
         text_add(to, "\n%-8s ", words->rows.items[i].label);
         text_add_safely(to, text_of(&words->rows.items[i].body));
     }
+}
+
+static void write_batch(csv_writer *to, const finding *found)
+{
+    int rows[MOST_LISTED_ROWS], more, count = batch_rows(&found->batch, rows, &more);
+    text listed = {0};
+    for (int i = 0; i < count; i++)
+        text_add(&listed, "%s%d", i ? " " : "", rows[i]);
+    put_count_cell(to, found->batch.trainer_step ? found->batch.microbatch : -1);
+    write_sentence(to, &listed);
+    put_text_cell(to, found->capture);
 }
 
 static void write_finding(csv_writer *to, const analysis *from, const finding *found)
@@ -51,6 +67,9 @@ static void write_finding(csv_writer *to, const analysis *from, const finding *f
     description_fix(&words, &sentence);
     write_sentence(to, &sentence);
     description_free(&words);
+    put_count_cell(to, trainer_step_of(found, found->first_step));
+    put_count_cell(to, trainer_step_of(found, found->last_step));
+    write_batch(to, found);
 }
 
 void write_finding_rows(csv_writer *to, const analysis *from)
@@ -61,6 +80,17 @@ void write_finding_rows(csv_writer *to, const analysis *from)
     }
 }
 
+/* The trace of a log knows only when it was imported. */
+static void write_start(csv_writer *to, const analysis *from)
+{
+    time_t started = analysis_lead(from)->process->has_calls ? (time_t)start_time_of(from->attempt) : 0;
+    struct tm parts;
+    word date;
+    bool is_known =
+        started > 0 && gmtime_r(&started, &parts) && strftime(date.s, sizeof date.s, "%Y-%m-%d %H:%M:%S UTC", &parts);
+    put_text_cell(to, is_known ? date.s : NULL);
+}
+
 void write_summary_row(csv_writer *to, const analysis *from)
 {
     text sentence = {0};
@@ -69,6 +99,14 @@ void write_summary_row(csv_writer *to, const analysis *from)
     write_sentence(to, &sentence);
     verdict_routine(from, &sentence);
     write_sentence(to, &sentence);
+
+    const observer *lead = analysis_lead(from);
+    const tally *counts = analysis_summary(from);
+    write_start(to, from);
+    put_text_cell(to, lead->process->host);
+    put_text_cell(to, verdict_precision(from));
+    put_count_cell(to, was_resumed(lead));
+    put_count_cell(to, counts ? counts->first_trainer_step : -1);
 }
 
 static void write_topic(csv_writer *to, const analysis *from, const char *topic, const char *said)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void join(bin *into, const bin *other)
+void bin_join(bin *into, const bin *other)
 {
     bool is_empty = into->count + into->missing == 0;
     if (is_empty || other->first_step < into->first_step)
@@ -34,7 +34,7 @@ static void widen(bins *all)
     all->shift++;
     for (size_t i = 0; i < all->list.count; i++) {
         if (kept > 0 && slot_of(all, &items[kept - 1]) == slot_of(all, &items[i]))
-            join(&items[kept - 1], &items[i]);
+            bin_join(&items[kept - 1], &items[i]);
         else
             items[kept++] = items[i];
     }
@@ -60,9 +60,9 @@ static size_t position_of(const bins *in, int64_t slot)
 static void add_bin(bins *to, const bin *added)
 {
     size_t at = position_of(to, slot_of(to, added));
-    join(&to->all, added);
+    bin_join(&to->all, added);
     if (at < to->list.count && slot_of(to, &to->list.items[at]) == slot_of(to, added)) {
-        join(&to->list.items[at], added);
+        bin_join(&to->list.items[at], added);
         return;
     }
     LIST_RESERVE(to->list, to->list.count + 1);

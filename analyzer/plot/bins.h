@@ -23,6 +23,9 @@ typedef struct {
     int shift;
 } bins;
 
+/* `into` may be {0}. */
+void bin_join(bin *into, const bin *other);
+
 void bins_add(bins *to, int64_t step, double value);
 void bins_merge(bins *into, const bins *other);
 void bins_free(bins *unused);

@@ -22,12 +22,22 @@ static const char style[] =
     "article { padding: 12px 16px 8px; border-left: 4px solid var(--accent); border-radius: 4px; background: "
     "var(--card); }\n"
     "h2 small { font-size: 15px; font-weight: normal; color: var(--ink); }\n"
-    "figure { margin: 0; overflow-x: auto; }\n"
-    "figure svg { display: block; min-width: 900px; }\n"
+    "main { overflow-x: auto; }\n"
+    ".plots { position: relative; min-width: 900px; }\n"
+    "figure { margin: 0; }\n"
+    "figure svg { display: block; }\n"
+    ".strip, .strip i { position: absolute; }\n"
+    ".strip { left: 0; width: 100%; pointer-events: none; }\n"
+    ".strip i { height: 100%; pointer-events: auto; }\n"
+    ".strip i:hover { background: #8884; }\n"
+    ".strip i:hover::after { content: attr(data-says); position: absolute; z-index: 1; left: 0; bottom: 100%; "
+    "padding: 3px 8px; border: 1px solid var(--muted); border-radius: 4px; background: var(--card); "
+    "font: 13px/1.35 sans-serif; white-space: pre; pointer-events: none; }\n"
+    ".strip i.far:hover::after { left: auto; right: 0; }\n"
     "figure.dark { display: none; }\n"
     "@media (prefers-color-scheme: dark) { figure.light { display: none; } figure.dark { display: block; } }\n";
 
-/* For an element's content. Control characters are spelt out. */
+/* For an element's content or a quoted attribute. Control characters are spelt out. */
 static void add_escaped(text *to, const char *untrusted)
 {
     text safe = {0};
@@ -104,7 +114,31 @@ static void add_picture(text *to, const text *picture, theme of)
     text_add(to, "</figure>\n");
 }
 
-void html_page(const run_data *data, const text pictures[THEMES], text *out)
+/* Positions are shares of the picture, which scales with the window. */
+static void add_strip(text *to, const hover_strip *strip, int picture_height)
+{
+    enum { FAR_RIGHT = PAGE_WIDTH * 3 / 4 }; /* beyond it, the words open to the left */
+    text_add(to, "<div class=\"strip\" style=\"top:%.3f%%;height:%.3f%%\">\n", 100.0 * strip->top / picture_height,
+             100.0 * strip->height / picture_height);
+    text line = {0};
+    for (const hover_cell *cell = strip->cells.items; cell < strip->cells.items + strip->cells.count; cell++) {
+        text_add(to, "<i%s style=\"left:%.3f%%;width:%.3f%%\" data-says=\"",
+                 cell->left > FAR_RIGHT ? " class=\"far\"" : "", 100 * cell->left / PAGE_WIDTH,
+                 100 * (cell->right - cell->left) / PAGE_WIDTH);
+        for (const char *at = text_of(&cell->words); *at;) {
+            line.count = 0;
+            text_add(&line, "%.*s", (int)strcspn(at, "\n"), at);
+            at += line.count;
+            add_element(to, "", text_of(&line), *at ? "&#10;" : "");
+            at += *at != '\0';
+        }
+        text_add(to, "\"></i>\n");
+    }
+    text_add(to, "</div>\n");
+    text_free(&line);
+}
+
+void html_page(const run_data *data, const page *drawn, const text pictures[THEMES], text *out)
 {
     text_add(out, "%s", head);
     add_element(out, "<title>", run_heading(data), "</title>\n");
@@ -115,6 +149,9 @@ void html_page(const run_data *data, const text pictures[THEMES], text *out)
     text_add(out, "}\n%s</style>\n</head>\n<body>\n<header>\n", style);
     add_element(out, "<h1>", run_heading(data), "</h1>\n");
     text remark = {0};
+    add_run_facts(&remark, data, true);
+    add_element(out, "<p class=\"facts\">", text_of(&remark), "</p>\n");
+    text_free(&remark);
     add_finding_totals(&remark, data);
     text_add(&remark, " %s", routine_overflows(data));
     add_element(out, "<p>", text_of(&remark), "</p>\n");
@@ -122,7 +159,10 @@ void html_page(const run_data *data, const text pictures[THEMES], text *out)
     text_add(out, "</header>\n");
     for (size_t i = 0; i < data->findings.rows.count; i++)
         add_finding(out, data->findings.rows.items[i]);
+    text_add(out, "<main><div class=\"plots\">\n");
     for (theme each = 0; each < THEMES; each++)
         add_picture(out, &pictures[each], each);
-    text_add(out, "</body>\n</html>\n");
+    for (size_t i = 0; i < drawn->strips.count; i++)
+        add_strip(out, &drawn->strips.items[i], page_height(drawn));
+    text_add(out, "</div></main>\n</body>\n</html>\n");
 }

@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -36,6 +37,17 @@ void panel_clause(page *on, const char *format, ...)
     va_start(arguments, format);
     text_add_va(&on->clauses, format, arguments);
     va_end(arguments);
+}
+
+double page_x(const page *on, int64_t step)
+{
+    double share = (double)(step - on->steps.first) / (double)(on->steps.last + 1 - on->steps.first);
+    return PLOT_LEFT + fmin(fmax(share, 0), 1) * (PLOT_RIGHT - PLOT_LEFT);
+}
+
+int page_height(const page *finished)
+{
+    return finished->y + MARGIN - PANEL_GAP;
 }
 
 static double em_of(type_style style)
@@ -137,6 +149,8 @@ static void number_steps(page *on)
 void panel_frame(page *on, int height, bool numbered)
 {
     page_command(on, "set tmargin at screen Y(%d); set bmargin at screen Y(%d)", on->y, on->y + height);
+    on->frame_top = on->y;
+    on->frame_height = height;
     if (numbered)
         number_steps(on);
     else
@@ -199,7 +213,7 @@ void page_script(const page *finished, picture_format format, theme colouring, t
     text_add(out,
              "faint(colour) = \"#90\" . colour[2:]\n\n# Positions are pixels from the top left.\n"
              "width = %d; height = %d\nX(x) = x / real(width); Y(y) = 1 - y / real(height)\n",
-             PAGE_WIDTH, finished->y + MARGIN - PANEL_GAP);
+             PAGE_WIDTH, page_height(finished));
     add_terminal(out, format, colouring);
     text_add(out,
              "set lmargin at screen X(%d); set rmargin at screen X(%d)\nset xrange [%.1f:%.1f]\n"
@@ -213,4 +227,11 @@ void page_free(page *unused)
     text_free(&unused->data);
     text_free(&unused->commands);
     text_free(&unused->clauses);
+    for (size_t i = 0; i < unused->strips.count; i++) {
+        hover_strip *strip = &unused->strips.items[i];
+        for (size_t j = 0; j < strip->cells.count; j++)
+            text_free(&strip->cells.items[j].words);
+        free(strip->cells.items);
+    }
+    free(unused->strips.items);
 }

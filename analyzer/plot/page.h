@@ -12,6 +12,17 @@ enum { NAME_WIDTH = PLOT_LEFT - MARGIN - 8 };
 
 enum { SMALL_TYPE = 11, BODY_TYPE = 12, TITLE_TYPE = 15, HEADING_TYPE = 20, LINE_HEIGHT = 18 };
 
+/* What a stretch of a panel says under the pointer. */
+typedef struct {
+    double left, right;
+    text words;
+} hover_cell;
+
+typedef struct {
+    int top, height;
+    LIST(hover_cell) cells;
+} hover_strip;
+
 /* Starts as {.steps = ...}. */
 typedef struct {
     step_range steps;
@@ -19,6 +30,8 @@ typedef struct {
     text clauses; /* of the panel's plot command */
     int y;        /* where the next thing goes */
     int title_end, key_y;
+    int frame_top, frame_height; /* of the last plot */
+    LIST(hover_strip) strips;
     bool with_words; /* the heading and the advice; an HTML page has them above the picture */
 } page;
 
@@ -31,6 +44,10 @@ typedef struct {
 extern const type_style plain_type, muted_type, small_type;
 
 void page_command(page *on, const char *format, ...) PRINTF_LIKE(2);
+
+/* Where a step begins, within the plots' width. */
+double page_x(const page *on, int64_t step);
+int page_height(const page *finished);
 
 double width_of(type_style style, const char *words);
 

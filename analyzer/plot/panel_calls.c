@@ -212,7 +212,7 @@ void draw_calls(page *on, const run_data *data)
     }
     const call_row *first = all.items[0].call;
     text remark = {0};
-    text_add(&remark, "Step %lld", (long long)first->step);
+    text_add(&remark, "Step %lld", (long long)run_drawn_step(data, first->step, first->trainer_step));
     if (*first->file)
         text_add(&remark, " in %s", base_name(first->file));
     if (data->highest_rank > 0)

@@ -2,12 +2,13 @@
 #include "analyzer/plot/panels.h"
 
 #include "analyzer/engine/finding.h"
+#include "analyzer/plot/names.h"
 
 #include <math.h>
 #include <string.h>
 #include <strings.h>
 
-enum { MOST_SHOWN = 8, BAR_HEIGHT = 6, LEAST_BAR_WIDTH = 4, FINDING_GAP = 8 };
+enum { MOST_SHOWN = 8, BAR_HEIGHT = 6, LEAST_BAR_WIDTH = 4, FINDING_GAP = 8, LAYER_WIDTH = 400 };
 
 const char *severity_colour(const char *severity_name)
 {
@@ -36,26 +37,22 @@ void add_finding_totals(text *to, const run_data *data)
 static void add_finding_place(text *to, const run_data *data, const finding_row *found)
 {
     size_t before = to->count;
-    text_add(to, "%s%s%s", found->op, !*found->layer ? "" : *found->op ? " in " : "layer ", found->layer);
+    text_add(to, "%s%s", found->op, !*found->layer ? "" : *found->op ? " in " : "layer ");
+    add_short_name(to, found->layer, &(name_room){.data = data, .width = LAYER_WIDTH});
     if (*found->file)
         text_add(to, "%s%s:%lld", to->count > before ? ", " : "", base_name(found->file), (long long)found->line);
     if (data->highest_rank > data->lowest_rank && *found->ranks && !strchr(found->ranks, ' '))
         text_add(to, "%srank %s", to->count > before ? ", " : "", found->ranks);
 }
 
-static int x_of(const page *on, int64_t step)
-{
-    double share = (double)(step - on->steps.first) / (double)(on->steps.last + 1 - on->steps.first);
-    return PLOT_LEFT + (int)lround(fmin(fmax(share, 0), 1) * (PLOT_RIGHT - PLOT_LEFT));
-}
-
-static void draw_bar(page *on, const finding_row *found)
+static void draw_bar(page *on, const run_data *data, const finding_row *found)
 {
     page_box(on, PLOT_LEFT, on->y, PLOT_RIGHT - PLOT_LEFT, BAR_HEIGHT, "card", NULL);
-    /* A new optimizer counts from 0 again, so the last step may be the lower. */
-    int64_t last = found->last_step > found->first_step ? found->last_step : found->first_step;
-    if (found->first_step >= 0 && found->first_step <= on->steps.last && last >= on->steps.first) {
-        int left = x_of(on, found->first_step), width = x_of(on, last + 1) - left;
+    int64_t first = run_drawn_step(data, found->first_step, found->first_trainer_step);
+    int64_t last = run_drawn_step(data, found->last_step, found->last_trainer_step);
+    last = last > first ? last : first; /* a second training in the run counts from its own start */
+    if (first >= 0 && first <= on->steps.last && last >= on->steps.first) {
+        int left = (int)lround(page_x(on, first)), width = (int)lround(page_x(on, last + 1)) - left;
         page_box(on, left, on->y, width > LEAST_BAR_WIDTH ? width : LEAST_BAR_WIDTH, BAR_HEIGHT,
                  severity_colour(found->severity), NULL);
     }
@@ -82,7 +79,7 @@ static void draw_finding(page *on, const run_data *data, const finding_row *foun
     text_add(&line, "%s%s", line.count ? ": " : "", *found->headline ? found->headline : found->message);
     page_label(on, PLOT_LEFT, on->y + LINE_HEIGHT / 2, PAGE_RIGHT - PLOT_LEFT, plain_type, text_of(&line));
     on->y += LINE_HEIGHT + 3;
-    draw_bar(on, found);
+    draw_bar(on, data, found);
     line.count = 0;
     if (on->with_words && *found->fix && !*found->caused_by)
         text_add(&line, "Do: %.*s", (int)strcspn(found->fix, "\n"), found->fix);

@@ -9,7 +9,7 @@ static const double ROOM_FOR_MARKS = 0.16;
 
 static const char title[] = "Loss and learning rate", nonfinite_style[] = "pt 2 lw 1.5 lc rgb red";
 
-static void draw_measure(page *on, const run_data *data, measure which)
+static void draw_measure(page *on, const run_data *data, measure which, hover_list *series)
 {
     static const char *const loss_colours[TRACKS] = {"blue", "purple", "green"};
     for (int track = 0; track < TRACKS; track++) {
@@ -27,6 +27,10 @@ static void draw_measure(page *on, const run_data *data, measure which)
         else
             snprintf(words.s, sizeof words.s, "%s", which == LOSS ? "loss" : "learning rate (right)");
         key_line(on, pen_style(with).s, words.s);
+        if (data->last_optimizer > 0)
+            hover_list_add(series, values, HOVER_NUMBER, "%s:", words.s);
+        else
+            hover_list_add(series, values, HOVER_NUMBER, "%s", which == LOSS ? "loss" : "learning rate");
     }
 }
 
@@ -64,8 +68,11 @@ void draw_loss(page *on, const run_data *data)
         page_command(on, "unset ytics");
     if (rates.any)
         axis_second(on, rates, ROOM_FOR_MARKS);
-    draw_measure(on, data, LOSS);
-    draw_measure(on, data, LEARNING_RATE);
+    hover_list series = {0};
+    draw_measure(on, data, LOSS, &series);
+    hover_list_add(&series, &data->nonfinite_losses, HOVER_EVENT, "loss inf or NaN");
+    draw_measure(on, data, LEARNING_RATE, &series);
+    hover_over_frame(on, &series);
     if (has_marks)
         draw_nonfinite(on, &data->nonfinite_losses);
     panel_end(on);

@@ -31,6 +31,7 @@ static bool draw_track(page *on, const run_data *data, int track)
     panel_begin(on, "Gradient norm", text_of(&remark));
     panel_frame(on, data->last_optimizer > 0 ? HEIGHT_OF_SEVERAL : HEIGHT, true);
     axis_log10(on, values, 0);
+    hover_list series = {0};
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         if (measures[lines[i].measure].all.count == 0)
             continue;
@@ -38,7 +39,9 @@ static bool draw_track(page *on, const run_data *data, int track)
         snprintf(name.s, sizeof name.s, "%s_%d", lines[i].name, track);
         draw_series(on, name.s, &measures[lines[i].measure], lines[i].pen);
         key_line(on, pen_style(lines[i].pen).s, lines[i].words);
+        hover_list_add(&series, &measures[lines[i].measure], HOVER_NUMBER, "%s", lines[i].words);
     }
+    hover_over_frame(on, &series);
     panel_end(on);
     text_free(&remark);
     return true;

@@ -1,6 +1,8 @@
 /* Where inf or NaN was born: layer, phase, count, first and last step, with a mark at each step. */
 #include "analyzer/plot/panels.h"
 
+#include "analyzer/plot/names.h"
+
 #include <stdlib.h>
 
 enum { MOST_SHOWN = 6, ROW_HEIGHT = 34 };
@@ -48,12 +50,12 @@ static origin_rows rows_of(const run_data *data)
     return rows;
 }
 
-static void draw_words(page *on, const run_data *data, const origin_row *row, int y)
+static void draw_words(page *on, const origin_row *row, int y, name_room room)
 {
     const bin *total = total_of(row);
     const char *op = row->layer->ops[row->phase];
     text name = {0}, words = {0};
-    add_layer_label(&name, data, row->layer);
+    bool is_telling = add_layer_label(&name, row->layer, &room);
     page_label(on, MARGIN, y + 9, NAME_WIDTH, plain_type, text_of(&name));
     text_add(&words, "%s%s%s", phase_name(row->phase), op ? ", " : "", op ? op : "");
     page_label(on, MARGIN, y + 24, NAME_WIDTH, small_type, text_of(&words));
@@ -65,8 +67,12 @@ static void draw_words(page *on, const run_data *data, const origin_row *row, in
     else
         text_add(&words, "%s, from step %lld to %lld", spell_count(total->count, "time").s,
                  (long long)total->first_step, (long long)total->last_step);
-    if (width_of(plain_type, text_of(&name)) > NAME_WIDTH)
-        text_add(&words, ", in %s", text_of(&name));
+    if (!is_telling) {
+        text_add(&words, ", in ");
+        room.width = PLOT_RIGHT - PLOT_LEFT - width_of(plain_type, text_of(&words));
+        add_layer_label(&words, row->layer, &room);
+    }
+    hover_over_margin(on, y, ROW_HEIGHT, row->layer->name);
     page_label(on, PLOT_LEFT, y + 9, PLOT_RIGHT - PLOT_LEFT, plain_type, text_of(&words));
     page_box(on, PLOT_LEFT, y + 23, PLOT_RIGHT - PLOT_LEFT, 2, "card", NULL);
     text_free(&name);
@@ -75,11 +81,14 @@ static void draw_words(page *on, const run_data *data, const origin_row *row, in
 
 static void draw_rows(page *on, const run_data *data, const origin_row *rows, size_t count)
 {
+    const layer_history *shown[MOST_SHOWN];
+    for (size_t i = 0; i < count; i++)
+        shown[i] = rows[i].layer;
     for (size_t i = 0; i < count; i++) {
         word name, level;
         snprintf(name.s, sizeof name.s, "origin_%zu", i);
         snprintf(level.s, sizeof level.s, "%zu.7", i);
-        draw_words(on, data, &rows[i], on->y + (int)i * ROW_HEIGHT);
+        draw_words(on, &rows[i], on->y + (int)i * ROW_HEIGHT, (name_room){data, NAME_WIDTH, shown, count});
         draw_marks(on, name.s, &rows[i].layer->births[rows[i].phase], level.s, phase_mark(rows[i].phase).s);
     }
     page_command(on, "set yrange [%zu:0]", count);

@@ -63,6 +63,18 @@ static void draw_skips(page *on, const run_data *data)
     }
 }
 
+static void add_hover(page *on, const run_data *data)
+{
+    hover_list series = {0};
+    for (int track = 0; track < TRACKS; track++)
+        hover_list_add(&series, &data->scales[track], HOVER_SCALE, "%s%s",
+                       data->last_scaler > 0 ? track_name("scaler", track, data->last_scaler).s : "scale",
+                       data->last_scaler > 0 ? ":" : "");
+    for (int when = 0; when < PHASES; when++)
+        hover_list_add(&series, &data->skips[when], HOVER_EVENT, "skipped, origin %s", phase_name(when));
+    hover_over_frame(on, &series);
+}
+
 void draw_scale(page *on, const run_data *data)
 {
     extent values = {0};
@@ -91,6 +103,7 @@ void draw_scale(page *on, const run_data *data)
     axis_log2(on, values);
     draw_scales(on, data);
     draw_skips(on, data);
+    add_hover(on, data);
     panel_end(on);
     text_free(&remark);
 }

@@ -43,6 +43,7 @@ void places_free(places *unused)
         layer_history *each = unused->list.items[i];
         for (int way = 0; way < DIRECTIONS; way++)
             tensor_history_free(&each->tensors[way]);
+        tensor_history_free(&each->norms);
         for (int when = 0; when < PHASES; when++) {
             bins_free(&each->births[when]);
             free(each->ops[when]);

@@ -17,10 +17,19 @@ typedef struct {
     double earlier_peak; /* inf if it overflowed */
 } tensor_history;
 
+/* The gradients of a layer's parameters in one update on one rank, while its rows are read. */
+typedef struct {
+    bool is_open, is_in_zoom;
+    int64_t rank, optimizer, step, drawn_step;
+    double squares; /* inf if one of them overflowed */
+} norm_sum;
+
 typedef struct {
     char *model, *name; /* both empty outside any module */
     bool computes_in_fp16;
     tensor_history tensors[DIRECTIONS];
+    tensor_history norms; /* its `peaks` are the norms of all its parameters' gradients together */
+    norm_sum sum;
     bins births[PHASES];
     char *ops[PHASES]; /* the first that was named, or NULL */
 } layer_history;

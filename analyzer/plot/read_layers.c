@@ -1,4 +1,4 @@
-/* Reads layers.csv into each layer's peaks, forward and backward. */
+/* Reads layers.csv into each layer's peaks, forward and backward, and its gradient norms. */
 #include "analyzer/plot/run.h"
 
 #include <math.h>
@@ -6,15 +6,17 @@
 #include <strings.h>
 
 typedef struct {
-    int64_t step, inf_count, nan_count;
-    double peak;
+    int64_t rank, optimizer, step, trainer_step, inf_count, nan_count;
+    double peak, norm_post_unscale;
     const char *model, *layer, *tensor, *dtype;
 } tensor_row;
 
 static const field fields[] = {REQUIRED_FIELD(tensor_row, step, STEP),   REQUIRED_FIELD(tensor_row, layer, TEXT),
                                REQUIRED_FIELD(tensor_row, peak, NUMBER), FIELD(tensor_row, model, TEXT),
                                FIELD(tensor_row, tensor, TEXT),          FIELD(tensor_row, dtype, TEXT),
-                               FIELD(tensor_row, inf_count, COUNT),      FIELD(tensor_row, nan_count, COUNT)};
+                               FIELD(tensor_row, inf_count, COUNT),      FIELD(tensor_row, nan_count, COUNT),
+                               FIELD(tensor_row, rank, COUNT),           FIELD(tensor_row, optimizer, COUNT),
+                               FIELD(tensor_row, trainer_step, COUNT),   FIELD(tensor_row, norm_post_unscale, NUMBER)};
 
 static bool ends_in(const char *name, const char *ending)
 {
@@ -39,31 +41,57 @@ static void carry_into_zoom(tensor_history *of, int64_t first_step)
         bins_add(&of->peaks, first_step, of->earlier_peak);
 }
 
+/* The value is inf for an overflow, and NaN if it is unknown. */
+static void add_sample(tensor_history *to, bool is_in_zoom, int64_t step, double value)
+{
+    if (!is_in_zoom)
+        keep_earlier(to, step, value);
+    else if (isfinite(value))
+        bins_add(&to->peaks, step, value);
+    else if (isinf(value))
+        bins_add(&to->overflows, step, 1);
+}
+
+static void close_sum(layer_history *of)
+{
+    if (of->sum.is_open)
+        add_sample(&of->norms, of->sum.is_in_zoom, of->sum.drawn_step, sqrt(of->sum.squares));
+    of->sum.is_open = false;
+}
+
+static void add_to_norm(layer_history *of, norm_sum part)
+{
+    if (of->sum.rank != part.rank || of->sum.optimizer != part.optimizer || of->sum.step != part.step)
+        close_sum(of);
+    part.squares += of->sum.is_open ? of->sum.squares : 0;
+    of->sum = part;
+}
+
 /* An fp32 parameter's gradient counts too: in a layer that computes in fp16, it is made in fp16 and then widened. */
 static bool take_tensor(void *context, const void *any_row, int64_t run, const csv *from)
 {
     (void)run;
     run_data *into = context;
     const tensor_row *row = any_row;
-    bool is_wanted = run_take_step(into, row->step);
-    if (row->step > into->wanted.last)
+    int64_t step = run_drawn_step(into, row->step, row->trainer_step);
+    zoom_side side = run_take_step(into, row->step, step);
+    if (side == AFTER_ZOOM)
         return true;
     into->has_layer_rows = true;
     bool is_fp16 = !*row->dtype || strcasecmp(row->dtype, "fp16") == 0, is_gradient = ends_in(row->tensor, ".grad");
-    if (!is_fp16 && (!is_gradient || strcasecmp(row->tensor, "output.grad") == 0))
+    bool is_of_a_parameter = is_gradient && strcasecmp(row->tensor, "output.grad") != 0;
+    if (!is_fp16 && !is_of_a_parameter)
         return true;
     layer_history *owner = places_find(&into->layers, row->model, row->layer, from);
     if (!owner)
         return false;
     owner->computes_in_fp16 |= is_fp16;
-    tensor_history *history = &owner->tensors[is_gradient ? BACKWARD : FORWARD];
     bool overflowed = !isfinite(row->peak) && (row->inf_count != 0 || row->nan_count != 0 || isinf(row->peak));
-    if (!is_wanted)
-        keep_earlier(history, row->step, overflowed ? INFINITY : row->peak);
-    else if (isfinite(row->peak))
-        bins_add(&history->peaks, row->step, row->peak);
-    else if (overflowed)
-        bins_add(&history->overflows, row->step, 1);
+    add_sample(&owner->tensors[is_gradient ? BACKWARD : FORWARD], side == IN_ZOOM, step,
+               overflowed ? INFINITY : row->peak);
+    double norm = overflowed ? INFINITY : row->norm_post_unscale;
+    if (is_of_a_parameter && !isnan(norm))
+        add_to_norm(owner, (norm_sum){true, side == IN_ZOOM, row->rank, row->optimizer, row->step, step, norm * norm});
     return true;
 }
 
@@ -87,7 +115,10 @@ bool read_layers(run_data *into, const char *folder)
     if (table_exists(folder, TABLE_LAYERS) && !table_read(folder, &layout, into->number, take_tensor, into))
         return false;
     for (size_t i = 0; i < into->layers.list.count; i++) {
-        tensor_history *tensors = into->layers.list.items[i]->tensors;
+        layer_history *each = into->layers.list.items[i];
+        tensor_history *tensors = each->tensors;
+        close_sum(each);
+        carry_into_zoom(&each->norms, into->shown.first);
         for (direction way = FORWARD; way < DIRECTIONS; way++)
             carry_into_zoom(&tensors[way], into->shown.first);
         carry_over_overflows(&tensors[BACKWARD]);

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 typedef struct {
-    int64_t rank, optimizer, step, scaler, skipped;
+    int64_t rank, optimizer, step, trainer_step, scaler, skipped;
     double scale, loss, learning_rate, norm_pre_unscale, norm_post_unscale, norm_applied, clip_threshold;
     const char *origin_model, *origin_layer, *origin_phase, *origin_op;
 } step_row;
@@ -13,6 +13,7 @@ typedef struct {
 static const field fields[] = {REQUIRED_FIELD(step_row, step, STEP),
                                REQUIRED_FIELD(step_row, scale, NUMBER),
                                REQUIRED_FIELD(step_row, skipped, COUNT),
+                               FIELD(step_row, trainer_step, COUNT),
                                FIELD(step_row, rank, COUNT),
                                FIELD(step_row, optimizer, COUNT),
                                FIELD(step_row, scaler, COUNT),
@@ -30,7 +31,7 @@ static const field fields[] = {REQUIRED_FIELD(step_row, step, STEP),
 /* An overflow, while the rows of other ranks may still tell of it. An all-reduce gives every rank one in backward,
  * so the earliest phase is where it began. */
 typedef struct {
-    int64_t step, optimizer;
+    int64_t step, trainer_step, optimizer;
     bool skipped;
     double scale;
     int phase;
@@ -48,9 +49,9 @@ static void settle_overflow(step_reader *reader)
 {
     overflow *done = &reader->pending;
     if (done->layer && done->skipped)
-        bins_add(&reader->data->skips[done->phase], done->step, done->scale);
+        bins_add(&reader->data->skips[done->phase], done->trainer_step, done->scale);
     if (done->layer && done->phase != PHASE_UNKNOWN)
-        bins_add(&done->layer->births[done->phase], done->step, 1);
+        bins_add(&done->layer->births[done->phase], done->trainer_step, 1);
     done->layer = NULL;
 }
 
@@ -75,7 +76,7 @@ static bool take_overflow(step_reader *reader, const step_row *row, int when, co
         settle_overflow(reader);
     bool skipped = row->skipped > 0 || (pending->layer && pending->skipped);
     if (!pending->layer || when < pending->phase)
-        *pending = (overflow){row->step, row->optimizer, false, reader->last_scale, when, in};
+        *pending = (overflow){row->step, row->trainer_step, row->optimizer, false, reader->last_scale, when, in};
     pending->skipped = skipped;
     return true;
 }
@@ -101,10 +102,11 @@ static void take_measures(run_data *into, const step_row *row, bool overflowed)
                                      [CLIP_THRESHOLD] = row->clip_threshold};
     for (int i = 0; i < MEASURES; i++) {
         if (isfinite(values[i]) || overflowed)
-            bins_add(&into->measures[track_of(row->optimizer)][i], row->step, isfinite(values[i]) ? values[i] : NAN);
+            bins_add(&into->measures[track_of(row->optimizer)][i], row->trainer_step,
+                     isfinite(values[i]) ? values[i] : NAN);
     }
     if (isfinite(row->scale))
-        bins_add(&into->scales[track_of(row->scaler)], row->step, row->scale);
+        bins_add(&into->scales[track_of(row->scaler)], row->trainer_step, row->scale);
     into->has_scaler |= row->scaler >= 0;
     into->last_scaler = larger(into->last_scaler, row->scaler);
     into->last_optimizer = larger(into->last_optimizer, row->optimizer);
@@ -124,12 +126,25 @@ static bool is_of_the_run(step_reader *reader, int64_t run)
     return run < 0 || run == reader->data->number;
 }
 
+/* Gives the row with the step at which it is drawn as its `trainer_step`. The run's first row settles the numbering. */
+static step_row numbered(run_data *in, step_row row)
+{
+    if (in->whole.last < 0) {
+        in->has_trainer_steps = row.trainer_step >= 0;
+        in->trainer_lead = row.trainer_step - row.step;
+    }
+    row.trainer_step = run_drawn_step(in, row.step, row.trainer_step);
+    return row;
+}
+
 static bool take_step(void *context, const void *any_row, int64_t run, const csv *from)
 {
     step_reader *reader = context;
-    const step_row *row = any_row;
+    if (!is_of_the_run(reader, run))
+        return true;
+    const step_row drawn = numbered(reader->data, *(const step_row *)any_row), *row = &drawn;
     int when;
-    if (!is_of_the_run(reader, run) || !run_take_step(reader->data, row->step))
+    if (run_take_step(reader->data, row->step, row->trainer_step) != IN_ZOOM)
         return true;
     if (row->skipped > 1)
         return csv_complain(from, "skipped is 0 or 1, not %lld", (long long)row->skipped);
@@ -139,7 +154,7 @@ static bool take_step(void *context, const void *any_row, int64_t run, const csv
     reader->last_scale = isfinite(row->scale) ? row->scale : reader->last_scale;
     take_measures(reader->data, row, overflowed);
     if (isinf(row->loss) || (isnan(row->loss) && when < PHASE_BACKWARD))
-        run_add_nonfinite_loss(reader->data, row->step);
+        run_add_nonfinite_loss(reader->data, row->trainer_step);
     return !overflowed || take_overflow(reader, row, when, from);
 }
 

@@ -4,30 +4,48 @@
 #include <string.h>
 #include <strings.h>
 
-static const field finding_fields[] = {
-    REQUIRED_FIELD(finding_row, id, TEXT), REQUIRED_FIELD(finding_row, severity, TEXT),
-    FIELD(finding_row, layer, TEXT),       FIELD(finding_row, op, TEXT),
-    FIELD(finding_row, file, TEXT),        FIELD(finding_row, evidence, TEXT),
-    FIELD(finding_row, caused_by, TEXT),   FIELD(finding_row, headline, TEXT),
-    FIELD(finding_row, message, TEXT),     FIELD(finding_row, fix, TEXT),
-    FIELD(finding_row, first_step, COUNT), FIELD(finding_row, last_step, COUNT),
-    FIELD(finding_row, line, COUNT),       FIELD(finding_row, ranks, TEXT)};
+typedef struct {
+    int64_t step, trainer_step;
+} loss_row;
+
+static const field finding_fields[] = {REQUIRED_FIELD(finding_row, id, TEXT),
+                                       REQUIRED_FIELD(finding_row, severity, TEXT),
+                                       FIELD(finding_row, layer, TEXT),
+                                       FIELD(finding_row, op, TEXT),
+                                       FIELD(finding_row, file, TEXT),
+                                       FIELD(finding_row, evidence, TEXT),
+                                       FIELD(finding_row, caused_by, TEXT),
+                                       FIELD(finding_row, headline, TEXT),
+                                       FIELD(finding_row, message, TEXT),
+                                       FIELD(finding_row, fix, TEXT),
+                                       FIELD(finding_row, first_step, COUNT),
+                                       FIELD(finding_row, last_step, COUNT),
+                                       FIELD(finding_row, line, COUNT),
+                                       FIELD(finding_row, ranks, TEXT),
+                                       FIELD(finding_row, first_trainer_step, COUNT),
+                                       FIELD(finding_row, last_trainer_step, COUNT)};
 static const field call_fields[] = {
     REQUIRED_FIELD(call_row, call, TEXT), REQUIRED_FIELD(call_row, step, STEP), FIELD(call_row, file, TEXT),
     FIELD(call_row, source, TEXT),        FIELD(call_row, outcome, TEXT),       FIELD(call_row, finding, TEXT),
     FIELD(call_row, rank, COUNT),         FIELD(call_row, optimizer, COUNT),    FIELD(call_row, line, COUNT),
     FIELD(call_row, scale, NUMBER),       FIELD(call_row, weight, NUMBER),      FIELD(call_row, threshold, NUMBER),
-    FIELD(call_row, norm, NUMBER)};
-static const field summary_fields[] = {REQUIRED_FIELD(summary_row, heading, TEXT), FIELD(summary_row, overflows, TEXT)};
+    FIELD(call_row, norm, NUMBER),        FIELD(call_row, trainer_step, COUNT)};
+static const field summary_fields[] = {REQUIRED_FIELD(summary_row, heading, TEXT),
+                                       FIELD(summary_row, overflows, TEXT),
+                                       FIELD(summary_row, started, TEXT),
+                                       FIELD(summary_row, host, TEXT),
+                                       FIELD(summary_row, precision, TEXT),
+                                       FIELD(summary_row, resumed, COUNT),
+                                       FIELD(summary_row, first_trainer_step, COUNT)};
 static const field coverage_fields[] = {REQUIRED_FIELD(coverage_row, topic, TEXT),
                                         REQUIRED_FIELD(coverage_row, text, TEXT)};
-static const field loss_fields[] = {{"step", 0, FIELD_STEP, true}};
+static const field loss_fields[] = {REQUIRED_FIELD(loss_row, step, STEP), FIELD(loss_row, trainer_step, COUNT)};
 
 static const row_layout findings = LAYOUT(TABLE_FINDINGS, finding_row, finding_fields),
                         calls = LAYOUT(TABLE_UPDATE, call_row, call_fields),
                         summary = LAYOUT(TABLE_SUMMARY, summary_row, summary_fields),
                         coverage = LAYOUT(TABLE_COVERAGE, coverage_row, coverage_fields),
-                        losses = LAYOUT(TABLE_NONFINITE_LOSSES, int64_t, loss_fields);
+                        losses = LAYOUT(TABLE_NONFINITE_LOSSES, loss_row, loss_fields);
 
 static void include_step(step_range *in, int64_t step)
 {
@@ -35,27 +53,42 @@ static void include_step(step_range *in, int64_t step)
     in->last = step > in->last ? step : in->last;
 }
 
-bool run_take_step(run_data *into, int64_t step)
+int64_t run_drawn_step(const run_data *data, int64_t step, int64_t trainer_step)
 {
-    bool is_wanted = step >= into->wanted.first && step <= into->wanted.last;
-    include_step(&into->whole, step);
-    if (is_wanted)
-        include_step(&into->shown, step);
-    return is_wanted;
+    if (!data->has_trainer_steps || step < 0)
+        return step;
+    if (trainer_step >= 0)
+        return trainer_step;
+    return step + data->trainer_lead > 0 ? step + data->trainer_lead : 0;
 }
 
-void run_add_nonfinite_loss(run_data *to, int64_t step)
+zoom_side run_take_step(run_data *into, int64_t step, int64_t drawn_step)
+{
+    const zoom *wanted = &into->wanted;
+    include_step(&into->counted, step);
+    include_step(&into->whole, drawn_step);
+    if (step > wanted->steps.last || drawn_step > wanted->trainer_steps.last)
+        return AFTER_ZOOM;
+    if (step < wanted->steps.first || drawn_step < wanted->trainer_steps.first)
+        return BEFORE_ZOOM;
+    include_step(&into->shown, drawn_step);
+    return IN_ZOOM;
+}
+
+void run_add_nonfinite_loss(run_data *to, int64_t drawn_step)
 {
     const bin *so_far = &to->nonfinite_losses.all;
-    if (so_far->count == 0 || so_far->last_step != step) /* ranks repeat a step */
-        bins_add(&to->nonfinite_losses, step, 1);
+    if (so_far->count == 0 || so_far->last_step != drawn_step) /* ranks repeat a step */
+        bins_add(&to->nonfinite_losses, drawn_step, 1);
 }
 
-static bool take_loss(void *context, const void *row, int64_t run, const csv *from)
+static bool take_loss(void *context, const void *any_row, int64_t run, const csv *from)
 {
     (void)run, (void)from;
-    if (run_take_step(context, *(const int64_t *)row))
-        run_add_nonfinite_loss(context, *(const int64_t *)row);
+    const loss_row *row = any_row;
+    int64_t drawn_step = run_drawn_step(context, row->step, row->trainer_step);
+    if (run_take_step(context, row->step, drawn_step) == IN_ZOOM)
+        run_add_nonfinite_loss(context, drawn_step);
     return true;
 }
 
@@ -97,11 +130,13 @@ static void put_causes_first(short_table *all)
 static bool has_wanted_steps(const run_data *data)
 {
     return data->shown.last >= 0 || data->whole.last < 0 ||
-           complain("--steps leaves nothing to draw: the run has steps %lld to %lld", (long long)data->whole.first,
+           complain("there is nothing to draw: the run has steps %lld to %lld for --steps, and %lld to %lld for "
+                    "--trainer-steps",
+                    (long long)data->counted.first, (long long)data->counted.last, (long long)data->whole.first,
                     (long long)data->whole.last);
 }
 
-bool run_read(run_data *into, const char *folder, int64_t run, step_range wanted)
+bool run_read(run_data *into, const char *folder, int64_t run, zoom wanted)
 {
     *into = (run_data){.wanted = wanted};
     run_restart(into, run);
@@ -118,9 +153,11 @@ bool run_read(run_data *into, const char *folder, int64_t run, step_range wanted
 
 void run_restart(run_data *data, int64_t number)
 {
-    step_range wanted = data->wanted, none = {0, -1};
+    zoom wanted = data->wanted;
+    step_range none = {0, -1};
     run_free(data);
-    *data = (run_data){.number = number, .wanted = wanted, .whole = none, .shown = none, .lowest_rank = INT64_MAX};
+    *data = (run_data){
+        .number = number, .wanted = wanted, .whole = none, .shown = none, .counted = none, .lowest_rank = INT64_MAX};
 }
 
 void run_free(run_data *unused)
