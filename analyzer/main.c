@@ -15,7 +15,7 @@ static const struct {
     {"watch", "follow a run while it is alive", command_watch},
     {"whatif", "predict the skips under another loss scaler", command_whatif},
     {"diff", "say what changed between two runs", command_diff},
-    {"export", "write a run as CSV files", command_export},
+    {"export", "write a run as CSV files, or for TensorBoard", command_export},
     {"plot", "draw the dashboard of a run", command_plot},
     {"import", "make a trace from a training log or a CSV file", command_import},
 };

@@ -45,6 +45,8 @@ ALLOWED = {
     "analyzer/plot/": (*ABOVE_THE_ENGINE, "analyzer/csv/", "analyzer/export/"),
     "analyzer/diff/": (*ABOVE_THE_ENGINE, "analyzer/output/"),
     "analyzer/whatif/": (*ABOVE_THE_ENGINE, "analyzer/output/"),
+    "analyzer/tensorboard/": (*ABOVE_THE_ENGINE, "analyzer/output/", "analyzer/export/"),
+    "analyzer/watch/": (*ABOVE_THE_ENGINE, "analyzer/output/", "analyzer/tensorboard/"),
     "analyzer/commands/": ("schemas/", "analyzer/"),
 }
 ALLOWED["tracer/runtime/live/"] += ("tracer/cuda/cuda.h",)  # for the log of kernels

@@ -96,6 +96,21 @@ bool atomic_file_publish(atomic_file *closed)
     return rename(closed->hidden_path, closed->path) == 0 || cannot_write(closed->path, errno);
 }
 
+bool make_folder(const char *path)
+{
+    text part = {0};
+    bool ok = true;
+    for (const char *end = path; ok && *end;) {
+        end = strchrnul(end + 1, '/');
+        part.count = 0;
+        text_add(&part, "%.*s", (int)(end - path), path);
+        ok = access(text_of(&part), F_OK) == 0 || mkdir(text_of(&part), 0777) == 0 ||
+             complain("cannot make the folder %s: %s", text_of(&part), strerror(errno));
+    }
+    text_free(&part);
+    return ok;
+}
+
 const char *scratch_folder(void)
 {
     const char *parent = getenv("TMPDIR");

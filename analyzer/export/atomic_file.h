@@ -18,6 +18,9 @@ bool atomic_file_close(atomic_file *written);
 /* Gives a closed atomic file its name. In a scratch folder, it is still removed at the end. */
 bool atomic_file_publish(atomic_file *closed);
 
+/* With its parents. It may be there already. */
+bool make_folder(const char *path);
+
 /* The path of a new private folder under $TMPDIR, or NULL. */
 const char *scratch_folder(void);
 

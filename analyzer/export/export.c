@@ -4,11 +4,6 @@
 #include "analyzer/export/tables.h"
 #include "analyzer/export/update.h"
 
-#include <errno.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 typedef struct {
     analysis *analysis;
     csv_writer files[TABLES]; /* one that is not wanted has no file */
@@ -62,22 +57,6 @@ static bool publish_files(exporter *of)
         ok = !each->file || csv_writer_close(each);
     for (csv_writer *each = of->files; ok && each < of->files + TABLES; each++)
         ok = !each->file || atomic_file_publish(each->file);
-    return ok;
-}
-
-/* With its parents. */
-static bool make_folder(const char *path)
-{
-    text part = {0};
-    bool ok = true;
-    for (const char *end = path; ok && *end;) {
-        end = strchrnul(end + 1, '/');
-        part.count = 0;
-        text_add(&part, "%.*s", (int)(end - path), path);
-        ok = access(text_of(&part), F_OK) == 0 || mkdir(text_of(&part), 0777) == 0 ||
-             complain("cannot make the folder %s: %s", text_of(&part), strerror(errno));
-    }
-    text_free(&part);
     return ok;
 }
 

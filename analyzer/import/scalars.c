@@ -1,13 +1,8 @@
 #include "analyzer/import/scalars.h"
 
-#include <pb_decode.h>
+#include "analyzer/util/event_fields.h"
 
-/* From event.proto, summary.proto, tensor.proto and types.proto. */
-enum { EVENT_STEP = 2, EVENT_SUMMARY = 5 };
-enum { SUMMARY_VALUE = 1 };
-enum { VALUE_TAG = 1, VALUE_SIMPLE = 2, VALUE_TENSOR = 8 };
-enum { TENSOR_TYPE = 1, TENSOR_CONTENT = 4, TENSOR_FLOATS = 5, TENSOR_DOUBLES = 6 };
-enum { TYPE_FLOAT = 1, TYPE_DOUBLE = 2 };
+#include <pb_decode.h>
 
 typedef struct {
     scalar read;

@@ -27,6 +27,22 @@ uint32_t tfrecord_checksum(const void *data, size_t size)
     return (crc >> 15 | crc << 17) + mask;
 }
 
+static void add_with_checksum(byte_list *to, const void *data, size_t size)
+{
+    uint32_t checksum = htole32(tfrecord_checksum(data, size));
+    LIST_RESERVE(*to, to->count + size + CHECKSUM_SIZE);
+    memcpy(to->items + to->count, data, size);
+    memcpy(to->items + to->count + size, &checksum, CHECKSUM_SIZE);
+    to->count += size + CHECKSUM_SIZE;
+}
+
+void tfrecord_add(byte_list *to, const void *data, size_t size)
+{
+    uint64_t length = htole64(size);
+    add_with_checksum(to, &length, LENGTH_SIZE);
+    add_with_checksum(to, data, size);
+}
+
 static bool is_followed_by_checksum(const uint8_t *data, size_t size)
 {
     uint32_t stored;

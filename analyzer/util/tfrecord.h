@@ -9,6 +9,10 @@
 
 uint32_t tfrecord_checksum(const void *data, size_t size);
 
+typedef LIST(uint8_t) byte_list;
+
+void tfrecord_add(byte_list *to, const void *data, size_t size);
+
 /* Starts as {file}, which must be seekable. The caller frees `data.items`. */
 typedef struct {
     FILE *file;
