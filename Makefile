@@ -39,9 +39,12 @@ $(BUILD)/headers-found:
 	[ -z "$$missing" ] || { echo "Cannot build without$$missing. On Debian or Ubuntu: apt-get install$$missing" >&2; exit 1; }
 	@mkdir -p $(@D) && touch $@
 
-docs: $(BUILD)/bin/gsanalyze
+docs: $(BUILD)/bin/gsanalyze $(BUILD)/bin/gstrace $(BUILD)/samples/train
 	$< explain --format markdown >$(BUILD)/findings.md
 	mv $(BUILD)/findings.md docs/findings.md
+	rm -f $(BUILD)/spiral.sqlite*
+	$(BUILD)/bin/gstrace run --quiet -o $(BUILD)/spiral.sqlite -- $(BUILD)/samples/train --death-spiral >/dev/null
+	$< plot $(BUILD)/spiral.sqlite -o docs/images/dashboard.png
 
 clean:
 	rm -rf $(BUILD)
