@@ -46,7 +46,7 @@ ALLOWED = {
     "analyzer/diff/": (*ABOVE_THE_ENGINE, "analyzer/output/"),
     "analyzer/whatif/": (*ABOVE_THE_ENGINE, "analyzer/output/"),
     "analyzer/tensorboard/": (*ABOVE_THE_ENGINE, "analyzer/output/", "analyzer/export/"),
-    "analyzer/watch/": (*ABOVE_THE_ENGINE, "analyzer/output/", "analyzer/tensorboard/"),
+    "analyzer/watch/": (*ABOVE_THE_ENGINE, "analyzer/output/", "analyzer/export/", "analyzer/tensorboard/"),
     "analyzer/commands/": ("schemas/", "analyzer/"),
 }
 ALLOWED["tracer/runtime/live/"] += ("tracer/cuda/cuda.h",)  # for the log of kernels

@@ -45,7 +45,7 @@ void add_run_facts(text *to, const run_data *data, bool with_date_and_host)
     if (summary && summary->resumed > 0) {
         add_fact(to, "resumed");
         if (summary->first_trainer_step > 1)
-            text_add(to, " after step %lld", (long long)summary->first_trainer_step - 1);
+            text_add(to, " at step %lld", (long long)summary->first_trainer_step);
     }
     if (data->shown.first > data->whole.first || data->shown.last < data->whole.last) {
         begin_fact(to);

@@ -70,8 +70,18 @@ static int64_t end_of_streak(const bins *skips, int64_t step)
     return step;
 }
 
+static bool was_skipped(const bins *skips, const bin *steps)
+{
+    for (size_t i = 0; i < skips->list.count && skips->list.items[i].first_step <= steps->last_step; i++) {
+        if (skips->list.items[i].last_step >= steps->first_step)
+            return true;
+    }
+    return false;
+}
+
 /* Of a long streak of skips only some steps have layer rows, so an overflow is drawn to the end of its streak, unless
- * the tensor is seen to be finite sooner. */
+ * the tensor is seen to be finite sooner. One that was applied, as without a scaler, holds until the next finite
+ * sample. */
 static void write_overflows(page *on, size_t row, const tensor_history *history, const bins *skips)
 {
     size_t cursor = 0;
@@ -81,7 +91,7 @@ static void write_overflows(page *on, size_t row, const tensor_history *history,
         if (each->last_step <= drawn_to)
             continue;
         int64_t finite_again = next_recorded(&history->peaks, &cursor, each->last_step + 1, INT64_MAX);
-        drawn_to = end_of_streak(skips, each->last_step);
+        drawn_to = was_skipped(skips, each) ? end_of_streak(skips, each->last_step) : on->steps.last;
         drawn_to = drawn_to < finite_again ? drawn_to : finite_again - 1;
         text_add(&on->data, "%lld %lld %zu\n", (long long)each->first_step, (long long)drawn_to, row);
     }

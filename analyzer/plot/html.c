@@ -30,10 +30,10 @@ static const char style[] =
     ".strip { left: 0; width: 100%; pointer-events: none; }\n"
     ".strip i { height: 100%; pointer-events: auto; }\n"
     ".strip i:hover { background: #8884; }\n"
-    ".strip i:hover::after { content: attr(data-says); position: absolute; z-index: 1; left: 0; bottom: 100%; "
-    "padding: 3px 8px; border: 1px solid var(--muted); border-radius: 4px; background: var(--card); "
+    ".strip i:hover::after { content: attr(data-says); position: absolute; z-index: 1; left: 100%; top: 0; "
+    "margin: 0 6px; padding: 3px 8px; border: 1px solid var(--muted); border-radius: 4px; background: var(--card); "
     "font: 13px/1.35 sans-serif; white-space: pre; pointer-events: none; }\n"
-    ".strip i.far:hover::after { left: auto; right: 0; }\n"
+    ".strip i.far:hover::after { left: auto; right: 100%; }\n"
     "figure.dark { display: none; }\n"
     "@media (prefers-color-scheme: dark) { figure.light { display: none; } figure.dark { display: block; } }\n";
 
@@ -123,7 +123,7 @@ static void add_strip(text *to, const hover_strip *strip, int picture_height)
     text line = {0};
     for (const hover_cell *cell = strip->cells.items; cell < strip->cells.items + strip->cells.count; cell++) {
         text_add(to, "<i%s style=\"left:%.3f%%;width:%.3f%%\" data-says=\"",
-                 cell->left > FAR_RIGHT ? " class=\"far\"" : "", 100 * cell->left / PAGE_WIDTH,
+                 cell->right > FAR_RIGHT ? " class=\"far\"" : "", 100 * cell->left / PAGE_WIDTH,
                  100 * (cell->right - cell->left) / PAGE_WIDTH);
         for (const char *at = text_of(&cell->words); *at;) {
             line.count = 0;

@@ -57,7 +57,7 @@ static void choose_shades(heat_map *map, extent norms)
 void draw_layer_norms(page *on, const run_data *data)
 {
     heat_map map = {.title = "Gradient norm by layer",
-                    .remark = "The L2 norm after unscale, before any clip. Largest first.",
+                    .remark = "The L2 norm after unscale. Largest layers first.",
                     .prefix = "norm_",
                     .value = "norm",
                     .extreme = "largest"};

@@ -4,17 +4,22 @@ import json
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
+
+import pytest
 
 from cli.harness import count, finish, wait_until
+from plot.boards import read_board
 from support import BUILD, ENVIRONMENT, GSANALYZE, query, record, run, write_script
 
 FINDING = "clip-before-unscale"
 FAULTY = [BUILD / "samples" / "train", f"--{FINDING}", "--steps"]
 ENDLESS = [*FAULTY, "100000000"]
-STATUS = r"step \d+  scale \S+  skipped \d+ \(\d+% of the last \d+\)"
+STATUS = r"step \d+  scale \S+  skipped \d+ \(\d+% of the last \d+\)  loss \S+  norm \S+"
 
 CHECKPOINTING = """
 import signal, torch
@@ -105,8 +110,11 @@ def test_watch_as_json_lines(start, trace):
         lines = [json.loads(line) for line in (seen + watcher.stdout.read()).splitlines()]
     assert [line["id"] for line in lines if line["type"] == "finding"].count(FINDING) == 1
     status = next(line for line in lines if line["type"] == "status")
-    [row] = query(trace, "SELECT scale FROM steps WHERE step = ?", status["step"])
+    [row] = query(trace, "SELECT * FROM steps WHERE step = ?", status["step"])
     assert status["scale"] in (row["scale"] / 2, row["scale"], row["scale"] * 2)
+    assert [status[name] for name in ("trainer_step", "loss", "grad_norm")] == pytest.approx(
+        [row["trainer_step"], row["loss"], row["norm_post_unscale"]]
+    )
     assert lines[-1]["type"] == "verdict"
 
 
@@ -114,6 +122,61 @@ def test_watch_of_a_finished_run_ends_by_itself(trace):
     record(trace, *FAULTY, "50")
     result = run(GSANALYZE, "watch", trace)
     assert (result.returncode, FINDING in result.stdout) == (1, True)
+
+
+@contextmanager
+def waiting_watch(trace, *options):
+    command = [GSANALYZE, "watch", trace, *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watcher:
+        try:
+            assert "waiting for" in watcher.stderr.readline()
+            yield watcher
+        finally:
+            watcher.kill()
+
+
+def test_watch_waits_for_a_queued_job_and_shows_the_trainers_step(trace):
+    with waiting_watch(trace) as watcher:
+        record(trace, *FAULTY, "50", options=["--first-step", "1001"])
+        said, complained = watcher.communicate(timeout=60)
+    assert (watcher.returncode, complained) == (1, "")
+    assert re.search(r"^step 10\d\d  scale", said, re.MULTILINE)
+
+
+def test_watch_next_passes_over_a_run_that_has_ended(trace):
+    record(trace, *FAULTY, "50")
+    with waiting_watch(trace, "--next") as watcher:
+        record(trace, BUILD / "samples" / "train", "--steps", "30")
+        said, complained = watcher.communicate(timeout=60)
+    assert (watcher.returncode, complained, FINDING in said) == (0, "", False)
+    assert "30 updates" in said
+
+
+def test_watch_does_not_wait_in_vain(tmp_path):
+    (tmp_path / "notes").write_text("no trace")
+    for arguments in (["notes"], ["notes/trace"], ["missing", "--tensorboard", "notes/board"]):
+        assert run(GSANALYZE, "watch", *arguments, cwd=tmp_path, timeout=30).returncode == 2
+
+
+def test_watch_writes_for_tensorboard_what_export_does_while_the_job_runs(start, trace, tmp_path):
+    job = start(*ENDLESS)
+    live, exported, tag = tmp_path / "live", tmp_path / "exported", f"gstrace/findings/{FINDING}"
+    with watch(trace, "--tensorboard", live) as watcher:
+        try:
+            read_until(watcher.stdout.readline, FINDING)
+            shutil.copytree(live, tmp_path / "early")
+            assert run(GSANALYZE, "export", "--format", "tensorboard", trace, "-o", live).returncode == 0
+        finally:
+            interrupt(job)
+        watcher.stdout.read()
+    assert {"gstrace/scale", tag} <= set(read_board(tmp_path / "early"))
+    _, snapshot = sorted(live.iterdir())  # an export spares a file that is being written
+    snapshot.unlink()
+    assert run(GSANALYZE, "export", "--format", "tensorboard", trace, "-o", exported).returncode == 0
+    written, expected = read_board(live), read_board(exported)
+    assert written[tag][-1] == expected[tag][-1]
+    for name in ("scale", "skips", "loss", "norm_applied", "headroom", "verdict"):
+        assert written[f"gstrace/{name}"] == expected[f"gstrace/{name}"]
 
 
 def test_watch_of_a_run_without_training_is_not_clean(trace):

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import BUILD, record, run
+from support import BUILD, query, record, run
 
 ANALYZER = BUILD / "sanitized" / "bin" / "gsanalyze"
 PANELS = [
@@ -17,6 +17,7 @@ PANELS = [
     "Loss scale",
     "Loss and learning rate",
     "Gradient norm",
+    "Gradient norm by layer",
     "Headroom to 65,504",
     "Origins of inf and NaN",
     "Calls of one update",
@@ -51,6 +52,13 @@ def edited(trace, copy, *statements):
         for sql, *parameters in statements:
             database.execute(sql, parameters)
     return copy
+
+
+def resumed(trace, copy, after):
+    """A copy of the trace as if its trainer had gone on from a checkpoint."""
+    columns = [row["name"] for row in query(trace, "PRAGMA table_info(records)")]
+    added = [] if "trainer_step" in columns else [("ALTER TABLE records ADD COLUMN trainer_step INTEGER",)]
+    return edited(trace, copy, *added, ("UPDATE records SET trainer_step = step + 1 + ?", after))
 
 
 def export(folder, *arguments):

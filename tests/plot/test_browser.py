@@ -3,19 +3,19 @@
 import html
 import json
 import re
-import shutil
 import threading
+import time
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from plot.dashboards import PANELS, edited, needs_gnuplot, succeed
-from support import run
+from plot.browser import CHROMIUM, OFFLINE, open_tab
+from plot.dashboards import PANELS, edited, needs_gnuplot, resumed, succeed
+from support import query, run
 
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = [needs_gnuplot, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")]
 
-NAME = "</pre></text></svg><img src=/leak><script>document.title='ran'</script><link rel=stylesheet href=/leak>&amp;"
+NAME = "\"></pre></text></svg><img src=/leak><script>document.title='ran'</script><link rel=stylesheet href=/leak>&amp;"
 INSPECTOR = """<!DOCTYPE html><link rel="icon" href="data:,"><output></output>
 <script>
 function inspect(view) {
@@ -62,9 +62,8 @@ def site(tmp_path):
 def browse(address, profile, scheme):
     result = run(
         CHROMIUM,
-        *("--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", f"--user-data-dir={profile}"),
-        *("--disable-background-networking", "--no-proxy-server"),
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        *OFFLINE,
+        f"--user-data-dir={profile}",
         f"--blink-settings=preferredColorScheme={int(scheme == 'light')}",
         *("--dump-dom", address),
     )
@@ -104,3 +103,39 @@ def test_the_page_shows_hostile_names_as_text_and_loads_nothing(spiral, tmp_path
     assert seen["picture_papers"] == [seen["paper"]]
     contrast = lightness(seen["paper"]) - lightness(seen["ink"])
     assert contrast > 0.7 if scheme == "light" else contrast < -0.7
+
+
+# The sandbox lets a test read the frame. A notebook's differs in allowing scripts, of which the page has none.
+FRAMING = """new Promise(loaded => {
+  document.body.innerHTML = '<iframe sandbox="allow-same-origin" width=1000 height=2600 style="border: 0"></iframe>';
+  document.body.style.margin = 0;
+  Object.assign(document.querySelector("iframe"), {srcdoc: PAGE, onload: () => loaded()});
+})"""
+TICKS = """[...frames[0].document.querySelectorAll("figure.light text")]
+  .filter(label => label.textContent.trim() == "1,100").map(label => label.getBoundingClientRect())
+  .map(box => [box.left + box.width / 2, box.top])"""
+SHOWN = (
+    """[...frames[0].document.querySelectorAll("i:hover")].map(i => frames[0].getComputedStyle(i, "::after").content)"""
+)
+
+
+def shown_at(tab, x, y):
+    for _ in range(100):
+        tab.point_at(x, y)
+        if shown := tab.evaluate(SHOWN):
+            return shown[0].strip('"').split("\\a ")
+        time.sleep(0.05)
+    return None
+
+
+def test_the_pointer_shows_the_values_of_the_step_under_it(spiral, tmp_path):
+    trace = resumed(spiral, tmp_path / "resumed.sqlite", 1000)
+    [row] = query(trace, "SELECT * FROM steps WHERE trainer_step = 1100")
+    succeed("plot", trace, "-o", tmp_path / "page.html")
+    with open_tab(tmp_path / "profile", 1000, 2600) as tab:
+        tab.evaluate(FRAMING.replace("PAGE", json.dumps((tmp_path / "page.html").read_text())))
+        scale, loss, norms, by_layer, headroom = (shown_at(tab, x, y - 15) for x, y in tab.evaluate(TICKS))
+    assert scale == ["step 1100", f"scale {row['scale']:.0f}"]
+    assert loss[:2] == ["step 1100", f"loss {row['loss']:.3g}"]
+    assert norms[2] == f"after unscale {row['norm_post_unscale']:.3g}"
+    assert (by_layer[1].split()[0], headroom[1].split()[0]) == ("norm", "peak")

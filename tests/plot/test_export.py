@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from plot.dashboards import ANALYZER, edited, export, refusal, rows_of, trace_sample
+from plot.dashboards import ANALYZER, edited, export, refusal, resumed, rows_of, trace_sample
 from support import query, record_script, report
 from synthetic import noisy_peaks, scaled_steps, write_run
 
@@ -22,8 +22,10 @@ def assert_equal_to_views(trace, folder, run=1):
         assert len(written) == len(expected) > 0
         columns = list(expected[0])
         assert list(written[0])[: len(columns)] == columns
-        # A trace of format 1 lacks the later columns, which are exported empty.
+        # A trace of format 1 lacks the later columns, which are exported empty, but for the trainer's step.
         expected = [dict.fromkeys(written[0]) | row for row in expected]
+        for row in expected if view != "events" else []:
+            row["trainer_step"] = row["trainer_step"] or row["step"] + 1
         for rows in (expected, written):
             rows.sort(key=lambda row, keys=keys: ["" if row[key] is None else str(row[key]) for key in keys])
         for want, got in zip(expected, written, strict=True):
@@ -89,6 +91,29 @@ def test_findings_are_those_of_the_report(spiral, tmp_path):
     for row, finding in zip(written, reported, strict=True):
         for name in ("id", "severity", "count", "first_step", "last_step", "layer", "file", "line", "caused_by", "fix"):
             assert row[name] == ("" if finding[name] is None else str(finding[name]))
+
+
+def test_the_new_columns_come_last_and_have_the_trainers_steps_and_the_batch(spiral, tmp_path):
+    trace = edited(
+        resumed(spiral, tmp_path / "resumed.sqlite", 1000),
+        tmp_path / "trace.sqlite",
+        ("UPDATE origins SET bad_rows = '3 7', capture = 'batch.pt'",),
+    )
+    folder = export(tmp_path / "csv", trace)
+    for table in ("steps", "layers", "nonfinite_losses", "update"):
+        rows = rows_of(folder / f"{table}.csv")
+        assert list(rows[0])[-1] == "trainer_step"
+        assert {int(row["trainer_step"]) - int(row["step"]) for row in rows} == {1001}
+    [found] = [each for each in report(trace)["findings"] if each["id"] == "nonfinite-forward"]
+    [row] = [each for each in rows_of(folder / "findings.csv") if each["id"] == found["id"]]
+    assert list(row.items())[-6:] == [
+        ("fix", found["fix"]),
+        ("first_trainer_step", str(found["first_step"] + 1001)),
+        ("last_trainer_step", str(found["last_step"] + 1001)),
+        ("microbatch", str(found["microbatch"])),
+        ("rows", "3 7"),
+        ("capture", "batch.pt"),
+    ]
 
 
 def test_the_update_shows_each_microbatch_and_the_mistake(early_clip, tmp_path):

@@ -1,11 +1,13 @@
 """What the panels of gsanalyze plot show, read from real gnuplot's SVG and from the kept script's data."""
 
+import csv
 import math
 import random
+import re
 
 import pytest
 
-from plot.dashboards import PANELS, Dashboard, edited, export, folder_with, needs_gnuplot, rows_of, succeed
+from plot.dashboards import PANELS, Dashboard, edited, export, folder_with, needs_gnuplot, resumed, rows_of, succeed
 from support import query
 from synthetic import noisy_peaks, scaled_steps, write_run
 
@@ -13,7 +15,7 @@ pytestmark = needs_gnuplot
 
 
 def steps_where(trace, condition):
-    return [row["step"] for row in query(trace, f"SELECT step FROM steps WHERE {condition}")]
+    return [row["trainer_step"] for row in query(trace, f"SELECT trainer_step FROM steps WHERE {condition}")]
 
 
 def test_a_spiral_has_all_panels_in_order_and_the_values_of_the_trace(spiral, tmp_path):
@@ -26,7 +28,9 @@ def test_a_spiral_has_all_panels_in_order_and_the_values_of_the_trace(spiral, tm
         assert drawn.says(f"{len(skips)} times, from step {skips[0]} to {skips[-1]}")
     assert [row[0] for row in drawn.data("nonfinite_loss")] == steps_where(spiral, "loss IS NULL") != []
     for column in ("loss", "learning_rate", "norm_pre_unscale", "norm_post_unscale", "norm_applied", "clip_threshold"):
-        expected = {row["step"]: row[column] for row in query(spiral, f"SELECT * FROM steps WHERE {column} NOTNULL")}
+        expected = {
+            row["trainer_step"]: row[column] for row in query(spiral, f"SELECT * FROM steps WHERE {column} NOTNULL")
+        }
         assert {row[0]: row[1] for row in drawn.data(f"{column}_0")} == pytest.approx(expected, rel=1e-6)
 
 
@@ -62,12 +66,12 @@ def test_a_long_update_is_shortened(tmp_path, weight_of, summary):
 
 def test_steps_zooms(spiral, tmp_path):
     drawn = Dashboard(tmp_path, spiral, "--steps", "140:160")
-    assert "set xrange [139.5:160.5]" in drawn.script
-    assert "steps 140 to 160" in drawn.labels
+    assert "set xrange [140.5:161.5]" in drawn.script
+    assert drawn.says("steps 141 to 161")
     assert sorted(row[0] for row in drawn.data(r"skips_\w+")) == steps_where(
         spiral, "skipped AND step BETWEEN 140 AND 160"
     )
-    assert "set xrange [189.5:199.5]" in Dashboard(tmp_path, spiral, "--steps", "190:").script
+    assert "set xrange [190.5:200.5]" in Dashboard(tmp_path, spiral, "--steps", "190:").script
 
 
 def test_thinning_drops_no_skip_and_no_peak(tmp_path):
@@ -125,7 +129,7 @@ def test_an_overflow_on_several_ranks_counts_once_where_it_began(tmp_path):
     assert "inf or NaN, 1 step" in drawn.labels
     assert drawn.says("Bands span the ranks")
     assert drawn.says("rank 1: ")
-    assert drawn.data("loss_0")[0] == [0, 2, 1, 3, 0]
+    assert drawn.data("loss_0")[0] == [1, 2, 1, 3, 0]
 
 
 def test_optimizers_and_scalers_are_drawn_apart(tmp_path):
@@ -172,13 +176,13 @@ def test_a_run_is_chosen_in_a_trace_and_in_a_folder(tmp_path):
     for count in (10, 20):
         write_run(trace, lambda count=count: scaled_steps(count, noisy_peaks(1)))
     both = [
-        f"{row['run']},{row['step']},8,0"
+        f"{row['run']},{row['step']},8,0,{row['trainer_step']}"
         for run in "21"
         for row in rows_of(export(tmp_path / run, trace, "--run", run) / "steps.csv")
     ]
-    for source in (trace, folder_with(tmp_path / "both", steps=["run,step,scale,skipped", *both])):
-        assert "set xrange [-0.5:19.5]" in Dashboard(tmp_path, source).script
-        assert "set xrange [-0.5:9.5]" in Dashboard(tmp_path, source, "--run", "1").script
+    for source in (trace, folder_with(tmp_path / "both", steps=["run,step,scale,skipped,trainer_step", *both])):
+        assert "set xrange [0.5:20.5]" in Dashboard(tmp_path, source).script
+        assert "set xrange [0.5:10.5]" in Dashboard(tmp_path, source, "--run", "1").script
 
 
 def test_a_row_from_a_log_stands_for_the_updates_up_to_it(tmp_path):
@@ -200,10 +204,88 @@ def test_a_few_skips_leave_no_hole_between_the_points_of_a_log(tmp_path):
     assert [alone for *_, alone in drawn.data("loss_0")] == [0, 0]
 
 
-def test_long_names_are_written_out(tmp_path):
-    names = [f"base_model.model.decoder.block.{i}.layer.1.EncDecAttention.v.lora_B.default" for i in range(2)]
-    (tmp_path / "steps.csv").write_text(
-        f"step,scale,skipped,origin_phase,origin_layer\n0,8,1,forward,{names[0]}\n1,4,0,,\n"
-    )
-    (tmp_path / "layers.csv").write_text("step,layer,peak\n" + "".join(f"1,{name},9\n" for name in names))
-    assert {*names, f"once, at step 0, in {names[0]}"} <= set(Dashboard(tmp_path, tmp_path).labels)
+def test_a_resumed_run_is_drawn_over_the_trainers_steps(spiral, tmp_path):
+    trace = resumed(spiral, tmp_path / "resumed.sqlite", 1000)
+    fresh, drawn = Dashboard(tmp_path, spiral), Dashboard(tmp_path, trace)
+    for name in ("scale_0", "loss_0", "nonfinite_loss", "skips_forward", "origin_0", r"heat\d", r"norm_heat\d"):
+        assert [row[0] - 1000 for row in drawn.data(name)] == [row[0] for row in fresh.data(name)] != []
+    assert {"step 1,020", "fp16 \u00b7 resumed at step 1001"} <= set(drawn.labels)
+    assert drawn.says("Step 1002 in train.c")
+    bars = [[line for line in each.script.splitlines() if "back fc rgb brown" in line] for each in (fresh, drawn)]
+    assert bars[0] == bars[1] != []
+    zoomed = Dashboard(tmp_path, trace, "--steps", "140:160")
+    assert "set xrange [1140.5:1161.5]" in zoomed.script
+    assert Dashboard(tmp_path, trace, "--trainer-steps", "1141:1161").svg == zoomed.svg
+
+
+def drop_columns(path, names):
+    rows = rows_of(path)
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, [name for name in rows[0] if name not in names], extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def test_an_export_without_the_trainers_steps_is_still_drawn(spiral, tmp_path):
+    folder = export(tmp_path / "csv", resumed(spiral, tmp_path / "resumed.sqlite", 1000))
+    whole = Dashboard(tmp_path, folder)
+    later = {"trainer_step", "first_trainer_step", "last_trainer_step", "microbatch", "rows", "capture"}
+    for table in ("layers", "findings", "update", "nonfinite_losses"):
+        drop_columns(folder / f"{table}.csv", later)
+    assert Dashboard(tmp_path, folder).svg == whole.svg
+    drop_columns(folder / "steps.csv", later)
+    drop_columns(folder / "summary.csv", later | {"started", "host", "precision", "resumed"})
+    earlier = Dashboard(tmp_path, folder)
+    assert [label for label in earlier.labels if label in PANELS] == PANELS
+    assert [row[0] + 1001 for row in earlier.data("skips_forward")] == [row[0] for row in whole.data("skips_forward")]
+
+
+def bf16_run(folder, rows):
+    """Ten steps, and layer rows of rank, step, layer, tensor, peak, NaN count and norm."""
+    steps = ["step,scale,skipped", *(f"{step},1,0" for step in range(10))]
+    header = "rank,step,layer,tensor,peak,nan_count,norm_post_unscale,dtype"
+    return folder_with(folder / "csv", steps=steps, layers=[header, *(f"{row},bf16" for row in rows)])
+
+
+def test_a_layers_norm_joins_its_parameters_and_not_the_ranks(tmp_path):
+    rows = [
+        f"{rank},0,fc,{name}.grad,1,0,{norm}"
+        for rank in (0, 1)
+        for name, norm in (("weight", 3), ("bias", 4), ("output", 99))
+    ]
+    drawn = Dashboard(tmp_path, bf16_run(tmp_path, [*rows, "0,4,fc,weight.grad,1,0,0.02", "0,7,fc,weight.grad,,5,"]))
+    assert sorted(drawn.data(r"norm_heat\d")) == [[0, 3, 0, 5], [4, 9, 0, 0.02]]
+    assert drawn.data("norm_overflows") == [[7, 9, 0]]
+    assert drawn.says("No layer was seen to compute in fp16")
+
+
+def test_the_layers_with_the_largest_and_the_smallest_norms_are_named(tmp_path):
+    drawn = Dashboard(tmp_path, bf16_run(tmp_path, [f"0,0,l{i},weight.grad,1,0,{2**i}" for i in range(30)]))
+    names = [label for label in drawn.labels if label.startswith("l")]
+    assert names == [*(f"l{i}" for i in range(29, 21, -1)), "largest of 19 other layers", "l2", "l1", "l0"]
+    assert [row[3] for row in drawn.data(r"norm_heat\d") if row[2] == 8] == [2**21]
+
+
+def test_long_names_keep_what_tells_them_apart(tmp_path):
+    names = [
+        f"base_model.model.decoder.block.{i}.layer.EncDecAttention.{part}.lora_B.default"
+        for i in (9, 10)
+        for part in "qv"
+    ]
+    steps = ["step,scale,skipped,origin_phase,origin_layer", *(f"{i},8,1,forward,{n}" for i, n in enumerate(names))]
+    layers = ["step,layer,peak", *(f"1,{name},9" for name in names)]
+    drawn = Dashboard(tmp_path, folder_with(tmp_path / "csv", steps=steps, layers=layers))
+    shortened = [label for label in drawn.labels if "\u2026" in label]
+    assert [re.findall(r"\b(?:\d+|[qv])\b", label) for label in shortened] == 2 * [
+        ["9", "q"],
+        ["9", "v"],
+        ["10", "q"],
+        ["10", "v"],
+    ]
+
+
+def test_names_that_cannot_be_shortened_are_written_out(tmp_path):
+    names = [f"{'x' * 30}{i}.{'y' * 30}{j}" for i in range(2) for j in range(2)]
+    steps = ["step,scale,skipped,origin_phase,origin_layer", f"0,8,1,forward,{names[0]}", "1,4,0,,"]
+    folder = folder_with(tmp_path / "csv", steps=steps, layers=["step,layer,peak", *(f"1,{n},9" for n in names)])
+    assert {*names, f"once, at step 0, in {names[0]}"} <= set(Dashboard(tmp_path, folder).labels)

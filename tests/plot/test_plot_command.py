@@ -40,7 +40,7 @@ def with_text(trace, folder, words):
 def test_text_stays_text(early_clip, tmp_path, words):
     trace = with_text(early_clip, tmp_path, words)
     drawn = Dashboard(tmp_path, export(tmp_path / "csv", trace))
-    assert drawn.labels.count(words) == 4  # the layer's two rows, the source line and the note
+    assert drawn.labels.count(words) == 5  # the layer's three rows, the source line and the note
     png = run(ANALYZER, "plot", trace, "-o", "dashboard.png", cwd=tmp_path)
     assert png.returncode == 0
     assert all("no font was found" in line for line in png.stderr.splitlines())
@@ -101,7 +101,8 @@ def test_a_failing_gnuplot_is_quoted_and_leaves_the_old_picture(spiral, tmp_path
         (["-o", "missing/a.png"], "cannot write missing/a.png: No such file"),
         (["-o", "a.png", "--steps", "9:3"], "--steps needs a first and a last step"),
         (["-o", "a.png", "--steps", "9"], "--steps needs a first and a last step"),
-        (["-o", "a.png", "--steps", "500:600"], "the run has steps 0 to 199"),
+        (["-o", "a.png", "--steps", "500:600"], "steps 0 to 199 for --steps, and 1 to 200 for --trainer-steps"),
+        (["-o", "a.png", "--trainer-steps", "9"], "--trainer-steps needs a first and a last step"),
         (["-o", "a.png", "--run", "2"], "there is no run 2"),
         (["-o", "a.png", "--script", "a.png"], "different names"),
         (["-o", "a.png", "--script", "TRACE"], "would be overwritten"),
@@ -140,7 +141,8 @@ def test_csv_as_people_save_it_gives_the_same_page(spiral, tmp_path, form):
     for path in folder.iterdir():
         path.write_bytes(SAVED_AS[form](path.read_text()))
     succeed("plot", folder, "-o", tmp_path / "saved.html")
-    assert (tmp_path / "saved.html").read_text().splitlines() == (tmp_path / "clean.html").read_text().splitlines()
+    saved = (tmp_path / "saved.html").read_text().replace("FP16</p>", "fp16</p>")  # the precision is shown as it is
+    assert saved.splitlines() == (tmp_path / "clean.html").read_text().splitlines()
 
 
 @needs_gnuplot
