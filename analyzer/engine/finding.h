@@ -28,9 +28,9 @@ typedef struct {
 
 typedef struct finding {
     const struct rule *rule;
-    severity severity;      /* the rule's, unless it rests on an assumption */
-    const char *assumption; /* or NULL */
+    severity severity; /* the rule's, unless it rests on an assumption */
     bool is_proved;
+    const char *assumption; /* or NULL */
     place place;
     int64_t count, first_step, last_step; /* `count` is of steps */
     LIST(int) ranks;                      /* lowest first */
@@ -43,13 +43,12 @@ typedef struct finding {
 
     /* A tentative finding is reported if the trace ends with it, and is never sent as a live alert. */
     bool tentative, withdrawn;
-    bool alerted;
+    bool alerted, wants_order;
 
     const origin *origin;       /* that it stands for */
     const origin *cause_origin; /* whose finding explains it */
     const char *error;          /* the exception that it led to */
     gs_call culprit;
-    bool wants_order;
     text order;
     void *evidence; /* the rule's own, zeroed at first */
 

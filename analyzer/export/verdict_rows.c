@@ -3,7 +3,6 @@
 #include "analyzer/engine/tally.h"
 #include "analyzer/engine/verdict.h"
 #include "analyzer/export/rows.h"
-#include "analyzer/export/start_time.h"
 
 #include <time.h>
 
@@ -83,7 +82,7 @@ void write_finding_rows(csv_writer *to, const analysis *from)
 /* The trace of a log knows only when it was imported. */
 static void write_start(csv_writer *to, const analysis *from)
 {
-    time_t started = analysis_lead(from)->process->has_calls ? (time_t)start_time_of(from->attempt) : 0;
+    time_t started = analysis_lead(from)->process->has_calls ? (time_t)attempt_start_time(from->attempt) : 0;
     struct tm parts;
     word date;
     bool is_known =

@@ -1,6 +1,5 @@
 #include "analyzer/tensorboard/board.h"
 
-#include "analyzer/export/start_time.h"
 #include "analyzer/output/output.h"
 #include "analyzer/tensorboard/curves.h"
 
@@ -25,7 +24,7 @@ struct board {
 board *board_open(const analysis *of, const char *folder, write_mode mode)
 {
     board *made = allocate(1, sizeof *made);
-    double start = start_time_of(of->attempt);
+    double start = attempt_start_time(of->attempt);
     *made = (board){.analysis = of, .curves = {.run_start = start, .latest.wall_time = start}};
     events_begin(&made->events, start);
     if (event_file_open(&made->file, folder, start, of->attempt->number, mode))

@@ -155,6 +155,9 @@ int job_latest(job *opened);
 attempt *attempt_open(job *opened, int number);
 void attempt_close(attempt *opened);
 
+/* In seconds since 1970; 0 if it is not known. */
+double attempt_start_time(const attempt *run);
+
 /* Whether a launch, by its id in the first file, has written to the attempt. */
 bool job_attempt_has_launch(job *opened, int number, int64_t launch_id);
 

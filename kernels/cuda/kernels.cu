@@ -284,6 +284,11 @@ extern "C" __global__ void __launch_bounds__(GS_BLOCK_THREADS)
     gstrace_stats(const gs_table table, gs_scratch *scratch, gs_stats *results)
 {
     share part = share_of_block(table);
+    if (table.is_gated && scratch->open_gate != table.gate) {
+        if (part.block == 0 && threadIdx.x == 0)
+            results[part.entry].peak = -1;
+        return;
+    }
     tallier tally = {};
     visit_share(table.entries[part.entry], part, tally);
     gs_partial sum = sum_over_block(tally.sum);
@@ -293,6 +298,8 @@ extern "C" __global__ void __launch_bounds__(GS_BLOCK_THREADS)
         sum = sum_over_tensor(scratch, part);
     }
     if (threadIdx.x == 0) {
+        if (table.entries[part.entry].opens_gate && sum.inf_count + sum.nan_count > 0)
+            scratch->open_gate = table.gate;
         double first = first_element(table.entries[part.entry]);
         results[part.entry] = {sum.inf_count, sum.negative_inf_count, sum.nan_count, sum.zero_count,
                                sum.peak,      sqrt(sum.squares),      first};

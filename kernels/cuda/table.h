@@ -20,13 +20,17 @@ enum {
 
 typedef struct {
     void *data; /* aligned to its element */
-    uint64_t count : 46;
+    uint64_t count : 45;
+    uint64_t opens_gate : 1; /* if it holds inf or NaN */
     uint64_t dtype : 2;      /* any but fp64 */
     uint64_t end_block : 16; /* its blocks run from the previous entry's end to here; there is at least one */
 } gs_entry;
 
 typedef struct {
     uint32_t length;
+    uint32_t gate : 31; /* its number, which is not 0 */
+    uint32_t
+        is_gated : 1; /* unless an earlier launch has opened that gate, nothing is read, and each peak is negative */
     gs_entry entries[GS_TABLE_ENTRIES];
 } gs_table;
 
@@ -40,6 +44,7 @@ typedef struct {
 /* Device memory for one launch at a time. `arrivals` must start as zeros, and each launch leaves it so. */
 typedef struct {
     uint32_t arrivals[GS_TABLE_ENTRIES];
+    uint32_t open_gate;
     gs_partial partials[GS_TABLE_BLOCKS];
 } gs_scratch;
 

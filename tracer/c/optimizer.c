@@ -31,8 +31,9 @@ static void probe_gradients(int slot)
     }
 }
 
-static void probe_weights(int slot)
+static void probe_weights(int slot, gs_gating gating)
 {
+    (void)gating;
     for (size_t i = 0; i < traced[slot]->state.count; i++) {
         const gs_registered *weight = &traced[slot]->state.items[i];
         if (gs_tensor_named(weight->tensor)->role == GS_ROLE_WEIGHT)

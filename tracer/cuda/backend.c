@@ -4,6 +4,7 @@
 #include "tracer/cuda/launch.h"
 #include "tracer/cuda/start.h"
 #include "tracer/cuda/wait.h"
+#include <pthread.h>
 
 /* Probes not yet launched, and where they were asked for. */
 static struct {
@@ -11,6 +12,8 @@ static struct {
     gs_workspace *workspace;
     void *stream;
     int device;
+    pthread_t thread;
+    bool was_visited;
 } queue;
 
 /* The latest stream for which there was no memory in the open batch. To ask again for each tensor would be slow. */
@@ -23,9 +26,20 @@ static struct {
 static gs_workspace *in_flight; /* oldest first */
 static uint64_t batches_sealed, batches_collected;
 
+enum { GATES = INT32_MAX }; /* one for each batch */
+
 static bool has_room(const gs_workspace *workspace)
 {
     return workspace->result_count + GS_TABLE_ENTRIES <= GS_WORKSPACE_RESULTS;
+}
+
+/* A queue that was begun without a visit may be on a stream that has since begun to capture, or been made anew. */
+static bool is_as_it_was(const gs_visit *visit)
+{
+    unsigned long long id = queue.workspace->scratch->stream_id;
+    return gs_stream_state(visit->stream) == GS_VISITING &&
+           (!visit->stream ||
+            (GS_CUDA(cuStreamGetId, visit->stream, &id) && id == queue.workspace->scratch->stream_id));
 }
 
 static void launch(void)
@@ -34,13 +48,15 @@ static void launch(void)
         return;
     gs_context *context = queue.workspace->context;
     gs_visit visit;
-    bool launched = gs_visit_context(&visit, context, queue.stream);
-    if (launched) {
-        launched = gs_launch_stats(&visit, &queue.table, queue.workspace);
-        gs_leave(&visit);
-    }
-    context->probes_off |= !launched;
+    bool is_sound = gs_visit_to_launch(&visit, context, queue.stream);
+    if (is_sound && (queue.was_visited || is_as_it_was(&visit)))
+        is_sound = gs_launch_stats(&visit, &queue.table, queue.workspace);
+    else
+        queue.workspace = NULL;
+    gs_leave(&visit);
+    context->probes_off |= !is_sound;
     queue.table.length = 0;
+    queue.was_visited = false;
 }
 
 /* The open batch's workspace for the visit's stream, with room for a full table. Streams are told apart by id, since
@@ -78,12 +94,22 @@ static bool postpone(const gs_request *request)
     return false;
 }
 
+/* A front end that names the device also stands aside from graph captures, so its stream needs no visit each time. */
+static bool goes_on_as_before(const gs_request *request)
+{
+    return queue.workspace && request->device >= 0 && queue.device == request->device &&
+           queue.stream == request->stream && pthread_equal(queue.thread, pthread_self()) &&
+           has_room(queue.workspace) && !queue.workspace->context->probes_off;
+}
+
 /* Launches what is queued, and points the queue at the request's stream. */
 static bool restart_queue(const gs_request *request, gs_cuda_array array)
 {
     if (postponed.is_set && postponed.stream == request->stream && postponed.device == request->device)
         return false;
     launch();
+    if (goes_on_as_before(request))
+        return true;
     gs_visit visit;
     gs_arrival arrival = gs_visit_for_kernels(&visit, request->stream, request->device, request->tensor.data);
     if (arrival != GS_VISITING)
@@ -92,6 +118,8 @@ static bool restart_queue(const gs_request *request, gs_cuda_array array)
     queue.workspace = readable ? workspace_for(&visit) : NULL;
     queue.stream = request->stream;
     queue.device = request->device;
+    queue.thread = pthread_self();
+    queue.was_visited = true;
     gs_leave(&visit);
     return readable && (queue.workspace || postpone(request));
 }
@@ -104,12 +132,20 @@ static bool as_array(const gs_tensor *tensor, gs_cuda_array *array)
     return gs_kernels_accept(*array) && (layout.repeats == 0 || (layout.repeats == 1 && gs_layout_is_run(&layout)));
 }
 
+bool gs_cuda_reads(const gs_tensor *tensor)
+{
+    gs_cuda_array array;
+    return as_array(tensor, &array);
+}
+
 static bool submit(const gs_request *request, gs_ticket ticket)
 {
     gs_cuda_array array;
     if (!as_array(&request->tensor, &array))
         return false;
-    bool joins = queue.table.length && queue.stream == request->stream && queue.device == request->device;
+    bool is_gated = request->gating == GS_BEHIND_GATE;
+    bool joins = queue.table.length && queue.table.is_gated == is_gated && queue.stream == request->stream &&
+                 queue.device == request->device;
     if (joins && !is_readable(queue.workspace->context, request, array))
         return false;
     if (!joins || !gs_table_add(&queue.table, array)) {
@@ -117,6 +153,9 @@ static bool submit(const gs_request *request, gs_ticket ticket)
             return false;
         gs_table_add(&queue.table, array);
     }
+    queue.table.gate = batches_sealed % GATES + 1;
+    queue.table.is_gated = is_gated;
+    queue.table.entries[queue.table.length - 1].opens_gate = request->gating == GS_OPENS_GATE;
     queue.workspace->tickets[queue.workspace->result_count + queue.table.length - 1] = ticket;
     return true;
 }
@@ -125,6 +164,7 @@ static void seal(void)
 {
     launch();
     batches_sealed++;
+    queue.workspace = NULL;
     postponed.is_set = false;
 }
 
@@ -158,8 +198,10 @@ static progress progress_of(const gs_workspace *workspace, bool wait)
 
 static void deliver_and_release(gs_workspace *workspace, gs_deliver_fn *deliver)
 {
-    for (size_t i = 0; i < workspace->result_count; i++)
-        deliver(workspace->tickets[i], &workspace->pinned->results[i]);
+    for (size_t i = 0; i < workspace->result_count; i++) {
+        if (workspace->pinned->results[i].peak >= 0)
+            deliver(workspace->tickets[i], &workspace->pinned->results[i]);
+    }
     gs_workspace_give_back(workspace);
 }
 

@@ -16,6 +16,9 @@
  * delivered in the order of its tickets. */
 const gs_backend *gs_cuda_backend(void);
 
+/* Whether the tensor is of a type and a layout that the backend reads. */
+bool gs_cuda_reads(const gs_tensor *tensor);
+
 /* NULL, or one sentence on why CUDA is unavailable or on its latest failure. The text lasts as long as the process. */
 const char *gs_cuda_problem(void);
 

@@ -20,7 +20,7 @@ bool gs_table_add(gs_table *table, gs_cuda_array array)
     size_t end_block = blocks_of(table) + (blocks < GS_TENSOR_BLOCKS ? blocks : GS_TENSOR_BLOCKS);
     if (table->length == GS_TABLE_ENTRIES || end_block > GS_TABLE_BLOCKS)
         return false;
-    table->entries[table->length++] = (gs_entry){array.data, array.count, array.dtype, end_block};
+    table->entries[table->length++] = (gs_entry){array.data, array.count, false, array.dtype, end_block};
     return true;
 }
 
@@ -44,7 +44,7 @@ bool gs_launch_stats(const gs_visit *visit, gs_table *table, gs_workspace *works
 /* Returns how many of the arrays it took. */
 static size_t fill(gs_table *table, const gs_cuda_array *arrays, size_t length)
 {
-    table->length = 0;
+    table->length = table->gate = table->is_gated = 0;
     while (table->length < length && gs_table_add(table, arrays[table->length]))
         continue;
     return table->length;

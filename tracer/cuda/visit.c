@@ -52,11 +52,12 @@ static bool find_context(CUstream stream, int ordinal, const void *data, CUconte
     return (*handle && current == wanted) || primary_context(wanted, handle);
 }
 
-static bool enter(gs_visit *visit, CUcontext handle, CUstream stream)
+static bool enter(gs_visit *visit, CUcontext handle, CUstream stream, bool relaxes)
 {
     CUcontext current;
-    *visit = (gs_visit){.stream = stream, .capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
-    if (!GS_CUDA(cuCtxGetCurrent, &current) || !GS_CUDA(cuThreadExchangeStreamCaptureMode, &visit->capture_mode))
+    *visit = (gs_visit){.stream = stream, .capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED, .relaxed = relaxes};
+    if (!GS_CUDA(cuCtxGetCurrent, &current) ||
+        (relaxes && !GS_CUDA(cuThreadExchangeStreamCaptureMode, &visit->capture_mode)))
         return false;
     visit->entered = true;
     if (current == handle)
@@ -75,10 +76,11 @@ void gs_leave(gs_visit *visit)
     visit->entered = false;
     if (visit->pushed)
         GS_CUDA(cuCtxPopCurrent, &popped);
-    GS_CUDA(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
+    if (visit->relaxed)
+        GS_CUDA(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
 }
 
-static gs_arrival state_of(CUstream stream)
+gs_arrival gs_stream_state(CUstream stream)
 {
     CUstreamCaptureStatus status;
     CUresult result = gs_driver.cuStreamIsCapturing(stream, &status);
@@ -92,9 +94,9 @@ static gs_arrival state_of(CUstream stream)
 gs_arrival gs_visit_stream(gs_visit *visit, CUstream stream, int device, const void *data)
 {
     CUcontext handle = NULL;
-    if (!gs_driver_load() || !find_context(stream, device, data, &handle) || !enter(visit, handle, stream))
+    if (!gs_driver_load() || !find_context(stream, device, data, &handle) || !enter(visit, handle, stream, true))
         return GS_UNREACHABLE;
-    gs_arrival arrival = state_of(stream);
+    gs_arrival arrival = gs_stream_state(stream);
     if (arrival == GS_VISITING) {
         visit->context = gs_context_of(handle);
         if (visit->context)
@@ -107,7 +109,15 @@ gs_arrival gs_visit_stream(gs_visit *visit, CUstream stream, int device, const v
 
 bool gs_visit_context(gs_visit *visit, gs_context *context, CUstream stream)
 {
-    bool entered = gs_context_alive(context) && enter(visit, context->handle, stream);
+    bool entered = gs_context_alive(context) && enter(visit, context->handle, stream, true);
+    visit->context = context;
+    return entered;
+}
+
+bool gs_visit_to_launch(gs_visit *visit, gs_context *context, CUstream stream)
+{
+    visit->entered = false;
+    bool entered = gs_context_alive(context) && enter(visit, context->handle, stream, false);
     visit->context = context;
     return entered;
 }

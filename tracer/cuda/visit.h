@@ -11,7 +11,7 @@
 typedef struct {
     gs_context *context;
     CUstream stream;
-    bool entered, pushed;
+    bool entered, pushed, relaxed;
     CUstreamCaptureMode capture_mode;
 } gs_visit;
 
@@ -23,6 +23,12 @@ gs_arrival gs_visit_stream(gs_visit *visit, CUstream stream, int device, const v
 
 /* Begins a visit to a context that is known already, only if it returns true. */
 bool gs_visit_context(gs_visit *visit, gs_context *context, CUstream stream);
+
+/* The same, for launches and event records alone, which disturb no capture on another stream. */
+bool gs_visit_to_launch(gs_visit *visit, gs_context *context, CUstream stream);
+
+/* Within a visit: GS_VISITING unless the stream is capturing. */
+gs_arrival gs_stream_state(CUstream stream);
 
 /* Does nothing if the visit has ended. */
 void gs_leave(gs_visit *visit);

@@ -12,12 +12,20 @@
 /* Names one probe. Tickets count up from 1; 0 is "not probed". */
 typedef uint64_t gs_ticket;
 
+/* A backend may spare itself a probe that only matters after an inf or NaN. Its ticket is then not delivered. */
+typedef enum {
+    GS_OPENS_GATE,  /* if it finds one, for the rest of the batch on its stream */
+    GS_BESIDE_GATE, /* as an input that may be a mask is */
+    GS_BEHIND_GATE
+} gs_gating;
+
 typedef struct {
     gs_tensor tensor; /* `data` is a device address; shape and strides last only for the call */
     gs_pass pass;
     int device;   /* its ordinal, or -1 for that of the calling thread's context */
     void *stream; /* the stream on which the trainer produces the tensor */
     void *object; /* the front end's own handle of the tensor, for a backend that is part of that front end */
+    gs_gating gating;
 } gs_request;
 
 /* A count that is known only not to be zero, as from a backend that takes just the extremes of a large tensor. */

@@ -26,7 +26,7 @@ typedef struct {
     /* Calls gs_loop_gradient for each of the optimizer's parameters, in a fixed order. */
     void (*probe_gradients)(int slot);
     /* Calls gs_loop_weight for each, with a full pass. */
-    void (*probe_weights)(int slot);
+    void (*probe_weights)(int slot, gs_gating gating);
     /* Calls gs_state_tensor for every weight, buffer and optimizer state. */
     void (*probe_state)(void);
     /* The count of collectives so far, or -1. May be NULL. */
@@ -69,6 +69,7 @@ typedef struct {
     bool owns_weights;  /* trainable or not */
     bool watched;       /* its ops are to be probed, since inf or NaN was born in it */
     bool computes_wide; /* its last output was not fp16 */
+    bool is_hot;        /* an fp16 output of its was near the end of the range when last read */
     bool is_trained;    /* it has run as the outermost module, with a graph */
     uint64_t order;     /* rises with the time at which it last returned */
 } gs_module_info;
@@ -122,6 +123,9 @@ void gs_probe_wait(void);
 /* NULL while it is on a device. Only for the latest few probes. */
 const gs_stats *gs_probe_result(gs_ticket ticket);
 
+/* Whether every probe so far has been of the host, and so has had its result at once. */
+bool gs_probes_are_prompt(void);
+
 /* The newest ticket. */
 gs_ticket gs_probe_latest(void);
 
@@ -137,6 +141,7 @@ typedef struct {
     bool sample;       /* this update's layer rows are kept, so its output gradients are probed */
     bool audit;        /* measure what would otherwise be derived */
     bool audit_state;
+    bool open_gates;        /* read every activation on a device, even if the values after it are finite */
     bool check_edits;       /* an audit found an edit that nothing announced */
     bool hash_weights;      /* an audit found weights that move between backward passes */
     bool scan_wanted;       /* an incident has not been followed by a look at the state */
@@ -190,6 +195,10 @@ void gs_forward_enter(const gs_scope *scope);
 void gs_forward_input(const gs_value *value);
 void gs_forward_output(const gs_value *value);
 void gs_forward_exit(void);
+
+/* In place of the four above, for a module that has given a finite output while nothing was amiss. `tensor` may be 0.
+ */
+void gs_forward_pass_over(int module, int tensor, double peak);
 
 /* `in_order` says that every layer's output gradient is reported, last layer first. */
 void gs_forward_output_grad(int tensor, gs_ticket ticket, bool in_order);

@@ -94,15 +94,17 @@ class Launch
     void run_stats()
     {
         static const bool fast = setting("CUDASIM_FAST", 0);
-        reach_tensors(false);
         void *scratch = reach(pointer(1), sizeof(gs_scratch), true);
+        uint32_t &open_gate = static_cast<gs_scratch *>(scratch)->open_gate;
+        bool is_shut = table.is_gated && open_gate != table.gate;
+        reach_tensors(false, !is_shut);
         size_t result_bytes = table.length * sizeof(gs_stats);
         std::vector<gs_stats> results(table.length);
         gs_stats *first_result = results.data();
         memcpy(first_result, reach(pointer(2), result_bytes, true), result_bytes);
         submit(stream, code->name, accesses);
         if (fast && !is_broken())
-            compute_on_the_host(first_result);
+            compute_on_the_host(first_result, is_shut, open_gate);
         else
             run_source(&scratch, &first_result);
         write_from_device(stream, pointer(2), first_result, result_bytes);
@@ -111,7 +113,7 @@ class Launch
     void run_multiply()
     {
         uint32_t found = 0, *place_of_found = pointer(2) ? &found : nullptr;
-        reach_tensors(true);
+        reach_tensors(true, true);
         if (place_of_found)
             reach(pointer(2), sizeof found, true);
         submit(stream, code->name, accesses);
@@ -145,24 +147,30 @@ class Launch
         return bytes_at(address);
     }
 
-    void reach_tensors(bool writes)
+    void reach_tensors(bool writes, bool is_read)
     {
         for (gs_entry *entry = table.entries; entry < table.entries + table.length; entry++) {
             size_t size = entry->count * gs_dtype_size(static_cast<gs_dtype>(entry->dtype));
             if (size)
                 entry->data = reach(entry->data, size, writes);
             count("gs_tensors");
-            count("gs_bytes", size);
+            count("gs_bytes", is_read ? size : 0);
         }
     }
 
-    void compute_on_the_host(gs_stats *results) const
+    void compute_on_the_host(gs_stats *results, bool is_shut, uint32_t &open_gate) const
     {
         for (uint32_t i = 0; i < table.length; i++) {
             int64_t length = table.entries[i].count, stride = 1;
             gs_tensor tensor = {table.entries[i].data, static_cast<gs_dtype>(table.entries[i].dtype), 1, &length,
                                 &stride};
+            if (is_shut) {
+                results[i].peak = -1;
+                continue;
+            }
             gs_stats_of(&tensor, GS_PASS_FULL, &results[i]);
+            if (table.entries[i].opens_gate && !gs_stats_finite(&results[i]))
+                open_gate = table.gate;
         }
     }
 

@@ -75,6 +75,7 @@ class Helpers:
     window_closed = _manual_edits.window_closed
     collectives = _distributed.collectives
     bad_rows = _tensors.bad_rows
+    device_memory = _tensors.device_memory
     sample = _tensors.sample
     owner_of_memory = _narrow.owner_of_memory
     keep_batch = _batches.keep

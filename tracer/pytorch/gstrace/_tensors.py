@@ -86,6 +86,15 @@ def sample(tensor: Any, count: int, stride: int) -> list[float]:
     return tensor.as_strided((count,), (stride,)).tolist()  # type: ignore[no-any-return]
 
 
+def device_memory(device: int) -> tuple[int, int]:
+    """The most bytes that have been allocated, and those that are now. An allocator of the script's own may not say."""
+    try:
+        allocated = torch._C._cuda_memoryStats(device)["allocated_bytes"]["all"]
+    except RuntimeError:
+        return 0, 0
+    return allocated["peak"], allocated["current"]
+
+
 def hook_output_grad(tensor: Any, tensor_id: int) -> None:
     with torch._C.DisableTorchFunction():
         # Asking a view whose base has changed for its node would make one now, and so reorder the backward pass.

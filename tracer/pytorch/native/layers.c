@@ -7,6 +7,7 @@
 #include "tracer/pytorch/native/limit.h"
 #include "tracer/pytorch/native/ops.h"
 #include "tracer/pytorch/native/precision/precision.h"
+#include "tracer/pytorch/native/scopes.h"
 #include "tracer/pytorch/native/stack.h"
 #include "tracer/pytorch/native/values.h"
 #include "tracer/runtime/recorder.h"
@@ -19,22 +20,15 @@ typedef enum {
     PROBING
 } attention;
 
-typedef struct {
-    value_names inputs, outputs;
-    bool is_library_leaf, wants_site;
-} layer;
-
 static address_map ids; /* of modules, plus 1; the id 0 is a module that counts as part of its caller */
-static GS_ARRAY(layer) layers;
 static bridge_part part = {"Probing layers", GS_NONE, false};
 static bool enabled;
 
 static struct {
-    bool has_graph, batch_is_unread;
+    bool has_graph, reports;
     unsigned long thread;
     attention attention;
     int module;
-    unsigned dtypes;
     uint32_t flags;
 } pass;
 
@@ -134,11 +128,12 @@ static attention attention_for_outermost(void)
 
 static void begin_outermost(const vector_call *call)
 {
-    pass.has_graph = pass.batch_is_unread = false;
-    pass.dtypes = 0;
+    pass.has_graph = false;
     precision_follow_plan();
     pass.attention = attention_for_outermost();
     pass.has_graph &= pass.attention == PROBING;
+    pass.reports = pass.attention == PROBING && gs_plan->probe_layers;
+    scopes_begin_pass(pass.has_graph);
     bool is_same_batch = pass.has_graph && vector_positional(call) > 1 && tensor_recurs(&since.batch, call->values[1]);
     pass.flags = is_same_batch ? GS_SAME_BATCH : 0;
     if (pass.attention == PROBING)
@@ -156,9 +151,10 @@ static void begin_outermost(const vector_call *call)
 
 static void end_outermost(void)
 {
+    unsigned dtypes = scopes_end_pass();
     if (pass.has_graph) {
-        uint32_t flags = pass.flags | (pass.dtypes & (1u << GS_F16) ? GS_IN_FP16 : 0) |
-                         (pass.dtypes & (1u << GS_BF16) ? GS_IN_BF16 : 0);
+        uint32_t flags =
+            pass.flags | (dtypes & (1u << GS_F16) ? GS_IN_FP16 : 0) | (dtypes & (1u << GS_BF16) ? GS_IN_BF16 : 0);
         gs_call call = gs_call_of(GS_CALL_FORWARD, 0, flags);
         gs_loop_call(&call, GS_NONE, 0, 0);
         since.sequence_at_exit = bridge_integer(PyObject_CallNoArgs(helper.sequence_number), 0);
@@ -184,76 +180,64 @@ static void follow_region(int module, bool entering)
         watch.backward = false;
 }
 
-/* Gives whether all of the inputs could be read. */
-static bool enter(int module, bool outermost, const vector_call *call)
+static void note_return(int module)
 {
-    value_search search = {GS_ROLE_INPUT,
-                           module,
-                           &layers.items[module].inputs,
-                           .outermost = outermost,
-                           .is_work = limit_reading(module) == READS_ALL,
-                           .batch_is_unread = pass.batch_is_unread};
-    if (pass.attention == PROBING && gs_plan->probe_layers) {
-        if (layers.items[module].wants_site) {
-            layers.items[module].wants_site = false;
-            int site = stack_user_site();
-            gs_module(module)->site = site;
-        }
-        gs_forward_enter(&(gs_scope){.module = module, .flags = outermost && !pass.has_graph ? GS_SCOPE_NO_GRAD : 0});
-        values_report_arguments(call, &search);
-        gs_probe_launch();
-    }
-    pass.batch_is_unread |= outermost && search.has_unread;
-    pass.module = module;
-    if (gs_plan->watch_backward)
-        follow_region(module, true);
-    return !search.has_unread;
-}
-
-static void leave(int module, bool outermost, PyObject *result, bool read_inputs)
-{
-    if (pass.attention == PROBING && gs_plan->probe_layers) {
-        /* A library's layer computes its output, or else hands an input on. */
-        value_search search = {GS_ROLE_OUTPUT,
-                               module,
-                               &layers.items[module].outputs,
-                               .outermost = outermost,
-                               .hook_gradients = gs_plan->sample && pass.has_graph && !bridge_has_compiled,
-                               .is_work = layers.items[module].is_library_leaf && read_inputs};
-        values_report(result, &search);
-        pass.dtypes |= search.dtypes;
-        gs_forward_exit();
-        gs_probe_launch();
-    }
     if (pass.has_graph && gs_module(module)->owns_weights)
         since.head = module;
     if (gs_plan->watch_backward)
         follow_region(module, false);
 }
 
-static PyObject *call_watched(const vector_call *call, bool outermost)
+static bool is_watching(void)
 {
-    int caller = pass.module;
+    return watch.on || watch.backward || gs_plan->watched_places > 0;
+}
+
+/* Gives the module's id; or 0 if it counts as part of its caller, as a wrapper's child does. */
+static int enter(module_scope *scope, const vector_call *call, bool outermost)
+{
     bridge_shield shield = bridge_enter_for_plain_tensors();
     if (outermost)
         begin_outermost(call);
     int id = pass.attention == IGNORING ? 0 : id_of(call->values[0]);
-    bool is_layer = id != 0 && id != caller; /* a wrapper has the id of what it wraps */
-    bool read_inputs = is_layer && enter(id, caller == 0, call);
-    if (watch.on || watch.backward || gs_plan->watched_places > 0)
+    id = id == pass.module ? 0 : id;
+    if (id && pass.reports)
+        scopes_enter(scope, id, call);
+    pass.module = id ? id : pass.module;
+    if (id && gs_plan->watch_backward)
+        follow_region(id, true);
+    if (is_watching())
         update_watch();
     bridge_leave(shield);
+    return id;
+}
+
+static PyObject *call_watched(const vector_call *call, bool outermost)
+{
+    module_scope scope;
+    int caller = pass.module, id = outermost || !pass.reports ? 0 : (int)address_map_get(&ids, call->values[0]) - 1;
+    if (id > 0 && id != caller && scopes_enter_quickly(&scope, id, call))
+        pass.module = id;
+    else
+        id = enter(&scope, call, outermost);
 
     PyObject *result = bridge_raised() ? NULL : vector_make(interpose_plain_call, call);
+    if (id && pass.reports && scopes_leave_quickly(&scope, result)) {
+        note_return(id);
+        pass.module = caller;
+        return result;
+    }
 
     PyObject *error = result ? NULL : bridge_take_exception();
-    shield = bridge_enter_for_plain_tensors();
-    if (is_layer)
-        leave(id, caller == 0, result, read_inputs);
+    bridge_shield shield = bridge_enter_for_plain_tensors();
+    if (id && pass.reports)
+        scopes_leave(&scope, result);
+    if (id)
+        note_return(id);
     pass.module = caller;
     if (outermost)
         end_outermost();
-    else if (watch.on || gs_plan->watched_places > 0)
+    else if (is_watching())
         update_watch();
     bridge_leave(shield);
     bridge_restore_exception(error);
@@ -304,14 +288,12 @@ static PyObject *py_name_module(PyObject *self, PyObject *args)
                           &reading))
         return NULL;
     int id = gs_name_module(model, name, type, definition);
-    layer *named = id ? GS_AT(layers, id) : NULL;
-    if (named) {
+    bool is_named = id && scopes_add_module(id, is_library_leaf);
+    if (is_named) {
         gs_module(id)->owns_weights = owns_weights;
         limit_set_reading(id, (module_reading)reading);
-        named->is_library_leaf = is_library_leaf;
-        named->wants_site = is_library_leaf && !gs_module(id)->site;
     }
-    return PyLong_FromLong(named ? id : 0);
+    return PyLong_FromLong(is_named ? id : 0);
 }
 
 /* The third argument is the dead reference, when this is a weak reference's callback. */

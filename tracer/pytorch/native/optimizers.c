@@ -248,7 +248,9 @@ static void probe_gradients(int slot)
         int tensor = 0;
         if (gradient && tensor_open(gradient, &view)) {
             tensor = name_of(&list->items[i], GS_ROLE_GRADIENT, view.layout.dtype);
+            view.is_fresh = !gs_plan->audit && !each->facts.was_unreadable;
             ticket = tensor_probe(&view, GS_PASS_FULL);
+            each->facts.was_unreadable |= !ticket;
             each->facts.has_fp16 |= view.layout.dtype == GS_F16 && list == &each->own && !each->facts.is_managed;
             tensor_close(&view);
         }
@@ -269,7 +271,7 @@ void optimizers_begin_managed(int slot)
     gradients_are_due = false;
 }
 
-static void probe_weights(int slot)
+static void probe_weights(int slot, gs_gating gating)
 {
     optimizers_refresh();
     parameter_list *list = optimizers[slot].working ? &optimizers[slot].copies : &optimizers[slot].own;
@@ -277,6 +279,7 @@ static void probe_weights(int slot)
         tensor_view view;
         if (!tensor_open(list->items[i].object, &view))
             continue;
+        view.gating = gating;
         if (limit_allows_state(&view, list->items[i].module, true))
             gs_loop_weight(name_of(&list->items[i], GS_ROLE_WEIGHT, view.layout.dtype),
                            tensor_probe(&view, GS_PASS_FULL));

@@ -20,8 +20,9 @@ typedef struct {
     int flat_masters;     /* how many, if they are not one for each working copy */
     bool working_cleared; /* after its gradients had moved to the masters */
     bool is_managed;
-    int steps;         /* counted up to a few */
-    bool ignores_grad; /* its passes are not summed in `.grad`, so what the script does to that has no effect */
+    bool was_unreadable; /* a gradient, at any time */
+    int steps;           /* counted up to a few */
+    bool ignores_grad;   /* its passes are not summed in `.grad`, so what the script does to that has no effect */
 } optimizer_facts;
 
 /* What is known of a parameter by its address. */

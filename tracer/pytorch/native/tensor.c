@@ -2,6 +2,7 @@
 
 #include "tracer/cuda/cuda.h"
 #include "tracer/pytorch/native/torch_backend.h"
+#include "tracer/pytorch/native/window.h"
 #include "tracer/runtime/recorder.h"
 
 /* DLPack's DLTensor and exchange table, major version 1. Torch offers the table from 2.10 on; one call through it
@@ -24,6 +25,9 @@ typedef struct {
 
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_FLOAT = 2, DL_BFLOAT = 4 };
 enum { SMALLEST_PAGE = 4096 };
+
+/* The address of a tensor whose storage has been freed is its offset, which is less than this. */
+static const uintptr_t LARGEST_OFFSET = (uintptr_t)1 << 40;
 
 typedef enum { READ, NOT_FLOAT, NOT_PLAIN } reading;
 
@@ -115,6 +119,19 @@ static reading read_plain(PyObject *tensor, tensor_view *view)
     return result;
 }
 
+static void describe_as(PyObject *object, bool is_copy, tensor_view *view)
+{
+    view->object = object;
+    view->gating = GS_OPENS_GATE;
+    view->is_fresh = false;
+    view->is_copy = is_copy;
+    view->layout.shape = view->shape;
+    view->layout.strides = view->strides;
+    view->count = 1;
+    for (int i = 0; i < view->layout.ndim; i++)
+        view->count *= view->shape[i];
+}
+
 bool tensor_open(PyObject *object, tensor_view *view)
 {
     PyObject *type = (PyObject *)Py_TYPE(object);
@@ -127,14 +144,17 @@ bool tensor_open(PyObject *object, tensor_view *view)
         Py_XDECREF(view->plain);
         return false;
     }
-    view->object = object;
-    view->is_copy = exact && result == NOT_PLAIN;
-    view->layout.shape = view->shape;
-    view->layout.strides = view->strides;
-    view->count = 1;
-    for (int i = 0; i < view->layout.ndim; i++)
-        view->count *= view->shape[i];
+    describe_as(object, exact && result == NOT_PLAIN, view);
     return true;
+}
+
+bool tensor_peek(PyObject *object, tensor_view *view)
+{
+    if (!view_of_object || (PyObject *)Py_TYPE(object) != helper.tensor_type || read_plain(object, view) != READ)
+        return false;
+    describe_as(object, false, view);
+    view->plain = object;
+    return view->place == ON_HOST && (uintptr_t)view->layout.data >= LARGEST_OFFSET;
 }
 
 void tensor_close(tensor_view *view)
@@ -193,7 +213,7 @@ void tensor_finish(void)
 
 static gs_ticket probe_on_cuda(gs_request *request)
 {
-    const gs_backend *backend = helper.raw_stream == Py_None ? NULL : gs_cuda_backend();
+    const gs_backend *backend = helper.raw_stream == Py_None ? NULL : window_backend();
     long long stream =
         backend ? bridge_integer(PyObject_CallFunction(helper.raw_stream, "i", request->device), -1) : -1;
     request->stream = (void *)(uintptr_t)stream; // NOLINT(performance-no-int-to-ptr)
@@ -206,7 +226,8 @@ static gs_ticket probe_on_cuda(gs_request *request)
 
 static gs_ticket probe(const tensor_view *view, gs_pass pass)
 {
-    gs_request request = {.tensor = view->layout, .pass = pass, .device = view->device, .object = view->plain};
+    gs_request request = {
+        .tensor = view->layout, .pass = pass, .device = view->device, .object = view->plain, .gating = view->gating};
     if (view->count == 0)
         return gs_probe(NULL, &request);
     if (view->place == ON_HOST && gs_chosen_backend != GS_BACKEND_TORCH)
@@ -222,7 +243,8 @@ static gs_ticket probe(const tensor_view *view, gs_pass pass)
 
 bool tensor_is_readable(const tensor_view *view)
 {
-    return view->count == 0 || storage_covers(view);
+    bool has_an_address = (uintptr_t)view->layout.data >= LARGEST_OFFSET && view->place == ON_HOST;
+    return view->count == 0 || (view->is_fresh && has_an_address) || storage_covers(view);
 }
 
 gs_ticket tensor_probe(const tensor_view *view, gs_pass pass)

@@ -11,6 +11,10 @@ typedef struct {
     PyObject *plain;  /* a dense tensor of torch's own type that holds the values; owned */
     PyObject *object; /* as it was given; borrowed */
     bool is_copy;     /* its memory goes with `plain`, so a backend that keeps only the address cannot have it */
+    /* For the caller to set. */
+    bool is_fresh; /* a kernel has just written all of it, so its storage can at worst have been freed since */
+    gs_gating gating;
+
     gs_tensor layout;
     int64_t shape[GS_MAX_DIMS], strides[GS_MAX_DIMS];
     int64_t count;
@@ -27,6 +31,9 @@ static inline bool tensor_check(PyObject *object)
 {
     return PyObject_TypeCheck(object, (PyTypeObject *)helper.tensor_type);
 }
+
+/* Opens a dense host tensor of torch's own type without any call into Python; false for all else. Needs no closing. */
+bool tensor_peek(PyObject *object, tensor_view *view);
 
 /* False for anything but a floating-point tensor whose values can be had. */
 bool tensor_open(PyObject *object, tensor_view *view);

@@ -1,5 +1,6 @@
 #include "tracer/pytorch/native/values.h"
 
+#include "kernels/stats.h"
 #include "tracer/pytorch/native/address_map.h"
 #include "tracer/pytorch/native/batches.h"
 #include "tracer/pytorch/native/limit.h"
@@ -19,6 +20,7 @@ enum {
 typedef struct {
     const PyObject *address;
     gs_ticket ticket;
+    bool is_bad;
     tensor_memory memory; /* if it is worth sparing: the same tensor, unchanged, need not be probed again */
 } recent_value;
 
@@ -55,12 +57,13 @@ static recent_value *recent_at(const PyObject *address)
     return NULL;
 }
 
-static void remember(const tensor_view *view, gs_ticket ticket)
+static void remember(const tensor_view *view, gs_ticket ticket, bool is_bad)
 {
     recent_value *recent = &recents[next_recent++ % RECENT_VALUES];
     tensor_forget(&recent->memory);
     recent->address = view->object;
     recent->ticket = ticket;
+    recent->is_bad = is_bad;
     bool costly = view->count > WORTH_SPARING || view->place != ON_HOST || gs_chosen_backend == GS_BACKEND_TORCH;
     if (costly && (PyObject *)Py_TYPE(view->object) == helper.tensor_type)
         tensor_remember(&recent->memory, view->object);
@@ -104,31 +107,74 @@ static unsigned flags_of_input(PyObject *tensor, const tensor_view *view, const 
     return flags;
 }
 
-static void report_tensor(PyObject *tensor, value_search *search, PyObject *key)
+/* A container mostly hands on what its last child gave. */
+static struct {
+    tensor_memory memory;
+    double peak;
+} last_glance;
+
+static void glance_at(tensor_view *view, value_search *search, PyObject *key)
+{
+    bool is_spared = view->count > WORTH_SPARING && view->plain == view->object;
+    gs_stats stats = {.peak = last_glance.peak};
+    if (!is_spared || !tensor_is_remembered(&last_glance.memory, view->object)) {
+        search->has_bad |=
+            view->place != ON_HOST || !limit_allows_value(view, search->is_work) || !tensor_is_readable(view);
+        if (search->has_bad)
+            return;
+        gs_stats_of(&view->layout, GS_PASS_PEAK, &stats);
+        if ((search->has_bad = !gs_stats_finite(&stats)))
+            return;
+        if (is_spared) {
+            tensor_remember(&last_glance.memory, view->object);
+            last_glance.peak = stats.peak;
+        }
+    }
+    gs_forward_pass_over(search->module, name_of(search, view->layout.dtype, key), stats.peak);
+}
+
+bool values_pass_over_fresh(PyObject *output, value_search *search)
 {
     tensor_view view;
-    if (!tensor_open(tensor, &view))
-        return;
+    gs_stats stats;
+    if (!tensor_peek(output, &view) || view.count > WORTH_SPARING)
+        return false;
+    gs_stats_of(&view.layout, GS_PASS_PEAK, &stats);
+    if (!gs_stats_finite(&stats))
+        return false;
+    search->dtypes = 1u << view.layout.dtype;
+    gs_forward_pass_over(search->module, name_of(search, view.layout.dtype, NULL), stats.peak);
+    return true;
+}
+
+static void report_view(tensor_view *view, value_search *search, PyObject *key)
+{
+    PyObject *tensor = view->object;
     bool is_input = search->role == GS_ROLE_INPUT, is_op = !search->names;
-    const void *storage = linking_by_storage ? tensor_storage(&view) : NULL;
+    const void *storage = linking_by_storage ? tensor_storage(view) : NULL;
     const recent_value *recent = is_op ? NULL : recent_at(tensor);
-    gs_value value = {.tensor = is_op ? 0 : name_of(search, view.layout.dtype, key),
-                      .flags = is_input ? flags_of_input(tensor, &view, search) : search->flags};
-    value.flags |= (view.count == 1 ? GS_VALUE_SINGLE : 0) | (view.layout.dtype != GS_F16 ? GS_VALUE_WIDE : 0);
-    if (recent && view.plain == tensor && tensor_is_remembered(&recent->memory, tensor)) {
+    gs_value value = {.tensor = is_op ? 0 : name_of(search, view->layout.dtype, key),
+                      .flags = is_input ? flags_of_input(tensor, view, search) : search->flags};
+    value.flags |= (view->count == 1 ? GS_VALUE_SINGLE : 0) | (view->layout.dtype != GS_F16 ? GS_VALUE_WIDE : 0);
+    if (recent && view->plain == tensor && tensor_is_remembered(&recent->memory, tensor)) {
         value.producer = recent->ticket;
-    } else if (!limit_allows_value(&view, search->is_work)) {
+        search->has_bad |= recent->is_bad;
+    } else if (!limit_allows_value(view, search->is_work)) {
         value.flags |= GS_VALUE_UNREAD;
         search->has_unread = true;
     } else {
         if (is_input || !is_op)
             value.producer = storage ? address_map_get(&storages, storage) : recent ? recent->ticket : 0;
-        value.ticket = tensor_probe(&view, GS_PASS_PEAK);
+        view->gating = is_input ? GS_BESIDE_GATE : GS_OPENS_GATE;
+        value.ticket = tensor_probe(view, GS_PASS_PEAK);
+        search->has_bad |= gs_probe_result(value.ticket) && !gs_stats_finite(gs_probe_result(value.ticket));
         if (value.ticket && !is_op)
-            remember(&view, value.ticket);
+            remember(view, value.ticket, search->has_bad);
         if (value.ticket && storage && !is_input)
             address_map_set(&storages, storage, value.ticket);
     }
+    if (search->count == 0)
+        search->first_probe = value.ticket ? value.ticket : value.producer;
     if (is_input) {
         search->flags |= value.flags & GS_VALUE_COMPUTED;
         gs_forward_input(&value);
@@ -136,9 +182,17 @@ static void report_tensor(PyObject *tensor, value_search *search, PyObject *key)
         gs_forward_output(&value);
     }
     if (value.ticket && (is_op || (is_input && search->outermost)))
-        batches_find_bad_rows(&view, value.ticket);
+        batches_find_bad_rows(view, value.ticket);
     if (search->hook_gradients)
-        hook_gradient(tensor, search, view.layout.dtype);
+        hook_gradient(tensor, search, view->layout.dtype);
+}
+
+static void report_tensor(PyObject *tensor, value_search *search, PyObject *key)
+{
+    tensor_view view;
+    if (!tensor_open(tensor, &view))
+        return;
+    (search->is_glance ? glance_at : report_view)(&view, search, key);
     search->dtypes |= 1u << view.layout.dtype;
     search->count++;
     tensor_close(&view);
@@ -189,6 +243,20 @@ void values_report_arguments(const vector_call *call, value_search *search)
     Py_ssize_t positional = vector_positional(call), named = call->names ? PyTuple_Size(call->names) : 0;
     for (Py_ssize_t i = 1; i < positional + named && i <= MOST_ITEMS; i++)
         search_in(call->values[i], search, 1, i < positional ? NULL : PyTuple_GetItem(call->names, i - positional));
+}
+
+long long values_version(const vector_call *call)
+{
+    long long sum = 0;
+    Py_ssize_t count = vector_positional(call) + (call->names ? PyTuple_Size(call->names) : 0);
+    for (Py_ssize_t i = 1; i < count; i++) {
+        PyObject *value = call->values[i];
+        long long version = (PyObject *)Py_TYPE(value) == helper.tensor_type ? tensor_version(value) : 0;
+        if (version < 0 || PyDict_Check(value) || PyList_Check(value))
+            return -1;
+        sum += version;
+    }
+    return sum;
 }
 
 gs_value values_of_root(PyObject *tensor)

@@ -22,7 +22,11 @@ typedef struct {
     bool is_work;         /* the call reads or writes these values whole; see limit.h */
     bool batch_is_unread; /* an input of the outermost module was over that limit */
     unsigned flags;       /* given to outputs; gathered from inputs */
+    bool is_glance;       /* outputs on the host are only passed over, up to the first that is not finite */
+
     /* Filled in. */
+    gs_ticket first_probe; /* of the first value, now or where it was made; or 0 */
+    bool has_bad;          /* as far as is known at once; for a glance, also if it needs a proper look */
     int count;
     bool has_unread;
     unsigned dtypes; /* a bit for each gs_dtype seen */
@@ -32,6 +36,13 @@ void values_report(PyObject *container, value_search *search);
 
 /* For the call of a module, which is itself the first argument. */
 void values_report_arguments(const vector_call *call, value_search *search);
+
+/* A glance that needs no shield, at a small tensor that a kernel has just written. False unless it has passed. */
+bool values_pass_over_fresh(PyObject *output, value_search *search);
+
+/* The sum of the versions of the tensors among a module's arguments; negative if any may change without that showing.
+ */
+long long values_version(const vector_call *call);
 
 /* While ops are watched, values are also linked by their storage, which views share. */
 void values_link_by_storage(bool on);

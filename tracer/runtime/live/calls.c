@@ -127,10 +127,10 @@ static void measure(int slot, gs_measure_reason reason, int site, uint32_t flags
     loop.optimizers[slot].stale = false;
 }
 
-static void probe_weights(int slot)
+static void probe_weights(int slot, gs_gating gating)
 {
     loop.probing = slot;
-    loop.front->probe_weights(slot);
+    loop.front->probe_weights(slot, gating);
     gs_probe_launch();
     gs_state_end_scan(GS_SCAN_BEFORE_STEP);
 }
@@ -193,7 +193,7 @@ void gs_loop_before_backward_into(uint32_t slots)
             measure(slot, GS_MEASURE_CHECK, 0, GS_APPROXIMATE_LINE);
         if (each->open && !each->managed && (gs_plan->audit || gs_plan->hash_weights)) {
             GS_LATER(BEGIN_WEIGHTS, .probed.slot = slot);
-            probe_weights(slot);
+            probe_weights(slot, GS_BESIDE_GATE);
         }
     }
 }
@@ -336,7 +336,8 @@ void gs_loop_before_step(int slot, gs_step_guard guard)
     if ((sees_incident(slot) || gs_plan->scan_wanted) && gs_plan_scan_is_due(loop.replay->origins.planner))
         scan_state(GS_SCAN_BEFORE_STEP);
     else if (guard == GS_STEP_UNGUARDED && gs_results_lag())
-        probe_weights(slot); /* by the time an incident is known, this step may have spoilt the evidence */
+        probe_weights(slot,
+                      GS_BEHIND_GATE); /* by the time an incident is known, this step may have spoilt the evidence */
 }
 
 void gs_loop_step(int slot, const gs_step *step)

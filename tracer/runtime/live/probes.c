@@ -152,6 +152,11 @@ const gs_stats *gs_probe_result(gs_ticket ticket)
     return gs_result(ticket);
 }
 
+bool gs_probes_are_prompt(void)
+{
+    return !probes.reported;
+}
+
 gs_ticket gs_probe_latest(void)
 {
     return gs_results_issued();

@@ -21,6 +21,14 @@ void gs_forward_exit(void)
     GS_LATER(EXIT, );
 }
 
+void gs_forward_pass_over(int module, int tensor, double peak)
+{
+    gs_entry entry;
+    entry.kind = GS_ENTRY_PASSED;
+    entry.passed = (gs_passed_module){module, tensor, peak};
+    gs_later(&entry);
+}
+
 void gs_forward_output_grad(int tensor, gs_ticket ticket, bool in_order)
 {
     GS_LATER(OUTPUT_GRAD, .output_grad = {ticket, tensor, in_order});

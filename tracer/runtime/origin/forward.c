@@ -365,11 +365,19 @@ void gs_forward_see_output(gs_forward *self, const gs_value *value)
     keep_value(self, &seen);
     if (!value->tensor)
         return;
-    gs_module(scope->scope.module)->computes_wide = gs_tensor_named(value->tensor)->dtype != GS_F16;
+    gs_module_info *module = gs_module(scope->scope.module);
+    module->computes_wide = gs_tensor_named(value->tensor)->dtype != GS_F16;
+    module->is_hot = !module->computes_wide && (seen.peak > GS_HOT_PEAK || seen.kinds);
     if (value->ticket)
         gs_layer_rows_add(self->rows, value->tensor, gs_result(value->ticket));
     else
         gs_layer_rows_repeat(self->rows, value->tensor, value->producer, seen.peak, seen.kinds == 0);
+}
+
+void gs_forward_see_passed(gs_forward *self, const gs_passed_module *passed)
+{
+    gs_module(passed->module)->order = ++self->returns;
+    gs_layer_rows_repeat(self->rows, passed->tensor, 0, passed->peak, true);
 }
 
 void gs_forward_see_enter(gs_forward *self, const gs_scope *scope)

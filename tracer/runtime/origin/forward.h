@@ -18,7 +18,13 @@ typedef struct {
     bool in_order;
 } gs_output_grad;
 
+typedef struct {
+    int module, tensor;
+    double peak;
+} gs_passed_module;
+
 /* What a front end has reported. */
+void gs_forward_see_passed(gs_forward *self, const gs_passed_module *passed);
 void gs_forward_see_enter(gs_forward *self, const gs_scope *scope);
 void gs_forward_see_input(gs_forward *self, const gs_value *value);
 void gs_forward_see_output(gs_forward *self, const gs_value *value);

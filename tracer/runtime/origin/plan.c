@@ -14,6 +14,8 @@ enum {
     UPDATES_PER_PATTERN_AUDIT = 16, /* a loop whose calls never repeat is not audited for ever */
     FREE_PATTERN_AUDITS = 16,
 
+    OPEN_GATE_INTERVAL = 16, /* so that an activation that grows is seen in time */
+    OPEN_GATE_UPDATES = 64,  /* after an incident, whose inf a later op may have swallowed */
     MOST_WATCHES = 8,
     FORWARD_WATCH_UPDATES = 20000, /* ten of PyTorch's growth intervals: rarer faults cannot ratchet the scale */
     FORWARD_WATCH_MISSES = 3,
@@ -54,6 +56,7 @@ struct gs_planner {
     gs_requests wanted;
     gs_orders orders;
     int64_t updates, streak, audits_left, state_audits_left, pattern_audits;
+    int64_t gates_open_until;
     bool had_healthy_update;
     double recent_peak; /* of the unscaled gradients */
     forward_watch forward_watches[MOST_WATCHES];
@@ -292,6 +295,8 @@ void gs_plan_end_update(gs_planner *self, bool incident, bool new_pattern)
     self->streak = incident ? self->streak + 1 : 0;
     self->had_healthy_update |= !incident;
     plan_audits(self, incident, new_pattern);
+    self->gates_open_until = incident ? self->updates + OPEN_GATE_UPDATES : self->gates_open_until;
+    self->wanted.open_gates = self->updates < self->gates_open_until || self->updates % OPEN_GATE_INTERVAL == 0;
 
     /* A routine overflow can hide one that no scale cures, so the watch lasts to the end of the streak. */
     if (self->updates > self->backward.until || (self->backward.proved_routine && !incident))

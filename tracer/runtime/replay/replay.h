@@ -11,6 +11,7 @@ typedef enum {
     GS_ENTRY_INPUT, /* value */
     GS_ENTRY_OUTPUT,
     GS_ENTRY_EXIT,
+    GS_ENTRY_PASSED,
     GS_ENTRY_OUTPUT_GRAD,
     /* The loss. */
     GS_ENTRY_LOSS_BEGIN,
@@ -55,6 +56,7 @@ typedef struct {
     union {
         gs_scope scope;
         gs_value value;
+        gs_passed_module passed;
         gs_output_grad output_grad;
         gs_link link;
         gs_term term;

@@ -25,9 +25,6 @@ enum {
     ROWS_PER_FRAME = 4096
 };
 
-/* Three doublings short of fp16's end: early enough to see a rise before it passes half the range. */
-static const double HOT_PEAK = 8192;
-
 typedef struct {
     int tensor;
     float inf_count, nan_count; /* NaN when only known not to be zero */
@@ -158,7 +155,7 @@ static void send_hot_rows(gs_layer_rows *self, update *current, int64_t step)
     size_t count = 0, others = 0;
     for (size_t i = 0; i < current->rows.count; i++) {
         layer_row row = current->rows.items[i];
-        const gs_tensor_info *info = row.peak > HOT_PEAK ? gs_tensor_named(row.tensor) : NULL;
+        const gs_tensor_info *info = row.peak > GS_HOT_PEAK ? gs_tensor_named(row.tensor) : NULL;
         bool is_hot = info && info->role == GS_ROLE_OUTPUT && info->dtype == GS_F16 && count < MOST_HOT_ROWS;
         double *last_peak = is_hot ? GS_AT(self->hot_peaks, row.tensor) : NULL;
         if (last_peak && *last_peak != row.peak) {

@@ -5,6 +5,9 @@
 
 #include "tracer/runtime/backend.h"
 
+/* Three doublings short of fp16's end: early enough to see a rise before it passes half the range. */
+enum { GS_HOT_PEAK = 8192 };
+
 typedef struct gs_layer_rows gs_layer_rows;
 
 /* An interval other than 0 keeps every Nth step, in place of the default sample. */

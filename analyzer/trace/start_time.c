@@ -1,10 +1,9 @@
-#include "analyzer/export/start_time.h"
-
+/* When a run began. */
 #include "analyzer/trace/internal.h"
 
 static const double LATEST_TIME = 1e10; /* the year 2286 */
 
-double start_time_of(const attempt *run)
+double attempt_start_time(const attempt *run)
 {
     const attempt_entry *entry = job_find(run->reader->job, run->number);
     if (!entry)

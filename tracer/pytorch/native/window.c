@@ -1,0 +1,211 @@
+#include "tracer/pytorch/native/window.h"
+
+#include "tracer/cuda/cuda.h"
+
+enum {
+    MOST_HELD = 240,          /* they fit one launch */
+    WORTH_GATING = 256 << 10, /* bytes; reading fewer takes less than the launch that would spare them */
+    MOST_READ_SHARE = 4, /* a window closes by choice when no more than one in so many of its bytes is to be read */
+    SPARE_TENSORS = 4,   /* of the window's largest: the room under the job's peak that the next module may need */
+    PASSES_PER_BUDGET = 64
+};
+
+/* What may be held even at the moment of the job's peak, as a share of that. */
+static const double PEAK_SHARE = 0.02;
+
+typedef struct {
+    PyObject *tensor;
+    const void *data;
+    long long version;
+    int64_t bytes;
+    gs_ticket ticket;
+    gs_gating gating;
+    int module;
+    bool is_covered;
+} held_probe;
+
+static struct {
+    held_probe held[MOST_HELD];
+    int count;
+    uint64_t first_position;
+    int64_t bytes, largest;
+    void *stream;
+    int device;
+} window;
+
+static int admitted;
+static int working_device = -1;       /* on which the backend took the last probe */
+static GS_ARRAY(bool) is_overwritten; /* by module: one of its tensors changed while it waited */
+static bridge_part asking = {"Asking how much device memory is free", GS_NONE, false};
+
+static struct {
+    int device, uses_left;
+    int64_t peak;
+} budget = {.device = -1};
+
+/* Gives the bytes that are allocated now; or -1. A peak that the window may have raised is not taken for the job's. */
+static int64_t ask_allocator(bool renews_peak)
+{
+    long long peak = 0, allocated = -1;
+    PyObject *answer = bridge_call(&asking, helper.device_memory, "(i)", window.device);
+    if (answer && !PyArg_ParseTuple(answer, "LL", &peak, &allocated))
+        PyErr_Clear();
+    Py_XDECREF(answer);
+    bool is_ours = budget.device == window.device && peak > budget.peak &&
+                   (double)peak <= (double)budget.peak * (1 + 2 * PEAK_SHARE);
+    if (renews_peak) {
+        budget.peak = is_ours ? budget.peak : peak;
+        budget.device = window.device;
+        budget.uses_left = gs_plan->audit ? 1 : PASSES_PER_BUDGET;
+    }
+    return allocated;
+}
+
+static bool is_unchanged(const held_probe *probe, const tensor_view *view)
+{
+    return view->layout.data == probe->data && tensor_version(probe->tensor) == probe->version &&
+           tensor_is_readable(view);
+}
+
+static void submit_held(const held_probe *probe, gs_gating gating)
+{
+    tensor_view view;
+    if (!tensor_open(probe->tensor, &view))
+        return;
+    gs_request request = {view.layout, GS_PASS_PEAK, window.device, window.stream, NULL, gating};
+    if (!is_unchanged(probe, &view)) {
+        bool *mark = GS_AT(is_overwritten, probe->module);
+        if (mark)
+            *mark = true;
+    } else if (!gs_cuda_backend()->submit(&request, probe->ticket)) {
+        working_device = -1;
+    }
+    tensor_close(&view);
+}
+
+static bool is_gated(const held_probe *probe)
+{
+    return probe->is_covered && probe->bytes >= WORTH_GATING && !gs_module(probe->module)->is_hot;
+}
+
+/* A tensor that has changed in place is not read, and so vouches for nothing. */
+static bool may_gate(void)
+{
+    for (int i = 0; i < window.count; i++) {
+        if (!window.held[i].is_covered && tensor_version(window.held[i].tensor) != window.held[i].version)
+            return false;
+    }
+    return !gs_plan->sample && !gs_plan->audit && !gs_plan->open_gates;
+}
+
+void window_close(void)
+{
+    if (window.count == 0)
+        return;
+    bridge_shield shield = bridge_enter_for_plain_tensors();
+    bool gates = window.largest >= WORTH_GATING && may_gate();
+    for (int i = 0; i < window.count; i++) {
+        if (!gates || !is_gated(&window.held[i]))
+            submit_held(&window.held[i], window.held[i].gating);
+    }
+    for (int i = 0; gates && i < window.count; i++) {
+        if (is_gated(&window.held[i]))
+            submit_held(&window.held[i], GS_BEHIND_GATE);
+    }
+    gs_cuda_backend()->launch();
+    window.first_position += (uint64_t)window.count;
+    window.bytes = window.largest = 0;
+    while (window.count > 0)
+        Py_DECREF(window.held[--window.count].tensor);
+    bridge_leave(shield);
+}
+
+void window_consider_closing(void)
+{
+    if (window.count == 0)
+        return;
+    if (budget.device != window.device || budget.uses_left == 0)
+        ask_allocator(true);
+    if ((double)window.bytes <= PEAK_SHARE * (double)budget.peak)
+        return;
+    int64_t to_read = 0;
+    for (int i = 0; i < window.count; i++)
+        to_read += window.held[i].is_covered ? 0 : window.held[i].bytes;
+    bool may_wait = to_read * MOST_READ_SHARE > window.bytes && window.largest >= WORTH_GATING && !gs_plan->audit;
+    int64_t allocated = may_wait ? ask_allocator(false) : -1;
+    if (allocated < 0 || allocated + SPARE_TENSORS * window.largest > budget.peak)
+        window_close();
+}
+
+void window_admit(int module)
+{
+    admitted = module;
+}
+
+uint64_t window_position(void)
+{
+    return window.first_position + (uint64_t)window.count;
+}
+
+void window_cover(uint64_t first, const vector_call *call, gs_ticket output)
+{
+    int end = window.count - 1;
+    while (end >= 0 && window.held[end].ticket != output)
+        end--;
+    const PyObject *argument = vector_positional(call) > 1 ? call->values[1] : NULL;
+    for (int i = 0; i < end; i++)
+        window.held[i].is_covered |= window.first_position + (uint64_t)i >= first || window.held[i].tensor == argument;
+}
+
+static bool may_hold(const gs_request *request)
+{
+    return admitted && request->device == working_device &&
+           (PyObject *)Py_TYPE(request->object) == helper.tensor_type &&
+           !((size_t)admitted < is_overwritten.capacity && is_overwritten.items[admitted]) &&
+           gs_cuda_reads(&request->tensor);
+}
+
+static bool submit(const gs_request *request, gs_ticket ticket)
+{
+    long long version = may_hold(request) ? tensor_version(request->object) : -1;
+    if (version < 0) {
+        bool is_taken = gs_cuda_backend()->submit(request, ticket);
+        working_device = is_taken ? request->device : gs_cuda_reads(&request->tensor) ? -1 : working_device;
+        return is_taken;
+    }
+    if (window.count == MOST_HELD || window.stream != request->stream || window.device != request->device)
+        window_close();
+    int64_t bytes = (int64_t)gs_dtype_size(request->tensor.dtype);
+    for (int i = 0; i < request->tensor.ndim; i++)
+        bytes *= request->tensor.shape[i];
+    window.held[window.count++] = (held_probe){
+        Py_NewRef(request->object), request->tensor.data, version, bytes, ticket, request->gating, admitted, false};
+    window.bytes += bytes;
+    window.largest = bytes > window.largest ? bytes : window.largest;
+    window.stream = request->stream;
+    window.device = request->device;
+    return true;
+}
+
+static void launch(void)
+{
+    gs_cuda_backend()->launch();
+}
+
+static void seal(void)
+{
+    window_close();
+    budget.uses_left -= budget.uses_left > 0;
+    gs_cuda_backend()->seal();
+}
+
+static bool collect(gs_deliver_fn *deliver, bool wait)
+{
+    return gs_cuda_backend()->collect(deliver, wait);
+}
+
+const gs_backend *window_backend(void)
+{
+    static const gs_backend backend = {"cuda", submit, launch, seal, collect};
+    return gs_cuda_backend() ? &backend : NULL;
+}
