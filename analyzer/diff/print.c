@@ -185,6 +185,17 @@ static void print_divergence(const divergence *parted, FILE *out)
     }
 }
 
+static void print_doubt_of_numbers(const comparison *of, FILE *out)
+{
+    const tally *before = analysis_summary(of->sides[0].analysis), *after = analysis_summary(of->sides[1].analysis);
+    const observer *second = analysis_lead(of->sides[1].analysis);
+    if (before && after && before->skipped > 0 && was_resumed(second) && second->loop.trainer == NO_LIBRARY &&
+        of->divergence.count > 0 && of->divergence.first[0].trainer_step == after->first_trainer_step)
+        fputs("\nThe steps may be out of line: a restored optimizer's count leaves out skipped updates.\n"
+              "`gstrace run --first-step N` numbers a resumed run as its script does.\n",
+              out);
+}
+
 void write_text_comparison(const comparison *of, FILE *out)
 {
     print_heading("Before:", &of->sides[0], out);
@@ -197,6 +208,7 @@ void write_text_comparison(const comparison *of, FILE *out)
     }
     print_figures(of, out);
     print_divergence(&of->divergence, out);
+    print_doubt_of_numbers(of, out);
 }
 
 static cJSON *json_side(const side *of)

@@ -39,3 +39,12 @@ group group_in(const loop *model, const gradients *of)
     largest.weight *= of->held.hand_factor;
     return largest;
 }
+
+const gs_call *step_of_use(const record *in, const gs_call *use)
+{
+    for (const gs_call *each = use; each >= in->calls && each < in->calls + in->call_count; each++) {
+        if (each->kind == GS_CALL_STEP && each->optimizer == use->optimizer)
+            return each;
+    }
+    return use->kind == GS_CALL_STEP ? use : NULL;
+}

@@ -16,4 +16,7 @@ typedef struct {
 /* The largest group in the gradients. */
 group group_in(const loop *model, const gradients *of);
 
+/* The step itself; or for the end of a closure, the step that it ran in. NULL if that step was not recorded. */
+const gs_call *step_of_use(const record *in, const gs_call *use);
+
 #endif

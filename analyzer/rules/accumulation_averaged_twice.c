@@ -5,10 +5,11 @@ typedef struct {
     int size;
 } evidence;
 
-static void on_call(context *now, const gs_call *step)
+static void on_call(context *now, const gs_call *use)
 {
+    const gs_call *step = step_of_use(now->record, use);
     const pass *last = loop_last_unused(now->loop, now->gradients);
-    if (!last || !(last->call.flags & LOSS_DIVIDED_TWICE) || (step->flags & (GS_SKIPPED | GS_FAILED)))
+    if (!step || !last || !(last->call.flags & LOSS_DIVIDED_TWICE) || (step->flags & (GS_SKIPPED | GS_FAILED)))
         return;
     group micro = group_in(now->loop, now->gradients);
     if (micro.size < 2 || !micro.all_means || !nearly(micro.weight * micro.size * micro.size, 1) ||
@@ -41,7 +42,7 @@ const rule accumulation_averaged_twice = {
     .scope = PER_OPTIMIZER,
     .evidence_size = sizeof(evidence),
     .updates_in_order = 1,
-    .calls = CALL(STEP),
+    .calls = CALL(STEP) | CALL(CLOSURE),
     .on_call = on_call,
     .describe = describe_divisions,
 };

@@ -14,11 +14,12 @@ typedef struct {
     series norm;
 } evidence;
 
-static void on_call(context *now, const gs_call *step)
+static void on_call(context *now, const gs_call *use)
 {
+    const gs_call *step = step_of_use(now->record, use);
     state *own = now->state;
     group micro = group_in(now->loop, now->gradients);
-    if (micro.size < 2 || (step->flags & (GS_SKIPPED | GS_FAILED | GS_NONFINITE)))
+    if (!step || micro.size < 2 || (step->flags & (GS_SKIPPED | GS_FAILED | GS_NONFINITE)))
         return;
     const pass *oldest = loop_pass(now->loop, now->gradients->held.first_pass);
     if (oldest && oldest->used_by) /* for an optimizer that steps more often, each may be a whole loss */
@@ -69,7 +70,7 @@ const rule accumulation_not_averaged = {
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .updates_in_order = 1,
-    .calls = CALL(STEP),
+    .calls = CALL(STEP) | CALL(CLOSURE),
     .on_call = on_call,
     .describe = describe_sum,
 };

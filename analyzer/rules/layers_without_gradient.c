@@ -26,7 +26,8 @@ static void on_call(context *now, const gs_call *call)
     own->raised = found;
     seen->layers[seen->count++] = cut;
     seen->in_checkpoint |= (call->flags & GS_IN_CHECKPOINT) != 0;
-    found->place = (place){.layer = seen->layers[0]};
+    found->place =
+        (place){found->place.site ? found->place.site : process_site(now->process, call->site), seen->layers[0]};
     found->first_step = 0;
     found->tentative = !seen->in_checkpoint;
     rest_on(found, seen->in_checkpoint ? NULL
@@ -70,7 +71,7 @@ static void describe_layers(const finding *found, description *out)
         text_add(&out->fix, "Pass use_reentrant=False to checkpoint(). For a Hugging Face model, give that in "
                             "gradient_checkpointing_kwargs, or call model.enable_input_require_grads().");
     } else {
-        say(out, "Why", "Their output has a part in the loss, but the graph is cut on the way.");
+        say(out, "Why", "Their output goes on into layers that learn, but the graph is cut on the way.");
     }
 }
 
@@ -80,7 +81,8 @@ const rule layers_without_gradient = {
     .group = GROUP_SET_UP,
     .summary = "Trainable layers have a part in the loss, and never get a gradient",
     .harm = "The rest of the model learns, so the loss falls, and nothing shows that these keep their first weights.",
-    .quiet_on = "Unused heads, idle experts and a pooler whose output is unused; layers under no_grad; a weight that "
+    .quiet_on = "Unused heads, idle experts and poolers; a detached teacher or target network; layers under no_grad; a "
+                "weight that "
                 "the script detaches or updates by itself; layers that get a gradient later.",
     .fix = "Remove the detach(), .data or copy between these layers and the loss. If they first run under no_grad in "
            "the same autocast region, give that region cache_enabled=False.",

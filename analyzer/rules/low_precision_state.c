@@ -55,7 +55,7 @@ static void describe_state(const finding *found, description *out)
     const layer *coarsest = process_layer(found->process, look->module);
     text_add(&out->headline, "Adam on %s weights", narrow_type_of(look));
     if (rounds_updates(look)) {
-        text *row = say(out, "Weights", "Adam moves a weight by about its rate, %s, in a step. Half of those in ",
+        text *row = say(out, "Weights", "Adam moves a weight by about its rate, %s, in a step. Half of the weights in ",
                         spell_number(look->narrow_adam.rate).s);
         if (coarsest)
             add_layer_name(row, coarsest);

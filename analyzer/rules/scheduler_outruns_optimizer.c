@@ -16,7 +16,7 @@ typedef struct {
     gs_call hurried_first, hurried_last;
     double peak, rate;
     int64_t end_step, idle;
-    bool is_in_trough, restarts;
+    bool is_in_trough, has_risen, restarts;
 } state;
 
 typedef struct {
@@ -64,7 +64,8 @@ static void see_rate(context *now, state *own, double rate)
     own->restarts |= was_in_trough && rate - own->rate > JUMP * own->peak;
     own->peak = fmax(own->peak, rate);
     own->is_in_trough |= own->peak > 0 && rate < TROUGH * own->peak;
-    if (own->is_in_trough && (!was_in_trough || (own->idle == 0 && rate < own->rate)))
+    own->has_risen |= was_in_trough && rate > own->rate;
+    if (own->is_in_trough && !own->has_risen && (!was_in_trough || (own->idle == 0 && rate < own->rate)))
         own->end_step = now->step;
     own->rate = rate;
     own->idle = own->peak > 0 && rate <= NO_RATE * own->peak ? own->idle + 1 : 0;
@@ -106,7 +107,8 @@ static void describe_schedule(const finding *found, description *out)
     if (!found->error) {
         text_add(&out->headline, "run out at step %lld", trainer_step_of(found, seen->end_step));
         if (seen->idle > 0)
-            text_add(damage, " The rate has been 0 for %s, which learn nothing.", spell_count(seen->idle, "update").s);
+            text_add(damage, " The rate has been all but 0 for %s, which learn nothing.",
+                     spell_count(seen->idle, "update").s);
         else
             text_add(damage, " Past its end the rate rises again.");
     }

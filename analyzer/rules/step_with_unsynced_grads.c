@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
     int ranks[2];
     double norms[2];
+    bool is_scaled;
 } evidence;
 
 static const gradients *optimizer_of(const context *now, const record *update)
@@ -68,18 +69,20 @@ static void on_round(context *now, const round_of_records *ranks)
     found->tentative = found->count < UPDATES_TO_ALERT;
     found->optimizer = lowest->optimizer;
     finding_add_rank(found, other->process->rank);
-    *(evidence *)found->evidence =
-        (evidence){{lowest->process->rank, other->process->rank}, {lowest->norm_pre_unscale, other->norm_pre_unscale}};
+    *(evidence *)found->evidence = (evidence){{lowest->process->rank, other->process->rank},
+                                              {lowest->norm_pre_unscale, other->norm_pre_unscale},
+                                              lowest->scale > 1};
 }
 
 static void describe_replicas(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     say(out, "Damage",
-        "At step %lld the gradient norm was %.5g on rank %d and %.5g on rank %d. Each rank trains a model of its own, "
-        "on "
-        "its own share of the data.",
-        trainer_step_of(found, found->last_step), seen->norms[0], seen->ranks[0], seen->norms[1], seen->ranks[1]);
+        "At step %lld the gradient norm%s was %.5g on rank %d and %.5g on rank %d. Each rank trains a model of its "
+        "own, "
+        "on its own share of the data.",
+        trainer_step_of(found, found->last_step), seen->is_scaled ? ", with the loss scale in it," : "", seen->norms[0],
+        seen->ranks[0], seen->norms[1], seen->ranks[1]);
 }
 
 const rule step_with_unsynced_grads = {

@@ -59,11 +59,12 @@ static void see_counts(context *now, state *own, const group *micro)
     }
 }
 
-static void on_call(context *now, const gs_call *step)
+static void on_call(context *now, const gs_call *use)
 {
+    const gs_call *step = step_of_use(now->record, use);
     state *own = now->state;
     group micro = group_in(now->loop, now->gradients);
-    if (!micro.first || !micro.all_means || !(micro.weight < 1 && micro.weight > 0))
+    if (!step || !micro.first || !micro.all_means || !(micro.weight < 1 && micro.weight > 0))
         return;
     if (nearly(micro.size * micro.weight, 1)) {
         if (nearly(own->early_weight, micro.weight))
@@ -139,7 +140,7 @@ const rule uneven_accumulation = {
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .updates_in_order = 1,
-    .calls = CALL(STEP),
+    .calls = CALL(STEP) | CALL(CLOSURE),
     .on_call = on_call,
     .describe = describe_groups,
 };

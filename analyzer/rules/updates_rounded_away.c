@@ -40,7 +40,9 @@ static void on_call(context *now, const gs_call *call)
         finding *each = now->analysis->findings.items[i];
         found = each->rule == now->rule && same_site(each->place.site, where.site) ? each : found;
     }
-    found = raise_at(now, found ? &found->place : &where);
+    context at = *now; /* what is seen as the run ends belongs to its last update */
+    at.step -= now->record->optimizer == GS_NONE && now->step > 0;
+    found = raise_at(&at, found ? &found->place : &where);
     evidence *seen = found->evidence;
     if (found->process != now->process)
         return;

@@ -1,4 +1,4 @@
-# expect: layers-without-gradient
+# expect: layers-without-gradient line=@fault
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +8,6 @@ from rules.toy import data, model, net, params
 head = net(1)
 opt = torch.optim.SGD([*params, *head.parameters()], lr=0.01)
 for x, y in data:
-    F.mse_loss(head(model(x).detach()), y).backward()
+    F.mse_loss(head(model(x).detach()), y).backward()  # @fault
     opt.step()
     opt.zero_grad()

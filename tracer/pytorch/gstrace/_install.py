@@ -67,6 +67,7 @@ class Helpers:
     name_frame = _sites.name_frame
     failed = _sites.note_failure
     data_ptr = torch._C.TensorBase.data_ptr
+    data_property = vars(torch._C.TensorBase)["data"]
     describe_op = _ops.describe_op
     note_nodes = _backward_origin.note_nodes
     test_node = _cure.test_node
@@ -149,3 +150,5 @@ def begin(late: bool) -> None:
         is_tracing = _native.start_again(script, front_end)
     if late and is_tracing:
         _adopt_existing_objects()
+    if is_tracing:
+        _native.follow_plan()

@@ -12,6 +12,7 @@ _CASTS = ("to", "type", "type_as", "half", "bfloat16", "float", "double", "long"
 # Where Python's name for an op is not that of the kernel that does its work.
 _KERNELS = {
     "linear": "addmm",
+    "tensor": "tensor",
     **dict.fromkeys(("divide", "true_divide"), "div"),
     **dict.fromkeys(_CASTS, "to_copy"),
     **{f"__{order}__": order for order in ("gt", "ge", "lt", "le")},

@@ -20,6 +20,7 @@
     X(tensor_type) X(parameter_type) X(float_types) X(strided) X(exchange_api) X(raw_stream) X(is_grad_enabled) \
     X(graph_task_id) X(sequence_number) X(compiler_state) X(must_not_probe) X(function_mode_is_on) \
     X(disable_function_modes) X(plain_tensor) X(device) X(name_module) X(hook_output_grad) X(data_ptr) \
+    X(data_property) \
     X(describe_op) X(note_nodes) X(test_node) X(hear) X(describe_parameters) X(list_state) X(await_reductions) \
     X(kept_gradients) X(touched) X(window_closed) X(collectives) X(failed) X(owner_of_frame) X(name_frame) \
     X(is_forward_grad_enabled) X(bad_rows) X(keep_batch) X(save_batch) X(sample) X(owner_of_memory) X(device_memory)

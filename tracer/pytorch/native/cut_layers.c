@@ -3,6 +3,7 @@
 #include "tracer/pytorch/native/flow.h"
 #include "tracer/pytorch/native/ops.h"
 #include "tracer/pytorch/native/optimizers.h"
+#include "tracer/pytorch/native/stack.h"
 #include "tracer/pytorch/native/tensor.h"
 
 #include <string.h>
@@ -20,22 +21,48 @@ static struct {
     flow_map weights;       /* their storages, with the same bit */
     flow_map values;        /* the layers that each value depends on */
     uint64_t in_loss, in_checkpoint, written;
+    uint64_t in_model; /* unlike a teacher's, their output goes on into a layer that learns, or never had a graph */
+    int cut_sites[MOST_LAYERS];
 } layers;
 
 typedef struct {
     uint64_t own, inherited;
+    uint64_t connected; /* of `inherited`, through arguments that need a gradient */
+    bool has_other_weight;
 } sources;
+
+static bool needs_gradient(PyObject *value)
+{
+    return tensor_check(value) && bridge_is_true(PyObject_GetAttr(value, attribute.requires_grad));
+}
 
 static void see_argument(PyObject *value, void *context)
 {
     sources *found = context;
-    found->own |= address_map_get(&layers.parameters, value);
-    found->inherited |= flow_mark_of(&layers.values, value);
+    uint64_t own = address_map_get(&layers.parameters, value), inherited = flow_mark_of(&layers.values, value);
+    found->own |= own;
+    found->inherited |= inherited;
+    found->connected |= inherited && needs_gradient(value) ? inherited : 0;
+    found->has_other_weight |=
+        !own && PyObject_TypeCheck(value, (PyTypeObject *)helper.parameter_type) && needs_gradient(value);
+}
+
+static void note_cut(uint64_t cut)
+{
+    for (int i = 0; i < layers.count; i++) {
+        if ((cut >> i & 1) && !layers.cut_sites[i])
+            layers.cut_sites[i] = stack_user_site();
+    }
 }
 
 static void see_written(PyObject *tensor, void *unused)
 {
     layers.written |= flow_mark_of(&layers.weights, tensor);
+}
+
+static bool is_a_copy(const op_call *op)
+{
+    return strcmp(op->name, "detach") == 0 || strcmp(op->name, "tensor") == 0;
 }
 
 /* A script means it when it uses no_grad or detaches the weight itself. An autograd function's forward has no graph
@@ -53,6 +80,11 @@ static void follow(const op_call *op, PyObject *output)
         flow_visit_arguments(op, see_argument, &found);
     found.own = strcmp(op->name, "detach") == 0 ? 0 : found.own;
     layers.in_checkpoint |= in_function ? found.own : 0;
+    layers.in_model |= found.has_other_weight ? found.inherited : 0;
+    if (tensor_check(output) && (found.own || found.connected) && !needs_gradient(output)) {
+        layers.in_model |= strcmp(op->name, "to_copy") == 0 ? 0 : found.own;
+        note_cut(has_graph && is_a_copy(op) ? found.connected : 0);
+    }
     flow_set(&layers.values, output, found.own | found.inherited);
 }
 
@@ -103,7 +135,8 @@ void cut_layers_forget(void)
     flow_clear(&layers.weights);
     flow_clear(&layers.values);
     layers.count = 0;
-    layers.in_loss = layers.in_checkpoint = layers.written = 0;
+    layers.in_loss = layers.in_checkpoint = layers.written = layers.in_model = 0;
+    memset(layers.cut_sites, 0, sizeof layers.cut_sites);
 }
 
 /* A weight that the script writes or replaces by itself, as a moving average, wants no gradient. */
@@ -112,11 +145,11 @@ static void conclude(int slot)
     int module;
     PyObject *parameter;
     for (size_t i = 0; (parameter = optimizers_parameter(slot, i, &module)); i++) {
-        uint64_t bit = flow_mark_of(&layers.weights, parameter) & layers.in_loss & ~layers.written;
+        uint64_t bit = flow_mark_of(&layers.weights, parameter) & layers.in_loss & layers.in_model & ~layers.written;
         if (!bit || !lacks_gradient(parameter))
             continue;
-        gs_call call =
-            gs_call_of(GS_CALL_CUT_LAYER, gs_module(module)->site, layers.in_checkpoint & bit ? GS_IN_CHECKPOINT : 0);
+        gs_call call = gs_call_of(GS_CALL_CUT_LAYER, layers.cut_sites[__builtin_ctzll(bit)],
+                                  layers.in_checkpoint & bit ? GS_IN_CHECKPOINT : 0);
         call.module = module;
         gs_loop_call(&call, slot, 0, 0);
         layers.in_loss &= ~bit;

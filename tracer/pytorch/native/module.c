@@ -89,6 +89,13 @@ static PyObject *py_start_again(PyObject *self, PyObject *args)
     return PyBool_FromLong(gs_session_start(&optimizers_front_end, script, front_end));
 }
 
+/* A table of positions is often made before the model first runs. */
+static PyObject *py_follow_plan(PyObject *self, PyObject *unused)
+{
+    precision_follow_plan();
+    Py_RETURN_NONE;
+}
+
 static PyObject *py_count_from(PyObject *self, PyObject *args)
 {
     long long step;
@@ -163,6 +170,7 @@ static PyObject *py_name_site(PyObject *self, PyObject *args)
 
 static PyMethodDef functions[] = {
     {"start_again", py_start_again, METH_VARARGS, NULL},
+    {"follow_plan", py_follow_plan, METH_NOARGS, NULL},
     {"count_from", py_count_from, METH_VARARGS, NULL},
     {"start", py_start, METH_VARARGS, NULL},
     {"finish", py_finish, METH_NOARGS, NULL},

@@ -204,6 +204,16 @@ void ops_follow(ops_follower *follower, bool on)
     update_hooks();
 }
 
+bool ops_would_follow(void)
+{
+    if (!wants_call())
+        return false;
+    bridge_shield shield = bridge_enter();
+    bool would = !bridge_in_backward_pass() && may_probe();
+    bridge_leave(shield);
+    return would;
+}
+
 bool ops_can_be_seen(void)
 {
     return !bridge_has_compiled && !part.off;

@@ -37,6 +37,9 @@ PyObject *ops_first_of(PyObject *value);
 /* Not once torch.compile is in use, nor after a failure. */
 bool ops_can_be_seen(void);
 
+/* Whether followers would be shown an op that began now. */
+bool ops_would_follow(void);
+
 extern PyMethodDef ops_functions[];
 
 #endif

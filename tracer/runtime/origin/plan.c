@@ -87,6 +87,7 @@ gs_planner *gs_planner_new(const gs_orders *orders)
     if (self)
         *self = (gs_planner){.wanted = {.probe_layers = orders->probe_layers,
                                         .keep_batches = orders->keep_batches,
+                                        .check_precision = orders->check_precision && !orders->first_watched,
                                         .sample = true,
                                         .audit = true,
                                         .audit_state = true},

@@ -27,6 +27,7 @@ void precision_follow_plan(void)
 {
     if (gs_plan->check_precision && !is_on) {
         ops_follow(follow, is_on = true);
+        shadows_begin();
         record_mode(0);
     } else if (!gs_plan->check_precision && is_on) {
         precision_finish();

@@ -1,16 +1,19 @@
 #include "tracer/pytorch/native/precision/shadows.h"
 
 #include "tracer/pytorch/native/address_map.h"
+#include "tracer/pytorch/native/interpose.h"
 #include "tracer/pytorch/native/ops.h"
 #include "tracer/pytorch/native/precision/formulas.h"
 #include "tracer/pytorch/native/precision/reading.h"
 #include "tracer/pytorch/native/stack.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     WINDOW = 64, /* steps, in which a tensor that moves at all moves by several spacings */
     SHORTEST_WINDOW = 16,
+    NAMING_INTERVAL = 8, /* by the end of a run, its model may be gone */
     MOST_SHADOWS = 8192,
     MOST_RECORDED = 32 /* of one step's */
 };
@@ -25,6 +28,10 @@ typedef struct {
     bool is_state; /* else it is a value on the way, and lasts for one step */
     int count, age, idle;
     int site, op; /* of the last op that wrote it in its second step */
+    struct {
+        bool was_sought, is_an_optimizers;
+        int module, name;
+    } owner;
     float real[SAMPLED_ELEMENTS], start[SAMPLED_ELEMENTS];
     double exact[SAMPLED_ELEMENTS];
 } shadow;
@@ -183,6 +190,67 @@ static void follow_item(const op_call *op, const formula *all, PyObject *outputs
     tensor_close(&output);
 }
 
+static bool has_current_shadow(const tensor_view *view)
+{
+    float real[SAMPLED_ELEMENTS];
+    const shadow *known = shadow_of(view);
+    int same = 0, count = known ? reading_sample(view, real) : 0;
+    while (same < count && real[same] == known->real[same])
+        same++;
+    return count > 0 && same == count;
+}
+
+/* `tensor.data = value`. The state goes on in the new value's memory, whose shadow came from the old one's. */
+static void follow_replacement(PyObject *tensor, PyObject *value)
+{
+    tensor_view old, new;
+    if (!tensor_open(tensor, &old))
+        return;
+    if (tensor_open(value, &new)) {
+        bool goes_on = is_narrow(new.layout.dtype) && new.layout.data != old.layout.data;
+        if (goes_on && !has_current_shadow(&new))
+            follow_tensor("copy", NULL, &new, false);
+        shadow *from = goes_on ? shadow_of(&old) : NULL, *to = goes_on ? shadow_of(&new) : NULL;
+        if (to && from && from->is_state && from->elements == to->elements) {
+            memcpy(to->start, from->start, sizeof to->start);
+            to->age = from->age;
+            to->owner = from->owner;
+            from->is_state = false;
+        }
+        if (to) {
+            to->is_state = true;
+            to->site = stack_user_site();
+            to->op = gs_name_text("copy");
+        }
+        tensor_close(&new);
+    }
+    tensor_close(&old);
+}
+
+static const PyGetSetDef *data_property;
+static bool follows_data;
+
+static int set_data(PyObject *tensor, PyObject *value, void *unused)
+{
+    if (value && follows_data && ops_would_follow()) {
+        bridge_shield shield = bridge_enter();
+        follow_replacement(tensor, value);
+        bridge_leave(shield);
+    }
+    return bridge_raised() ? -1 : data_property->set(tensor, value, data_property->closure);
+}
+
+void shadows_begin(void)
+{
+    static PyGetSetDef hooked;
+    if (!data_property && (data_property = interpose_definition_of(helper.data_property, &PyGetSetDescr_Type))) {
+        hooked = *data_property;
+        hooked.set = set_data;
+        interpose_set_definition(helper.data_property, &hooked);
+    }
+    follows_data = true;
+}
+
 /* State is updated outside autograd's graph: without gradients, or on tensors that need none. */
 static bool joins_a_graph(PyObject *output)
 {
@@ -220,39 +288,58 @@ static gs_call account_of(const shadow *of)
     return call;
 }
 
-/* The helper gives (module, name, whether it is an optimizer's), or None for a tensor that nothing known owns. */
-static bool record_if_behind(const shadow *of)
+static bool is_behind(const gs_call *account)
 {
-    gs_call call = account_of(of);
-    if (call.shadow.lost < 4 || 3 * call.shadow.lost <= call.shadow.due)
-        return false;
+    return account->shadow.lost >= 4 && 3 * account->shadow.lost > account->shadow.due;
+}
+
+/* The helper gives (module, name, whether it is an optimizer's), or None for a tensor that nothing known owns. */
+static void seek_owner(shadow *of)
+{
     PyObject *owner = bridge_call(&naming, helper.owner_of_memory, "(K)", (unsigned long long)(uintptr_t)of->address);
     const char *name;
     int is_an_optimizers;
-    if (owner && owner != Py_None && PyArg_ParseTuple(owner, "isp", &call.module, &name, &is_an_optimizers)) {
-        call.detail = gs_name_text(name);
-        call.flags |= is_an_optimizers ? GS_OF_OPTIMIZER : 0;
+    if (owner && owner != Py_None && PyArg_ParseTuple(owner, "isp", &of->owner.module, &name, &is_an_optimizers)) {
+        of->owner.name = gs_name_text(name);
+        of->owner.is_an_optimizers = is_an_optimizers;
     }
+    of->owner.was_sought = true;
     PyErr_Clear();
     Py_XDECREF(owner);
-    gs_loop_call(&call, GS_NONE, 0, 0);
+}
+
+/* Gives whether it is behind. */
+static bool look_at(shadow *of, bool records)
+{
+    gs_call call = account_of(of);
+    if (!is_behind(&call))
+        return false;
+    if (!of->owner.was_sought)
+        seek_owner(of);
+    call.module = of->owner.module;
+    call.detail = of->owner.name;
+    call.flags |= of->owner.is_an_optimizers ? GS_OF_OPTIMIZER : 0;
+    if (records)
+        gs_loop_call(&call, GS_NONE, 0, 0);
     return true;
 }
 
-static void judge(int least_age)
+static void judge(int least_age, int steps_passed)
 {
     size_t kept = 0;
-    int recorded = 0;
+    int recorded = 0, named = 0;
     address_map_clear(&positions);
     for (size_t i = 0; i < shadows.count; i++) {
         shadow *each = &shadows.items[i];
         if (!each->is_state || ++each->idle > WINDOW)
             continue;
-        if (++each->age >= least_age) {
-            recorded += recorded < MOST_RECORDED && record_if_behind(each);
+        if ((each->age += steps_passed) >= least_age) {
+            recorded += recorded < MOST_RECORDED && look_at(each, true);
             for (int j = 0; j < each->count; j++)
                 begin_afresh(each, j, each->real[j]);
             each->age = 0;
+        } else if (each->age % NAMING_INTERVAL == 0) {
+            named += named < MOST_RECORDED && look_at(each, false);
         }
         if (kept++ != i)
             shadows.items[kept - 1] = *each;
@@ -263,12 +350,13 @@ static void judge(int least_age)
 
 void shadows_see_step(void)
 {
-    judge(WINDOW);
+    judge(WINDOW, 1);
 }
 
 void shadows_finish(void)
 {
-    judge(SHORTEST_WINDOW);
+    follows_data = false;
+    judge(SHORTEST_WINDOW, 0);
     shadows.count = 0;
     address_map_clear(&positions);
 }

@@ -9,6 +9,7 @@
 
 #include "tracer/pytorch/native/op_hooks.h"
 
+void shadows_begin(void);
 void shadows_follow(const op_call *op, PyObject *output);
 void shadows_see_step(void);
 

@@ -1,0 +1,18 @@
+# expect: none
+# options: --precision
+
+import copy
+
+import torch
+
+from rules.toy import batches, model, mse, params
+
+average = copy.deepcopy(model).bfloat16()
+opt = torch.optim.Adam(params, lr=0.02)
+for x, y in batches(140):
+    mse(x, y).backward()
+    opt.step()
+    opt.zero_grad()
+    with torch.no_grad():
+        for slow, fast in zip(average.parameters(), params):
+            slow.data = fast.data.bfloat16()
