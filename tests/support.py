@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import socket
 import sqlite3
 import subprocess
@@ -53,6 +54,15 @@ def record(trace, *command, options=(), **how):
     result = run(GSTRACE, "run", "-o", trace, *options, "--", *command, must_succeed=True, **how)
     assert not CRASH_OF_THE_WATCHER.search(str(result.stderr)), result.stderr
     return result
+
+
+def cpu_seconds(*command):
+    """The CPU time of a gsanalyze command, which other work on the machine changes less than it does the clock's."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    result = run(*command)
+    assert result.returncode in (0, 1), result.stderr
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def free_port():

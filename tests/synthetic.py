@@ -140,3 +140,18 @@ def write_run(
             ).lastrowid
             _Process(database, number, layers, ranks).write(steps(), opening, interval, activation_at)
     return path
+
+
+def copy_to_ranks(path, ranks):
+    """Widen a trace's only run, with copies of its first rank. That is much faster than writing each."""
+    tables = ("sites", "modules", "tensors", "origins", "patterns", "records", "layer_rows")
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("PRAGMA synchronous = OFF")
+        (present,) = database.execute("SELECT world_size FROM runs").fetchone()
+        database.execute("UPDATE runs SET world_size = ?", (ranks,))
+        for table in ("processes", *tables):
+            key, *rest = (name for _, name, *_ in database.execute(f"PRAGMA table_info({table})"))
+            values = ", ".join("?1" if name == "rank" else name for name in rest)
+            copy = f"INSERT INTO {table} SELECT ?1 + 1, {values} FROM {table} WHERE {key} = 1"
+            database.executemany(copy, [(rank,) for rank in range(present, ranks)])
+    return path

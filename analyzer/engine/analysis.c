@@ -8,15 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const size_t slots_in_scope[] = {
-    [PER_PROCESS] = 1, [PER_OPTIMIZER] = LOOP_OPTIMIZERS, [PER_SCALER] = MODELLED_SCALERS};
-
 static void add_rule(analysis *to, const rule *added)
 {
-    callee entry = {added, to->state_size, added->state_size, added->scope};
-    size_t size = slots_in_scope[added->scope] * added->state_size, unit = _Alignof(max_align_t);
-    to->state_size += (size + unit - 1) / unit * unit;
+    callee entry = {added, added->on_call, to->state_sizes[added->scope], added->scope};
+    size_t unit = _Alignof(max_align_t);
+    to->state_sizes[added->scope] += (added->state_size + unit - 1) / unit * unit;
     *LIST_PUSH(to->all_rules) = entry;
+    warm_lines_add(&to->warm_lines, added->scope, entry.offset, added->state_size);
     for (int kind = 0; kind < GS_CALL_KINDS; kind++) {
         if (added->calls & GS_KIND_BIT(kind))
             *LIST_PUSH(to->callees[kind]) = entry;
@@ -40,20 +38,18 @@ analysis *analysis_new(attempt *of)
     return made;
 }
 
-static void *state_of(const observer *of, const callee *entry, int slot)
-{
-    return of->rule_states + entry->offset + (size_t)slot * entry->state_size;
-}
-
 static void free_observer(const analysis *in, observer *unused)
 {
     for (size_t i = 0; i < in->all_rules.count; i++) {
         const callee *each = &in->all_rules.items[i];
-        if (each->rule->free_state)
-            each->rule->free_state(state_of(unused, each, 0));
+        if (each->rule->free_state && unused->rule_states[0][each->scope])
+            each->rule->free_state(unused->rule_states[0][each->scope] + each->offset);
+    }
+    for (int slot = 0; slot < STATE_SLOTS; slot++) {
+        for (int scope = 0; scope < STATE_SCOPES; scope++)
+            free(unused->rule_states[slot][scope]);
     }
     growth_free(&unused->growth);
-    free(unused->rule_states);
     free(unused->tallies.items);
     free(unused->unjudged.items);
     free(unused->untraced.items);
@@ -71,11 +67,19 @@ void analysis_free(analysis *unused)
     for (int kind = 0; kind < GS_CALL_KINDS; kind++)
         free(unused->callees[kind].items);
     findings_free(&unused->findings);
-    void *lists[] = {
-        unused->observers.items,   unused->ignored.items,     unused->tick_rules.items, unused->update_rules.items,
-        unused->layer_rules.items, unused->round_rules.items, unused->all_rules.items,  unused};
+    void *lists[] = {unused->observers.items,    unused->ignored.items,     unused->tick_rules.items,
+                     unused->update_rules.items, unused->layer_rules.items, unused->round_rules.items,
+                     unused->all_rules.items,    unused->warm_lines.items,  unused};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         free(lists[i]);
+}
+
+static void reset_states(const analysis *in, observer *of, state_scope scope, int slot)
+{
+    if (of->rule_states[slot][scope])
+        memset(of->rule_states[slot][scope], 0, in->state_sizes[scope]);
+    else
+        of->rule_states[slot][scope] = allocate(1, in->state_sizes[scope]);
 }
 
 static void add_new_observers(analysis *to)
@@ -83,17 +87,8 @@ static void add_new_observers(analysis *to)
     while (to->observers.count < to->attempt->processes.count) {
         observer *added = allocate(1, sizeof *added);
         added->process = to->attempt->processes.items[to->observers.count];
-        added->rule_states = allocate(1, to->state_size);
+        reset_states(to, added, PER_PROCESS, 0);
         *LIST_PUSH(to->observers) = added;
-    }
-}
-
-static void reset_states(const analysis *in, observer *of, state_scope scope, int slot)
-{
-    for (size_t i = 0; i < in->all_rules.count; i++) {
-        const callee *each = &in->all_rules.items[i];
-        if (each->scope == scope)
-            memset(state_of(of, each, slot), 0, each->state_size);
     }
 }
 
@@ -115,18 +110,25 @@ static scaler *scaler_in(const analysis *in, observer *of, int id)
     return found;
 }
 
-/* False if the rule's state belongs to an optimizer or a scaler, and there is none here. */
-static inline bool turn_to(context *now, observer *of, const callee *next)
+/* The rules' states in each scope; NULL where there is no optimizer or no scaler at hand. */
+typedef struct {
+    unsigned char *in[STATE_SCOPES];
+} states;
+
+static inline states states_at(const context *now, const observer *of)
 {
-    int slot = 0;
-    if (next->scope == PER_OPTIMIZER)
-        slot = now->gradients ? now->gradients->slot : -1;
-    else if (next->scope == PER_SCALER)
-        slot = now->scaler ? now->scaler->slot : -1;
-    if (slot < 0)
+    return (states){{[PER_PROCESS] = of->rule_states[0][PER_PROCESS],
+                     [PER_OPTIMIZER] = now->gradients ? of->rule_states[now->gradients->slot][PER_OPTIMIZER] : NULL,
+                     [PER_SCALER] = now->scaler ? of->rule_states[now->scaler->slot][PER_SCALER] : NULL}};
+}
+
+/* False if the rule has no state here. */
+static inline bool turn_to(context *now, const states *own, const callee *next)
+{
+    if (!own->in[next->scope])
         return false;
     now->rule = next->rule;
-    now->state = state_of(of, next, slot);
+    now->state = own->in[next->scope] + next->offset;
     return true;
 }
 
@@ -154,11 +156,12 @@ static void show_call(context *now, observer *of, const gs_call *call)
         of->loop.trainer = library_of_loop(of->process, last ? &last->call : NULL, call);
     }
     bool blind = of->loop.blind && loop_is_blind(&of->loop);
+    const states own = states_at(now, of);
     const callee_list callees = now->analysis->callees[call->kind];
     for (size_t i = 0; i < callees.count; i++) {
         const callee *each = &callees.items[i];
-        if (!(blind && each->rule->group <= GROUP_SET_UP) && turn_to(now, of, each))
-            each->rule->on_call(now, call);
+        if (!(blind && each->rule->group <= GROUP_SET_UP) && turn_to(now, &own, each))
+            each->on_call(now, call);
     }
     if (call->kind == GS_CALL_STEP && held && !blind)
         note_missing_evidence(now, call);
@@ -174,8 +177,9 @@ static void show_tick(context *now, observer *of, scaler *scale, const tick *tur
     now->scaler = scale;
     now->step = turn->step;
     scaler_begin_tick(scale, turn);
+    const states own = states_at(now, of);
     for (size_t i = 0; i < now->analysis->tick_rules.count; i++) {
-        if (turn_to(now, of, &now->analysis->tick_rules.items[i]))
+        if (turn_to(now, &own, &now->analysis->tick_rules.items[i]))
             now->rule->on_tick(now, turn);
     }
     tally_tick(of, now->record ? now->record->optimizer : 0, scale, turn);
@@ -207,8 +211,9 @@ static void show_update(context *now, observer *of, int cause_rank)
     for (int i = 0; i < count; i++)
         show_tick(now, of, scale, &whole[i]);
     now->step = update->step;
+    const states at_hand = states_at(now, of);
     for (size_t i = 0; i < now->analysis->update_rules.count; i++) {
-        if (turn_to(now, of, &now->analysis->update_rules.items[i]))
+        if (turn_to(now, &at_hand, &now->analysis->update_rules.items[i]))
             now->rule->on_update(now);
     }
 }
@@ -275,8 +280,9 @@ static void show_record(analysis *in, const record *next, const record *cause)
     if (next->layer_row_count > 0) {
         tally_layers(of, next);
         growth_add(&of->growth, next);
+        const states own = states_at(&now, of);
         for (size_t i = 0; i < in->layer_rules.count; i++) {
-            if (turn_to(&now, of, &in->layer_rules.items[i]))
+            if (turn_to(&now, &own, &in->layer_rules.items[i]))
                 now.rule->on_layer_rows(&now);
         }
     }
@@ -305,13 +311,16 @@ void analysis_feed(analysis *into, const round_of_records *next)
     if (next->count > 1) {
         observer *lowest = into->observers.items[next->records[0]->process->index];
         context now = context_for(into, lowest, next->records[0]);
+        const states own = states_at(&now, lowest);
         for (size_t i = 0; i < into->round_rules.count; i++) {
-            if (turn_to(&now, lowest, &into->round_rules.items[i]))
+            if (turn_to(&now, &own, &into->round_rules.items[i]))
                 now.rule->on_round(&now, next);
         }
     }
-    for (size_t i = 0; i < next->count; i++)
+    for (size_t i = 0; i < next->count; i++) {
+        warm_ahead(&into->warm_lines, into->observers.items, next, i);
         show_record(into, next->records[i], cause);
+    }
 }
 
 void analysis_finish(analysis *ended)

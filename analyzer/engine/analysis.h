@@ -4,11 +4,13 @@
 #define ANALYZER_ANALYSIS_H
 
 #include "analyzer/engine/observer.h"
+#include "analyzer/engine/warm.h"
 
 /* A rule, and where an observer keeps its state. */
 typedef struct {
     const rule *rule;
-    size_t offset, state_size;
+    void (*on_call)(context *now, const gs_call *call);
+    size_t offset;
     state_scope scope;
 } callee;
 
@@ -23,7 +25,8 @@ typedef struct analysis {
     void *listener;
     bool orders_wanted;
     callee_list all_rules, callees[GS_CALL_KINDS], tick_rules, update_rules, layer_rules, round_rules;
-    size_t state_size; /* of all rules together */
+    size_t state_sizes[STATE_SCOPES]; /* of all rules together */
+    warm_lines warm_lines;
 } analysis;
 
 analysis *analysis_new(attempt *of);

@@ -9,6 +9,9 @@
 
 enum { TALLIED_OPTIMIZERS = 64, LISTED_OVERFLOWS = 6 };
 
+enum { STATE_SCOPES = PER_SCALER + 1, STATE_SLOTS = LOOP_OPTIMIZERS };
+_Static_assert((int)MODELLED_SCALERS <= STATE_SLOTS, "each scaler needs a slot for the rules' states");
+
 /* A scale that has lasted for so many applied updates in a row has found its level. */
 enum { SETTLING_UPDATES = 10 };
 
@@ -35,11 +38,7 @@ typedef struct {
 typedef struct observer {
     process *process;
     loss_model losses;
-    loop loop;
-    scaler_set scalers;
     growth growth;
-    call_order order;
-    unsigned char *rule_states;
     LIST(tally) tallies;
     overflow_list start_up, routine;
     int64_t clean_ticks; /* in a row */
@@ -55,6 +54,12 @@ typedef struct observer {
     bool restored_an_optimizer; /* before its first update */
     const char *crash;
     const site *crash_site;
+
+    /* The large parts come last, so that the rest shares a few cache lines. */
+    unsigned char *rule_states[STATE_SLOTS][STATE_SCOPES]; /* made when a slot is first used */
+    scaler_set scalers;
+    loop loop;
+    call_order order;
 } observer;
 
 #endif

@@ -66,10 +66,8 @@ typedef struct {
 } gradients;
 
 typedef struct {
-    gradients optimizers[LOOP_OPTIMIZERS];
     int optimizer_count;
     uint64_t clock;
-    pass passes[LOOP_PASSES]; /* a ring; passes are numbered from 1 */
     uint64_t pass_count, batches;
     bool forward_pending; /* a forward pass has had no backward yet */
     bool same_batch_next; /* the script has read the gradient of an input, as an attack on it does */
@@ -81,6 +79,8 @@ typedef struct {
     bool after_gap;
     library library; /* that has made an update */
     library trainer; /* that the script calls for its backward passes or its whole loop */
+    gradients optimizers[LOOP_OPTIMIZERS];
+    pass passes[LOOP_PASSES]; /* a ring; passes are numbered from 1 */
 } loop;
 
 /* NULL for GS_NONE. `is_new` says that the slot has just been given to this optimizer. */

@@ -62,9 +62,9 @@ typedef struct {
 } scaler;
 
 typedef struct {
-    scaler scalers[MODELLED_SCALERS];
     int count;
     uint64_t clock;
+    scaler scalers[MODELLED_SCALERS];
 } scaler_set;
 
 scaler *scalers_find(scaler_set *set, int id, bool *is_new);

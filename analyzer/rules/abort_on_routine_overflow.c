@@ -26,8 +26,10 @@ static bool speaks_of_overflow(const char *words)
 /* The first updates often overflow, so a script that raises after the step may well have another reason. */
 static bool is_own_check(const context *now, const state *own, const gs_call *crash)
 {
+    if (crash->kind != GS_CALL_CRASH)
+        return false;
     const site *at = process_site(now->process, crash->site);
-    return crash->kind == GS_CALL_CRASH && (crash->flags & GS_DIRECT) && own->saw_overflow && !own->raised &&
+    return (crash->flags & GS_DIRECT) && own->saw_overflow && !own->raised &&
            (!own->was_handled || speaks_of_overflow(process_text(now->process, crash->detail)) ||
             speaks_of_overflow(at ? at->source : NULL));
 }

@@ -42,11 +42,14 @@ static void read_new_notes(process *owner)
     sqlite3_finalize(rows);
 }
 
+/* The search goes on from the one that was found last, since each refresh lists them in much the same order. */
 static process *process_for(attempt *opened, trace_file *file, sqlite3_stmt *row)
 {
     int64_t id = sqlite3_column_int64(row, 8);
-    for (size_t i = 0; i < opened->processes.count; i++) {
-        process *known = opened->processes.items[i];
+    size_t count = opened->processes.count, *at = &opened->reader->last_found;
+    for (size_t i = 0; i < count; i++) {
+        *at = *at + 1 < count ? *at + 1 : 0;
+        process *known = opened->processes.items[*at];
         if (known->reader->id == id && known->reader->file == file)
             return known;
     }
@@ -112,14 +115,18 @@ bool attempt_refresh(attempt *opened)
     return !has_failed(opened);
 }
 
+static void release_files(const attempt *opened)
+{
+    const job *files = opened->reader->job;
+    for (size_t i = 0; i < files->file_count; i++)
+        file_release(&files->files[i]);
+}
+
 void attempt_pause(attempt *opened)
 {
-    for (size_t i = 0; i < opened->processes.count; i++) {
-        struct process_reader *reader = opened->processes.items[i]->reader;
-        sqlite3_reset(reader->records.statement);
-        sqlite3_reset(reader->layer_rows.statement);
-        reader->records.open = reader->layer_rows.open = false;
-    }
+    for (size_t i = 0; i < opened->processes.count; i++)
+        process_drop_read_ahead(opened->processes.items[i]);
+    release_files(opened);
 }
 
 static double last_scale_of(const attempt_entry *entry)
@@ -164,8 +171,6 @@ attempt *attempt_open(job *files, int number)
 static void free_process(process *unused)
 {
     process_free_definitions(unused);
-    sqlite3_finalize(unused->reader->records.statement);
-    sqlite3_finalize(unused->reader->layer_rows.statement);
     for (size_t i = 0; i < unused->notes.count; i++)
         free(unused->notes.items[i]);
     for (size_t i = 0; i < unused->passed_over.count; i++)
@@ -173,6 +178,8 @@ static void free_process(process *unused)
     free_launch(&unused->launch);
     void *owned[] = {unused->passed_over.items,
                      unused->reader->calls.items,
+                     unused->reader->ahead.rows.items,
+                     unused->reader->ahead.operands.items,
                      unused->steps.items,
                      unused->notes.items,
                      unused->host,
@@ -190,6 +197,7 @@ void attempt_close(attempt *opened)
 {
     if (!opened)
         return;
+    release_files(opened);
     for (size_t i = 0; i < opened->processes.count; i++)
         free_process(opened->processes.items[i]);
     free_launch(&opened->launch);
@@ -250,6 +258,8 @@ int attempt_next(attempt *opened, read_mode mode, round_of_records *next)
     reader->round.count = 0;
     for (size_t i = 0; i < opened->processes.count; i++) {
         process *each = opened->processes.items[i];
+        if (i + 1 < opened->processes.count)
+            process_prefetch(opened->processes.items[i + 1]);
         if (!each->reader->has_record)
             process_read_record(each);
         if (each->reader->file->failed)
@@ -272,6 +282,8 @@ int attempt_next(attempt *opened, read_mode mode, round_of_records *next)
         sum_shards(reader->round.items, reader->round.count);
     for (size_t i = 0; i < reader->round.count; i++)
         reader->round.items[i]->process->reader->has_record = false;
+    if (reader->round.count == 0)
+        release_files(opened);
     *next = (round_of_records){reader->round.items, reader->round.count};
     return reader->round.count > 0;
 }

@@ -11,16 +11,6 @@ enum { MOST_PASSED_OVER = 8 };
 const char *const phase_names[4] = {"input", "forward", "state", "backward"};
 static const char *const role_names[] = {"input", "output", "output.grad", "gradient", "weight", "buffer", "optimizer"};
 
-static sqlite3_stmt *query(process *owner, gs_table_id table, int id)
-{
-    trace_file *file = owner->reader->file;
-    if (!file->lookups[table])
-        file->lookups[table] = file_prepare(file, text_of(&file->queries[table]));
-    sqlite3_bind_int64(file->lookups[table], 1, owner->reader->id);
-    sqlite3_bind_int(file->lookups[table], 2, id);
-    return file->lookups[table];
-}
-
 typedef void *builder(process *owner, const void *fields);
 
 static void *known(const process *owner, gs_table_id table, int id)
@@ -34,7 +24,7 @@ static void *look_up(process *owner, gs_table_id table, int id, builder *build)
     void *found = known(owner, table, id);
     if (found || id <= 0 || id > LARGEST_ID)
         return found;
-    sqlite3_stmt *row = query(owner, table, id);
+    sqlite3_stmt *row = file_query(owner->reader->file, table, owner->reader->id, id);
     if (file_step(owner->reader->file, row)) {
         union {
             gs_text_row text;
@@ -202,7 +192,7 @@ pattern *process_pattern(process *owner, int id)
     if (cached->id == id)
         return cached;
     cached->calls.count = cached->operand_count = cached->trailing = cached->terms = 0;
-    sqlite3_stmt *rows = query(owner, GS_PATTERNS, id);
+    sqlite3_stmt *rows = file_query(owner->reader->file, GS_PATTERNS, owner->reader->id, id);
     bool valid = true;
     for (gs_pattern_row row; valid && file_step(owner->reader->file, rows); valid = add_call(owner, cached, &row))
         rows_read(GS_PATTERNS, rows, &row);

@@ -110,8 +110,8 @@ bool file_open(trace_file *file, const char *path)
 static void forget_columns(trace_file *file)
 {
     for (int table = 0; table < GS_TABLES; table++) {
-        sqlite3_finalize(file->lookups[table]);
-        file->lookups[table] = NULL;
+        sqlite3_finalize(file->statements[table]);
+        file->statements[table] = NULL;
         text_free(&file->queries[table]);
     }
     text_free(&file->unknown_columns);
@@ -125,8 +125,7 @@ void file_learn_columns(trace_file *file)
         text *query = &file->queries[table];
         text_add(query, "SELECT %s", table == GS_RECORDS ? "take_record(" : "");
         rows_add_columns(query, file->db, (gs_table_id)table);
-        text_add(query, "%s FROM %s WHERE process = ? AND %s", table == GS_RECORDS ? "), operands" : "",
-                 gs_tables[table].name,
+        text_add(query, "%s FROM %s WHERE process = ? AND %s", table == GS_RECORDS ? ")" : "", gs_tables[table].name,
                  table >= GS_RECORDS    ? "seq >= ? ORDER BY seq"
                  : table == GS_PATTERNS ? "id = ? ORDER BY position"
                                         : "id = ?");
@@ -174,6 +173,27 @@ bool file_step(trace_file *file, sqlite3_stmt *statement)
     if (status != SQLITE_ROW && status != SQLITE_DONE)
         fail(file);
     return status == SQLITE_ROW;
+}
+
+sqlite3_stmt *file_query(trace_file *file, gs_table_id table, int64_t process_id, int64_t key)
+{
+    if (!file->statements[table])
+        file->statements[table] = file_prepare(file, text_of(&file->queries[table]));
+    sqlite3_bind_int64(file->statements[table], 1, process_id);
+    sqlite3_bind_int64(file->statements[table], 2, key);
+    return file->statements[table];
+}
+
+void file_hold(trace_file *file)
+{
+    if (sqlite3_get_autocommit(file->db))
+        sqlite3_exec(file->db, "BEGIN", NULL, NULL, NULL);
+}
+
+void file_release(trace_file *file)
+{
+    if (!sqlite3_get_autocommit(file->db))
+        sqlite3_exec(file->db, "ROLLBACK", NULL, NULL, NULL);
 }
 
 char *column_string(sqlite3_stmt *row, int column)

@@ -20,6 +20,14 @@ typedef struct {
     } parts[STAMPED_PARTS];
 } file_stamp;
 
+/* Records of one process that have been fetched and not yet decoded. */
+typedef struct {
+    LIST(gs_record_row) rows;
+    LIST(unsigned char) operands; /* of all the rows, in order */
+    size_t rows_taken, operands_taken;
+    bool is_last; /* no row follows these */
+} read_ahead;
+
 typedef struct {
     const char *path;
     char real_path[PATH_MAX];
@@ -29,10 +37,10 @@ typedef struct {
     file_stamp stamp;
     int64_t next_copy_ms;
     bool had_log;
-    text queries[GS_TABLES];          /* for the columns that the file had at the last file_learn_columns */
-    sqlite3_stmt *lookups[GS_TABLES]; /* those of the definitions, once prepared */
+    text queries[GS_TABLES];             /* for the columns that the file had at the last file_learn_columns */
+    sqlite3_stmt *statements[GS_TABLES]; /* of those, once prepared */
     text unknown_columns;
-    struct process_reader *stepping; /* the one whose records are being read */
+    read_ahead *filling;
     bool failed;
 } trace_file;
 
@@ -56,6 +64,13 @@ bool copy_is_outdated(const trace_file *file);
 sqlite3_stmt *file_prepare(trace_file *file, const char *sql);
 bool file_step(trace_file *file, sqlite3_stmt *statement); /* true with a row */
 bool file_damaged(trace_file *file, const char *detail);   /* gives false */
+
+/* The table's one query, for a process and an id or a first `seq`. All processes share it, so reset it after use. */
+sqlite3_stmt *file_query(trace_file *file, gs_table_id table, int64_t process_id, int64_t key);
+
+/* From the first to the second, all queries see the file as it was at one moment. Either may be repeated. */
+void file_hold(trace_file *file);
+void file_release(trace_file *file);
 
 char *column_string(sqlite3_stmt *row, int column);
 
@@ -118,11 +133,6 @@ typedef struct {
 
 enum { CACHED_PATTERNS = 64 };
 
-typedef struct {
-    sqlite3_stmt *statement;
-    bool open, has_row;
-} cursor;
-
 struct process_reader {
     trace_file *file;
     int64_t id;
@@ -130,7 +140,8 @@ struct process_reader {
     int tensors_met;
     pattern patterns[CACHED_PATTERNS];
 
-    cursor records, layer_rows;
+    read_ahead ahead;
+    int64_t next_layer_seq;  /* no record before this one has layer rows, of those that are read ahead */
     int64_t logged_steps[8]; /* one past the highest step so far, for each optimizer that a log may have */
     bool has_record;         /* `next` is read and not yet handed out */
     record next;
@@ -142,6 +153,7 @@ struct process_reader {
 struct attempt_reader {
     job *job;
     LIST(record *) round;
+    size_t last_found; /* the index of a process */
 };
 
 const tensor *process_tensor(process *owner, int id);
@@ -153,6 +165,12 @@ void process_free_definitions(process *owner);
 
 /* For a file that has just been opened. */
 bool records_prepare(trace_file *file);
+
+/* So that the next record comes from the file as it is then. */
+void process_drop_read_ahead(process *owner);
+
+/* Warms the cache for process_read_record. With many ranks it has gone cold since the process's last turn. */
+void process_prefetch(const process *owner);
 
 /* Reads the process's next record into reader->next, if there is one. */
 void process_read_record(process *owner);

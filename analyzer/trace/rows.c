@@ -2,7 +2,6 @@
 
 #include "analyzer/trace/internal.h"
 #include "schemas/format.h"
-#include "schemas/wire.h"
 
 #include <limits.h>
 
@@ -13,48 +12,52 @@ void rows_add_columns(text *query, sqlite3 *db, gs_table_id table)
 {
     const gs_column_list *list = &gs_tables[table];
     for (const gs_column *each = list->columns; each < list->columns + list->column_count; each++) {
-        bool is_read = each->type != GS_BLOB && gs_has_column(db, list->name, each->name);
-        text_add(query, "%s%s", each == list->columns ? "" : ", ", is_read ? each->name : "NULL");
+        bool is_there = gs_has_column(db, list->name, each->name);
+        text_add(query, "%s%s", each == list->columns ? "" : ", ", is_there ? each->name : "NULL");
     }
 }
 
-void rows_decode(gs_table_id table, sqlite3_value **values, void *fields)
+static inline void decode(gs_column_type type, sqlite3_value *value, void *field)
 {
-    const gs_column_list *list = &gs_tables[table];
-    for (const gs_column *each = list->columns; each < list->columns + list->column_count; each++, values++) {
-        void *field = (char *)fields + each->offset;
-        switch (each->type) {
-        case GS_INT:
-        case GS_REF:
-            *(int *)field = (int)value_count(*values, INT_MAX, each->type == GS_REF ? 0 : -1);
-            break;
-        case GS_COUNT:
-            *(int64_t *)field = value_count(*values, LARGEST_COUNT, -1);
-            break;
-        case GS_CODE:
-            *(uint32_t *)field = (uint32_t)value_count(*values, UINT32_MAX, 0);
-            break;
-        case GS_FLAG:
-            *(bool *)field = sqlite3_value_int(*values);
-            break;
-        case GS_REAL:
-            *(double *)field = value_real(*values);
-            break;
-        case GS_TEXT:
-            *(const char **)field = (const char *)sqlite3_value_text(*values);
-            break;
-        case GS_BLOB:
-            break;
-        }
+    switch (type) {
+    case GS_INT:
+    case GS_REF:
+        *(int *)field = (int)value_count(value, INT_MAX, type == GS_REF ? 0 : -1);
+        break;
+    case GS_COUNT:
+        *(int64_t *)field = value_count(value, LARGEST_COUNT, -1);
+        break;
+    case GS_CODE:
+        *(uint32_t *)field = (uint32_t)value_count(value, UINT32_MAX, 0);
+        break;
+    case GS_FLAG:
+        *(bool *)field = sqlite3_value_int(value);
+        break;
+    case GS_REAL:
+        *(double *)field = value_real(value);
+        break;
+    case GS_TEXT:
+        *(const char **)field = (const char *)sqlite3_value_text(value);
+        break;
+    case GS_BLOB:
+        ((gs_blob *)field)->data = sqlite3_value_blob(value);
+        ((gs_blob *)field)->size = (size_t)sqlite3_value_bytes(value);
+        break;
     }
+}
+
+void rows_decode_record(sqlite3_value **values, gs_record_row *row)
+{
+#define DECODE(type, name, shown) decode(GS_##type, *values++, &row->GS_NAME_##type(name));
+    GS_RECORD_COLUMNS(DECODE)
+#undef DECODE
 }
 
 void rows_read(gs_table_id table, sqlite3_stmt *row, void *fields)
 {
-    sqlite3_value *values[GS_WIRE_MAX_VALUES] = {0};
-    for (int i = 0; i < gs_tables[table].column_count; i++)
-        values[i] = sqlite3_column_value(row, i);
-    rows_decode(table, values, fields);
+    const gs_column_list *list = &gs_tables[table];
+    for (int i = 0; i < list->column_count; i++)
+        decode(list->columns[i].type, sqlite3_column_value(row, i), (char *)fields + list->columns[i].offset);
 }
 
 void rows_list_unknown(text *names, sqlite3 *db)

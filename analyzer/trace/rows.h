@@ -8,15 +8,15 @@
 
 #include <sqlite3.h>
 
-/* Adds the table's columns to a query, with commas between them. A BLOB is given as NULL. */
+/* Adds the table's columns to a query, with commas between them. */
 void rows_add_columns(text *query, sqlite3 *db, gs_table_id table);
 
-/* Fills the table's struct from one value for each column. Text lasts as long as its value. A number that is out of
- * range is unknown. */
-void rows_decode(gs_table_id table, sqlite3_value **values, void *fields);
-
-/* The same, from the present row of a query. */
+/* Fills the table's struct from the present row of a query. Text and blobs last as long as that row. A number that is
+ * out of range is unknown. */
 void rows_read(gs_table_id table, sqlite3_stmt *row, void *fields);
+
+/* The same for a record, from one value for each column. */
+void rows_decode_record(sqlite3_value **values, gs_record_row *row);
 
 /* Adds each unknown column as "table.column", with commas between them. */
 void rows_list_unknown(text *names, sqlite3 *db);

@@ -30,6 +30,19 @@ void *grow(void *items, size_t *capacity, size_t wanted, size_t size);
 /* The address of a new last item. */
 #define LIST_PUSH(list) (LIST_RESERVE(list, (list).count + 1), &(list).items[(list).count++])
 
+enum { CACHE_LINE = 64 };
+
+/* Asks the processor to bring memory into its cache. NULL is harmless. */
+static inline void prefetch(const void *memory, size_t bytes)
+{
+    if (!memory || bytes == 0)
+        return;
+    for (size_t at = 0; at < bytes; at += CACHE_LINE)
+        __builtin_prefetch((const char *)memory + at);
+    __builtin_prefetch((const char *)memory + bytes - 1);
+    __asm__ volatile(""); /* or gcc drops the call of a function that only prefetches */
+}
+
 /* NULL equals only NULL, and NaN only NaN. */
 bool same_string(const char *a, const char *b);
 bool same_number(double a, double b);

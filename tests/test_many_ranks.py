@@ -1,0 +1,34 @@
+"""The reader fetches a few records of each rank at a time. None is lost at the seams, and ranks cost in proportion."""
+
+import csv
+
+from support import GSANALYZE, cpu_seconds, edit_trace, query, run
+from synthetic import copy_to_ranks, noisy_peaks, scaled_steps, write_run
+
+
+def simulate(trace, ranks, steps):
+    write_run(trace, lambda: scaled_steps(steps, noisy_peaks(seed=0)), ranks=2, layers=2)
+    return copy_to_ranks(trace, ranks)
+
+
+def test_every_step_and_layer_row_is_read_once(tmp_path):
+    trace = simulate(tmp_path / "trace.sqlite", ranks=4, steps=300)
+    edit_trace(
+        trace,
+        """
+        INSERT OR IGNORE INTO layer_rows SELECT process, seq, 1, seq, 0, 0, NULL, NULL FROM records WHERE process = 1;
+        DELETE FROM layer_rows WHERE process = 2 AND seq < 200;
+        DELETE FROM records WHERE process = 3 AND (seq BETWEEN 60 AND 70 OR seq > 138);
+        """,
+    )
+    assert run(GSANALYZE, "export", trace, "-o", tmp_path / "export").returncode == 0
+    for view, keys in [("steps", ["rank", "step"]), ("layers", ["rank", "step", "layer", "tensor"])]:
+        with (tmp_path / "export" / f"{view}.csv").open() as file:
+            exported = sorted([row[key] for key in keys] for row in csv.DictReader(file))
+        assert exported == sorted([str(row[key]) for key in keys] for row in query(trace, f"SELECT * FROM {view}"))
+
+
+def test_time_does_not_grow_with_the_square_of_the_ranks(tmp_path):
+    few, many = (simulate(tmp_path / f"{ranks}.sqlite", ranks, steps=10) for ranks in (150, 3000))
+    seconds = [min(cpu_seconds(GSANALYZE, "report", trace) for _ in range(3)) for trace in (few, many)]
+    assert seconds[1] / seconds[0] < 50  # 20 is in proportion, and a cursor for each rank gives about 85
