@@ -6,8 +6,6 @@
 
 enum { CALLS = 2000000, ROUNDS = 15 };
 
-static const double TARGET_NS = 5;
-
 #define TIME(what, call)                               \
     do {                                               \
         double best = LONGER_THAN_ANY;                 \
@@ -22,7 +20,7 @@ static const double TARGET_NS = 5;
 
 static void report(const char *what, double nanoseconds)
 {
-    printf("%-26s %5.2f ns a call%s\n", what, nanoseconds, nanoseconds < TARGET_NS ? "" : "  OVER THE TARGET");
+    printf("%-26s %5.2f ns a call\n", what, nanoseconds);
 }
 
 int main(void)
@@ -33,7 +31,7 @@ int main(void)
         return 1;
     }
     gstrace_optimizer *optimizer = gstrace_optimizer_new();
-    printf("C API, untraced (target: under %g ns)\n", TARGET_NS);
+    puts("C API, untraced");
     TIME("gstrace_mark_output", gstrace_mark_output("layer", gstrace_host(data, GSTRACE_F32, i)));
     TIME("gstrace_begin_layer", gstrace_begin_layer("blocks", i));
     TIME("gstrace_begin_backward", gstrace_begin_backward(optimizer, gstrace_host(data, GSTRACE_F32, 1), i, 1, 0));

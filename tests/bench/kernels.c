@@ -71,8 +71,8 @@ static void report_from_memory(const char *data, gs_dtype dtype)
         sink = plain_read(data, MEMORY_BYTES);
         keep_best(&plain, seconds_now() - start);
     }
-    printf("%s from memory: %.1f GB/s, %.0f%% of a plain read (target 80%%)\n", TYPE_NAMES[dtype],
-           MEMORY_BYTES / kernel / 1e9, 100 * plain / kernel);
+    printf("%s from memory: %.1f GB/s, %.0f%% of a plain read\n", TYPE_NAMES[dtype], MEMORY_BYTES / kernel / 1e9,
+           100 * plain / kernel);
 }
 
 static void report_in_cache(const char *data, gs_dtype dtype)

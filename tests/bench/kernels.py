@@ -21,7 +21,7 @@ def main():
     tensor = torch.empty(int(size) // 2, dtype=torch.float16).uniform_(-1, 1)
     seconds = min(timeit.repeat(lambda: torch.linalg.vector_norm(tensor), number=CALLS, repeat=7)) / CALLS
     theirs = size / seconds / 1e9
-    print(f"fp16 in cache: {ours / theirs:.1f} times torch.linalg.vector_norm's {theirs:.1f} GB/s (target 10)")
+    print(f"fp16 in cache: {ours / theirs:.1f} times torch.linalg.vector_norm's {theirs:.1f} GB/s")
 
 
 if __name__ == "__main__":

@@ -16,23 +16,23 @@ from support import GSTRACE, query
 
 WORKLOAD = Path(__file__).with_name("workloads") / "gpt.py"
 PEERS = {"hand-written hooks": "hooks", "Hugging Face's debugger": "hf", "detect_anomaly": "anomaly"}
-# name: (workload's options, warm-up steps, steps a turn, turns, {arm: (gstrace's options, target)})
+# name: (workload's options, warm-up steps, steps a turn, turns, {arm: gstrace's options})
 SETTINGS = {
     "host-bound": (
         ["--model", "deep-narrow"],
         64,
         2,
         128,
-        {"gstrace": ([], 1.08), "--level steps": (["--level", "steps"], 1.04)},
+        {"gstrace": [], "--level steps": ["--level", "steps"]},
     ),
-    "gpt": (["--model", "gpt"], 32, 1, 64, {"gstrace": ([], 1.02)}),
-    "overflows": (["--model", "deep-narrow", "--overflow-every", "500"], 64, 4, 250, {"gstrace": ([], 1.15)}),
+    "gpt": (["--model", "gpt"], 32, 1, 64, {"gstrace": []}),
+    "overflows": (["--model", "deep-narrow", "--overflow-every", "500"], 64, 4, 250, {"gstrace": []}),
     "gpu": (
         ["--model", "gpt2", "--device", "cuda"],
         16,
         4,
         16,
-        {"gstrace": ([], 1.03), "--backend torch": (["--backend", "torch"], None)},
+        {"gstrace": [], "--backend torch": ["--backend", "torch"]},
     ),
 }
 
@@ -48,7 +48,7 @@ def one_round(setting, with_peers, folder):
     plain = [sys.executable, WORKLOAD, *options]
     traces = {arm: folder / f"{index}.sqlite" for index, arm in enumerate(traced)}
     commands = {"plain": plain, "plain again": plain}
-    commands |= {arm: [GSTRACE, "run", "--quiet", "-o", traces[arm], *traced[arm][0], "--", *plain] for arm in traced}
+    commands |= {arm: [GSTRACE, "run", "--quiet", "-o", traces[arm], *traced[arm], "--", *plain] for arm in traced}
     commands |= {arm: [*plain, "--peer", peer] for arm, peer in PEERS.items() if with_peers}
     running = {
         arm: subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
@@ -81,8 +81,8 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 rounds.append(one_round(setting, args.peers, Path(folder)))
         for arm in rounds[0]:
-            ratios, target = [each[arm] for each in rounds], SETTINGS[setting][-1].get(arm, (None, None))[1]
-            spread = f"{min(ratios):.3f} to {max(ratios):.3f}" + (f"; target {target}" if target else "")
+            ratios = [each[arm] for each in rounds]
+            spread = f"{min(ratios):.3f} to {max(ratios):.3f}"
             print(f"{setting}, {arm}: {statistics.median(ratios):.3f}x ({spread})", flush=True)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from support import GSANALYZE, run
 from synthetic import noisy_peaks, scaled_steps, write_run
 
-STEPS, LAYERS, TARGET_S = 1_000_000, 500, 5
+STEPS, LAYERS = 1_000_000, 500
 
 
 def processor_seconds():
@@ -32,7 +32,7 @@ def main():
         folder = Path(name)
         trace = write_run(folder / "trace.sqlite", lambda: scaled_steps(STEPS, noisy_peaks(1)), layers=LAYERS)
         _, reading = measure("report", "--fail-on", "never", trace)
-        print(f"{STEPS:,} steps and {LAYERS} layers; the target for plot is {TARGET_S} s")
+        print(f"{STEPS:,} steps and {LAYERS} layers")
         for title, *arguments in [
             ("export", "export", trace, "-o", folder / "csv"),
             ("plot TRACE, PNG", "plot", trace, "-o", folder / "dashboard.png"),
