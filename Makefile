@@ -24,7 +24,7 @@ all: programs
 
 include kernels/build.mk schemas/build.mk tracer/cuda/build.mk tracer/runtime/build.mk tracer/c/build.mk \
 	tracer/pytorch/build.mk tracer/cli/build.mk analyzer/build.mk samples/build.mk packaging/build.mk \
-	tests/build.mk tests/lint.mk
+	packaging/manylinux.mk tests/build.mk tests/lint.mk
 
 $(BUILD)/obj/%.o: %.c | $(BUILD)/headers-found
 	@mkdir -p $(@D)
@@ -37,6 +37,7 @@ $(BUILD)/headers-found:
 	@missing=$$($(call unless_found,stdio.h,gcc libc6-dev); $(call unless_found,sqlite3.h,libsqlite3-dev); \
 		$(call unless_found,cjson/cJSON.h,libcjson-dev); $(call unless_found,pb_decode.h,libnanopb-dev)); \
 	[ -z "$$missing" ] || { echo "Cannot build without$$missing. On Debian or Ubuntu: apt-get install$$missing" >&2; exit 1; }
+	@$(CC) $(ALL_CPPFLAGS) -fsyntax-only -x c schemas/libraries.h
 	@mkdir -p $(@D) && touch $@
 
 docs: $(BUILD)/bin/gsanalyze

@@ -1,6 +1,7 @@
 /* gsanalyze: finds the command and runs it. */
 #include "analyzer/commands/commands.h"
 #include "schemas/common/suggest.h"
+#include "schemas/libraries.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -46,7 +47,7 @@ static int run(int argc, char **argv)
     suggestion search = {.typed = argv[1]};
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(argv[1], commands[i].name) == 0)
-            return commands[i].run(argc - 1, argv + 1);
+            return gs_libraries_will_do() ? commands[i].run(argc - 1, argv + 1) : EXIT_UNUSABLE;
         suggest_offer(&search, commands[i].name);
     }
     suggest_offer(&search, "--help");

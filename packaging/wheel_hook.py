@@ -5,10 +5,9 @@ to bin, and find lib/gstrace from there. site-packages gets only import_shim.py,
 """
 
 import os
-import re
+import runpy
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -37,11 +36,13 @@ class WheelHook(BuildHookInterface[Any]):
         _make(self.root, "wheel-tree", f"BUILD={build}", f"PREFIX={tree}", "DESTDIR=", f"PYTHON={sys.executable}")
         marker.touch()
         files = {path: path.relative_to(tree) for path in sorted(tree.rglob("*")) if path.is_file()}
+        platform_tag = runpy.run_path(str(Path(self.root, "packaging/platform_tag.py")))["platform_tag"]
+        flags = " ".join(os.environ.get(name, "") for name in ("CC", "CPPFLAGS", "CFLAGS"))
         build_data.update(
-            tag="cp310-abi3-" + re.sub(r"[-.]", "_", sysconfig.get_platform()),
+            tag="cp310-abi3-" + platform_tag(files, flags),
             pure_python=False,
-            shared_scripts={str(path): name.name for path, name in files.items() if name.parts[0] == "bin"},
-            shared_data={str(path): str(name) for path, name in files.items() if name.parts[0] != "bin"},
+            # The programs are data too, so that they lie beside their libraries in the archive, where auditwheel looks.
+            shared_data={str(path): str(name) for path, name in files.items()},
             # Type checkers cannot follow the shim, so the real module stands beside it as its stub.
             force_include={
                 "packaging/import_shim.py": "gstrace/__init__.py",

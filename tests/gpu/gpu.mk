@@ -21,23 +21,11 @@ gpu-kit: all $(addprefix $(BUILD)/,$(KIT_PROGRAMS))
 		tail -n 1 >$(KIT)/needs/glibc
 	@echo "$(KIT) holds $$(du -sm $(KIT) | cut -f 1) MB, and needs glibc $$(cat $(KIT)/needs/glibc) or later."
 
-# The same kit for any glibc from 2.28 on, with conda-forge's compiler and SQLite. It needs micromamba, and 600 MB.
-OLD := $(abspath $(BUILD))/old-glibc
-OLD_TOOLS = $(OLD)/tools/bin/$(shell uname -m)-conda-linux-gnu
-CONDA_PLATFORM = linux-$(subst x86_64,64,$(shell uname -m))
-
-# The system's cJSON, cmocka and nanopb ask little enough of glibc.
-$(OLD)/tools/ready:
-	rm -rf $(@D)
-	micromamba create --yes --quiet --prefix $(@D) --override-channels -c conda-forge \
-		gxx_$(CONDA_PLATFORM)=13 sysroot_$(CONDA_PLATFORM)=2.28 libsqlite
-	cp -P $(foreach name,cjson cmocka,$$(realpath -s $$($(CC) -print-file-name=lib$(name).so))*) $(@D)/lib
-	cp $$($(CC) -print-file-name=libprotobuf-nanopb.a) $(@D)/lib
-	touch $@
-
+# The same kit for any glibc from 2.28 on, with the compiler of `make wheel`.
 gpu-kit-old-glibc: $(OLD)/tools/ready
-	$(MAKE) gpu-kit BUILD=$(OLD) KIT=$(KIT) CC=$(OLD_TOOLS)-gcc NVCCFLAGS='-ccbin $(OLD_TOOLS)-g++' \
-		CPPFLAGS='-I$(OLD)/tools/include -idirafter /usr/include' LDFLAGS=-L$(OLD)/tools/lib
+	cp -P $$(realpath -s $$($(CC) -print-file-name=libcmocka.so))* $(OLD)/tools/lib
+	cp /usr/include/cmocka.h $(OLD)/tools/include
+	$(MAKE) gpu-kit BUILD=$(OLD) KIT=$(KIT) $(OLD_COMPILER) LDFLAGS=-Wl,-rpath,$(OLD)/tools/lib
 
 test-gpu-kernels: PARTS := kernels bandwidth
 test-gpu-sample: PARTS := sample

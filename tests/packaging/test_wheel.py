@@ -50,11 +50,22 @@ def with_torch():
 
 
 def test_it_is_one_abi3_wheel_that_needs_nothing(wheel, version):
-    assert wheel.name.startswith(f"gstrace-{version}-cp310-abi3-linux_")
+    assert wheel.name.startswith(f"gstrace-{version}-cp310-abi3-")
     with zipfile.ZipFile(wheel) as archive:
         metadata = archive.read(f"gstrace-{version}.dist-info/METADATA").decode().splitlines()
     assert {f"Version: {version}", "Requires-Python: >=3.10"} <= set(metadata)
     assert not [line for line in metadata if line.startswith("Requires-Dist")]
+
+
+def test_its_tag_names_the_glibc_that_it_needs(succeed, wheel, venv):
+    files = [
+        venv / "bin/gstrace",
+        venv / "bin/gsanalyze",
+        *venv.glob("lib/libgstrace*"),
+        *venv.glob("lib/gstrace/**/*.so*"),
+    ]
+    needed = max(map(int, re.findall(r"GLIBC_2\.(\d+)", succeed("objdump", "-T", *files))))
+    assert f"-manylinux_2_{max(needed, 28)}_" in wheel.name
 
 
 def test_it_has_the_licence_and_the_notices(wheel, version):

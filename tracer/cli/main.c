@@ -1,6 +1,7 @@
 /* gstrace: chooses the subcommand. A new one is a file, a line in commands.h and a row in this table. */
 #include "schemas/common/message.h"
 #include "schemas/common/suggest.h"
+#include "schemas/libraries.h"
 #include "tracer/cli/commands.h"
 #include "tracer/cli/launch/job.h"
 #include "tracer/cli/launch/signal_mask.h"
@@ -65,6 +66,6 @@ int main(int argc, char **argv)
     }
     for (size_t i = 0; i < COMMAND_COUNT; i++)
         if (strcmp(argv[1], commands[i].name) == 0)
-            return commands[i].run(argc - 1, argv + 1);
+            return gs_libraries_will_do() ? commands[i].run(argc - 1, argv + 1) : EXIT_OWN_FAILURE;
     return refuse_command(argv[1]);
 }
