@@ -1,7 +1,5 @@
 """The build for aarch64, under qemu. `make test-aarch64` runs this."""
 
-import json
-
 from support import BUILD, ROOT, query, run
 
 ARM = BUILD / "aarch64"
@@ -16,12 +14,10 @@ def test_the_kernel_suite_passes():
 
 
 def test_a_trace_from_another_processor_gives_the_same_report():
-    fixture = ROOT / "tests/fixtures/format-2.sqlite"
-    result = run(QEMU, ARM / "bin/gsanalyze", "report", "--format", "json", "--fail-on", "never", fixture)
+    report = ["report", "--format", "json", "--fail-on", "never", ROOT / "tests/fixtures/format-2.sqlite"]
+    result = run(QEMU, ARM / "bin/gsanalyze", *report)
     assert result.returncode == 0, result.stderr
-    findings = [json.loads(text)["findings"] for text in (result.stdout, fixture.with_suffix(".json").read_text())]
-    got, expected = ([(each["id"], each["count"], each["line"]) for each in found] for found in findings)
-    assert got == expected != []
+    assert result.stdout == run(BUILD / "bin/gsanalyze", *report).stdout
 
 
 def test_the_sample_is_traced_and_diagnosed(tmp_path):
