@@ -28,9 +28,9 @@ typedef struct {
 
 typedef struct finding {
     const struct rule *rule;
-    severity severity;      /* the rule's, unless it rests on an assumption */
-    const char *assumption; /* or NULL */
+    severity severity; /* the rule's, unless it rests on an assumption */
     bool is_proved;
+    const char *assumption; /* or NULL */
     place place;
     int64_t count, first_step, last_step; /* `count` is of steps */
     LIST(int) ranks;                      /* lowest first */
