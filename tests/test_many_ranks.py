@@ -11,21 +11,30 @@ def simulate(trace, ranks, steps):
     return copy_to_ranks(trace, ranks)
 
 
-def test_every_step_and_layer_row_is_read_once(tmp_path):
+def test_every_row_is_read_once_and_with_the_names_of_its_own_rank(tmp_path):
     trace = simulate(tmp_path / "trace.sqlite", ranks=4, steps=300)
     edit_trace(
         trace,
         """
         INSERT OR IGNORE INTO layer_rows SELECT process, seq, 1, seq, 0, 0, NULL, NULL FROM records WHERE process = 1;
+        UPDATE modules SET name = 'another' WHERE process = 3 AND id = 1;
+        UPDATE tensors SET dtype = 'bf16' WHERE process = 4;
+        UPDATE sites SET source = 'another()' WHERE process = 2 AND id = 23;
         DELETE FROM layer_rows WHERE process = 2 AND seq < 200;
         DELETE FROM records WHERE process = 3 AND (seq BETWEEN 60 AND 70 OR seq > 138);
         """,
     )
     assert run(GSANALYZE, "export", trace, "-o", tmp_path / "export").returncode == 0
-    for view, keys in [("steps", ["rank", "step"]), ("layers", ["rank", "step", "layer", "tensor"])]:
+    for view, keys in [
+        ("steps", ["rank", "step"]),
+        ("layers", ["rank", "step", "layer", "tensor", "dtype"]),
+        ("events", ["rank", "seq", "position", "source"]),
+    ]:
         with (tmp_path / "export" / f"{view}.csv").open() as file:
             exported = sorted([row[key] for key in keys] for row in csv.DictReader(file))
-        assert exported == sorted([str(row[key]) for key in keys] for row in query(trace, f"SELECT * FROM {view}"))
+        assert exported == sorted(
+            ["" if row[key] is None else str(row[key]) for key in keys] for row in query(trace, f"SELECT * FROM {view}")
+        )
 
 
 def test_time_does_not_grow_with_the_square_of_the_ranks(tmp_path):

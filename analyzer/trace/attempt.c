@@ -64,6 +64,7 @@ static process *process_for(attempt *opened, trace_file *file, sqlite3_stmt *row
     added->has_calls = !added->front_end || strncmp(added->front_end, GS_LOG_FRONT_END, strlen(GS_LOG_FRONT_END)) != 0;
     added->reader->file = file;
     added->reader->id = id;
+    added->reader->first = count > 0 ? opened->processes.items[0] : NULL;
     added->reader->next = (record){.process = added, .seq = -1};
     if (file->unknown_columns.count > 0)
         process_pass_over(added, "columns", text_of(&file->unknown_columns));
@@ -198,7 +199,7 @@ void attempt_close(attempt *opened)
     if (!opened)
         return;
     release_files(opened);
-    for (size_t i = 0; i < opened->processes.count; i++)
+    for (size_t i = opened->processes.count; i-- > 0;)
         free_process(opened->processes.items[i]);
     free_launch(&opened->launch);
     free(opened->processes.items);

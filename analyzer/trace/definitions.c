@@ -19,6 +19,63 @@ static void *known(const process *owner, gs_table_id table, int id)
     return id > 0 && (size_t)id < reader->definitions[table].capacity ? reader->definitions[table].items[id] : NULL;
 }
 
+static void free_definition(gs_table_id table, void *unused)
+{
+    if (table == GS_SITES) {
+        free(((site *)unused)->file);
+        free(((site *)unused)->source);
+        free(((site *)unused)->package);
+    } else if (table == GS_MODULES) {
+        free(((layer *)unused)->model);
+        free(((layer *)unused)->name);
+        free(((layer *)unused)->type);
+    } else if (table == GS_TENSORS) {
+        free(((tensor *)unused)->name);
+        free(((tensor *)unused)->dtype);
+    } else if (table == GS_ORIGINS) {
+        free(((origin *)unused)->op);
+        free(((origin *)unused)->kernels);
+        free(((origin *)unused)->bad_rows);
+        free(((origin *)unused)->capture);
+    }
+    free(unused);
+}
+
+/* A site that names another is completed later, from its own process's ids. */
+static bool can_be_shared(gs_table_id table, const void *first, const void *second)
+{
+    if (table == GS_SITES) {
+        const site *a = first, *b = second;
+        return !a->within_id && !b->within_id && same_site(a, b) && same_string(a->source, b->source) &&
+               a->block_line == b->block_line && same_string(a->package, b->package);
+    }
+    if (table == GS_MODULES) {
+        const layer *a = first, *b = second;
+        return same_layer(a, b) && same_string(a->type, b->type) && a->definition == b->definition;
+    }
+    if (table == GS_TENSORS) {
+        const tensor *a = first, *b = second;
+        return a->layer == b->layer && a->role == b->role && a->index == b->index && same_string(a->name, b->name) &&
+               same_string(a->dtype, b->dtype);
+    }
+    return false;
+}
+
+static void *known_to_the_first(const process *owner, gs_table_id table, int id)
+{
+    return owner->reader->first ? known(owner->reader->first, table, id) : NULL;
+}
+
+/* Ranks mostly run the same code on the same model. One copy for all of them saves memory, and stays in the cache. */
+static void *share(const process *owner, gs_table_id table, int id, void *built)
+{
+    void *common = known_to_the_first(owner, table, id);
+    if (!common || !can_be_shared(table, common, built))
+        return built;
+    free_definition(table, built);
+    return common;
+}
+
 static void *look_up(process *owner, gs_table_id table, int id, builder *build)
 {
     void *found = known(owner, table, id);
@@ -34,7 +91,7 @@ static void *look_up(process *owner, gs_table_id table, int id, builder *build)
             gs_origin_row origin;
         } fields;
         rows_read(table, row, &fields);
-        found = build(owner, &fields);
+        found = share(owner, table, id, build(owner, &fields));
         LIST_RESERVE(owner->reader->definitions[table], (size_t)id + 1);
         owner->reader->definitions[table].items[id] = found;
     }
@@ -201,35 +258,14 @@ pattern *process_pattern(process *owner, int id)
     return cached->id ? cached : NULL;
 }
 
-static void free_definition(gs_table_id table, void *unused)
-{
-    if (table == GS_SITES) {
-        free(((site *)unused)->file);
-        free(((site *)unused)->source);
-        free(((site *)unused)->package);
-    } else if (table == GS_MODULES) {
-        free(((layer *)unused)->model);
-        free(((layer *)unused)->name);
-        free(((layer *)unused)->type);
-    } else if (table == GS_TENSORS) {
-        free(((tensor *)unused)->name);
-        free(((tensor *)unused)->dtype);
-    } else if (table == GS_ORIGINS) {
-        free(((origin *)unused)->op);
-        free(((origin *)unused)->kernels);
-        free(((origin *)unused)->bad_rows);
-        free(((origin *)unused)->capture);
-    }
-    free(unused);
-}
-
 void process_free_definitions(process *owner)
 {
     struct process_reader *reader = owner->reader;
     for (int table = 0; table < GS_PATTERNS; table++) {
         for (size_t i = 0; i < reader->definitions[table].capacity; i++) {
-            if (reader->definitions[table].items[i])
-                free_definition((gs_table_id)table, reader->definitions[table].items[i]);
+            void *each = reader->definitions[table].items[i];
+            if (each && each != known_to_the_first(owner, (gs_table_id)table, (int)i))
+                free_definition((gs_table_id)table, each);
         }
         free(reader->definitions[table].items);
     }

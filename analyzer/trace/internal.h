@@ -137,6 +137,7 @@ struct process_reader {
     trace_file *file;
     int64_t id;
     LIST(void *) definitions[GS_PATTERNS];
+    const process *first; /* of the attempt, which lends its definitions and is freed last; NULL in that one */
     int tensors_met;
     pattern patterns[CACHED_PATTERNS];
 
