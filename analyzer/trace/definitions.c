@@ -11,16 +11,6 @@ enum { MOST_PASSED_OVER = 8 };
 const char *const phase_names[4] = {"input", "forward", "state", "backward"};
 static const char *const role_names[] = {"input", "output", "output.grad", "gradient", "weight", "buffer", "optimizer"};
 
-static sqlite3_stmt *query(process *owner, gs_table_id table, int id)
-{
-    trace_file *file = owner->reader->file;
-    if (!file->lookups[table])
-        file->lookups[table] = file_prepare(file, text_of(&file->queries[table]));
-    sqlite3_bind_int64(file->lookups[table], 1, owner->reader->id);
-    sqlite3_bind_int(file->lookups[table], 2, id);
-    return file->lookups[table];
-}
-
 typedef void *builder(process *owner, const void *fields);
 
 static void *known(const process *owner, gs_table_id table, int id)
@@ -29,12 +19,69 @@ static void *known(const process *owner, gs_table_id table, int id)
     return id > 0 && (size_t)id < reader->definitions[table].capacity ? reader->definitions[table].items[id] : NULL;
 }
 
+static void free_definition(gs_table_id table, void *unused)
+{
+    if (table == GS_SITES) {
+        free(((site *)unused)->file);
+        free(((site *)unused)->source);
+        free(((site *)unused)->package);
+    } else if (table == GS_MODULES) {
+        free(((layer *)unused)->model);
+        free(((layer *)unused)->name);
+        free(((layer *)unused)->type);
+    } else if (table == GS_TENSORS) {
+        free(((tensor *)unused)->name);
+        free(((tensor *)unused)->dtype);
+    } else if (table == GS_ORIGINS) {
+        free(((origin *)unused)->op);
+        free(((origin *)unused)->kernels);
+        free(((origin *)unused)->bad_rows);
+        free(((origin *)unused)->capture);
+    }
+    free(unused);
+}
+
+/* A site that names another is completed later, from its own process's ids. */
+static bool can_be_shared(gs_table_id table, const void *first, const void *second)
+{
+    if (table == GS_SITES) {
+        const site *a = first, *b = second;
+        return !a->within_id && !b->within_id && same_site(a, b) && same_string(a->source, b->source) &&
+               a->block_line == b->block_line && same_string(a->package, b->package);
+    }
+    if (table == GS_MODULES) {
+        const layer *a = first, *b = second;
+        return same_layer(a, b) && same_string(a->type, b->type) && a->definition == b->definition;
+    }
+    if (table == GS_TENSORS) {
+        const tensor *a = first, *b = second;
+        return a->layer == b->layer && a->role == b->role && a->index == b->index && same_string(a->name, b->name) &&
+               same_string(a->dtype, b->dtype);
+    }
+    return false;
+}
+
+static void *known_to_the_first(const process *owner, gs_table_id table, int id)
+{
+    return owner->reader->first ? known(owner->reader->first, table, id) : NULL;
+}
+
+/* Ranks mostly run the same code on the same model. One copy for all of them saves memory, and stays in the cache. */
+static void *share(const process *owner, gs_table_id table, int id, void *built)
+{
+    void *common = known_to_the_first(owner, table, id);
+    if (!common || !can_be_shared(table, common, built))
+        return built;
+    free_definition(table, built);
+    return common;
+}
+
 static void *look_up(process *owner, gs_table_id table, int id, builder *build)
 {
     void *found = known(owner, table, id);
     if (found || id <= 0 || id > LARGEST_ID)
         return found;
-    sqlite3_stmt *row = query(owner, table, id);
+    sqlite3_stmt *row = file_query(owner->reader->file, table, owner->reader->id, id);
     if (file_step(owner->reader->file, row)) {
         union {
             gs_text_row text;
@@ -44,7 +91,7 @@ static void *look_up(process *owner, gs_table_id table, int id, builder *build)
             gs_origin_row origin;
         } fields;
         rows_read(table, row, &fields);
-        found = build(owner, &fields);
+        found = share(owner, table, id, build(owner, &fields));
         LIST_RESERVE(owner->reader->definitions[table], (size_t)id + 1);
         owner->reader->definitions[table].items[id] = found;
     }
@@ -202,7 +249,7 @@ pattern *process_pattern(process *owner, int id)
     if (cached->id == id)
         return cached;
     cached->calls.count = cached->operand_count = cached->trailing = cached->terms = 0;
-    sqlite3_stmt *rows = query(owner, GS_PATTERNS, id);
+    sqlite3_stmt *rows = file_query(owner->reader->file, GS_PATTERNS, owner->reader->id, id);
     bool valid = true;
     for (gs_pattern_row row; valid && file_step(owner->reader->file, rows); valid = add_call(owner, cached, &row))
         rows_read(GS_PATTERNS, rows, &row);
@@ -211,35 +258,14 @@ pattern *process_pattern(process *owner, int id)
     return cached->id ? cached : NULL;
 }
 
-static void free_definition(gs_table_id table, void *unused)
-{
-    if (table == GS_SITES) {
-        free(((site *)unused)->file);
-        free(((site *)unused)->source);
-        free(((site *)unused)->package);
-    } else if (table == GS_MODULES) {
-        free(((layer *)unused)->model);
-        free(((layer *)unused)->name);
-        free(((layer *)unused)->type);
-    } else if (table == GS_TENSORS) {
-        free(((tensor *)unused)->name);
-        free(((tensor *)unused)->dtype);
-    } else if (table == GS_ORIGINS) {
-        free(((origin *)unused)->op);
-        free(((origin *)unused)->kernels);
-        free(((origin *)unused)->bad_rows);
-        free(((origin *)unused)->capture);
-    }
-    free(unused);
-}
-
 void process_free_definitions(process *owner)
 {
     struct process_reader *reader = owner->reader;
     for (int table = 0; table < GS_PATTERNS; table++) {
         for (size_t i = 0; i < reader->definitions[table].capacity; i++) {
-            if (reader->definitions[table].items[i])
-                free_definition((gs_table_id)table, reader->definitions[table].items[i]);
+            void *each = reader->definitions[table].items[i];
+            if (each && each != known_to_the_first(owner, (gs_table_id)table, (int)i))
+                free_definition((gs_table_id)table, each);
         }
         free(reader->definitions[table].items);
     }
