@@ -41,7 +41,7 @@ $(BUILD)/headers-found:
 	@mkdir -p $(@D) && touch $@
 
 docs: $(BUILD)/bin/gsanalyze $(BUILD)/bin/gstrace $(BUILD)/samples/train
-	$< explain --format markdown >$(BUILD)/findings.md
+	$< explain --format table >$(BUILD)/findings.md
 	mv $(BUILD)/findings.md docs/findings.md
 	rm -f $(BUILD)/spiral.sqlite*
 	$(BUILD)/bin/gstrace run --quiet -o $(BUILD)/spiral.sqlite -- $(BUILD)/samples/train --death-spiral >/dev/null

@@ -70,7 +70,7 @@ test-torch24: test-python
 	@$(MAKE_FOR_TESTS) all
 	$(IN_TESTS) $(BUILD)/python-torch24/bin/python $(PYTEST) $(or $(TESTS),tests/pytorch tests/guest tests/test_cases.py)
 
-bench: test-python
+bench: test-python test-libraries
 	@$(MAKE_FOR_TESTS) all unit-tests
 	@set -e; for benchmark in tests/bench/*.py; do \
 		echo "$$benchmark"; $(IN_TESTS) PYTHONPATH=tests '$(TEST_PYTHON)' $$benchmark; \

@@ -12,7 +12,7 @@ FIXTURE = ROOT / "tests" / "fixtures" / "format-1.sqlite"
 
 
 def test_the_findings_page_is_what_the_rules_say():
-    written = run(GSANALYZE, "explain", "--format", "markdown").stdout
+    written = run(GSANALYZE, "explain", "--format", "table").stdout
     assert (ROOT / "docs" / "findings.md").read_text() == written, "run `make docs`"
 
 
@@ -20,6 +20,18 @@ def test_the_findings_page_is_what_the_rules_say():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections_lead_to_them(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / target if target else page).read_text(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_counts_the_findings():
+    count = len(re.findall(r"^### ", run(GSANALYZE, "explain", "--format", "markdown").stdout, re.M))
+    assert f"[{count} findings]" in PAGES[0].read_text()
 
 
 def test_the_readme_lists_every_page():

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-static const char help[] = "Usage: gsanalyze explain [FINDING] [--format text|markdown]\n"
+static const char help[] = "Usage: gsanalyze explain [FINDING] [--format text|markdown|table]\n"
                            "Says what a finding means, why it matters and how to fix it.\n"
-                           "Without one, lists them all.\n"
+                           "Without one, lists them all: in full as markdown, or in a line each.\n"
                            "\n"
                            "Example:\n"
                            "  gsanalyze explain clip-before-unscale\n";
@@ -47,9 +47,14 @@ static void explain_in_markdown(const rule *asked)
            severity_names[asked->severity], asked->summary, asked->harm, asked->fix, asked->quiet_on);
 }
 
-static void write_manual_page(void)
+static void explain_in_a_row(const rule *asked)
 {
-    puts("# Findings\n\nThis page is the output of `gsanalyze explain --format markdown`; `make docs` writes it.");
+    printf("| `%s` | %s | %s |\n", asked->id, severity_names[asked->severity], asked->summary);
+}
+
+static void explain_all_in_markdown(void)
+{
+    puts("# Findings");
     for (size_t i = 0; i < rule_count; i++) {
         if (opens_a_group(i))
             printf("\n## %s\n", group_names[rules[i]->group]);
@@ -57,23 +62,36 @@ static void write_manual_page(void)
     }
 }
 
+static void write_manual_page(void)
+{
+    puts("# Findings\n\n`gsanalyze explain ID` says why each matters, how to fix it, and which correct code it leaves "
+         "alone.");
+    for (size_t i = 0; i < rule_count; i++) {
+        if (opens_a_group(i))
+            printf("\n## %s\n\n| Finding | Severity | Meaning |\n|---|---|---|\n", group_names[rules[i]->group]);
+        explain_in_a_row(rules[i]);
+    }
+}
+
 int command_explain(int argc, char **argv)
 {
     static const struct option options[] = {
         {"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0}};
-    static const char *const formats[] = {"text", "markdown"};
-    int markdown = 0;
+    static const char *const formats[] = {"text", "markdown", "table"};
+    static void (*const explain_all[])(void) = {list_findings, explain_all_in_markdown, write_manual_page};
+    static void (*const explain_one[])(const rule *) = {explain_in_text, explain_in_markdown, explain_in_a_row};
+    int format = 0;
     for (int option; (option = next_option(argc, argv, ":h", options, help)) != OPTIONS_END;) {
-        if (option != 'f' || !parse_choice("format", optarg, formats, COUNT_OF(formats), &markdown))
+        if (option != 'f' || !parse_choice("format", optarg, formats, COUNT_OF(formats), &format))
             return EXIT_UNUSABLE;
     }
     if (optind == argc)
-        (markdown ? write_manual_page : list_findings)();
+        explain_all[format]();
     for (int i = optind; i < argc; i++) {
         const rule *asked = rule_named(argv[i]);
         if (!asked)
             return EXIT_UNUSABLE;
-        (markdown ? explain_in_markdown : explain_in_text)(asked);
+        explain_one[format](asked);
     }
     return EXIT_CLEAN;
 }

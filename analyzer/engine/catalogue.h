@@ -30,7 +30,7 @@ typedef struct rule {
     severity severity;
     rule_group group;
 
-    /* The text of `gsanalyze explain` and of docs/findings.md. */
+    /* The text of `gsanalyze explain`. */
     const char *summary; /* one sentence, without its full stop */
     const char *harm;
     const char *quiet_on; /* its correct twins */

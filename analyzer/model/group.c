@@ -20,7 +20,7 @@ group group_in(const loop *model, const gradients *of)
         if (i == MOST_LOSSES)
             return (group){0};
         if (i == count)
-            groups[count++] = (group){call, 0, true, true, call->backward.weight, NAN, NAN};
+            groups[count++] = (group){call, 0, true, true, call->backward.weight, NAN, NAN, NAN};
         groups[i].size += groups[i].size == 0 || each->batch != last_batches[i];
         last_batches[i] = each->batch;
         has_zero_targets[i] |= (call->flags & GS_ZERO_TARGETS) && call->backward.weight == 1;
@@ -36,7 +36,8 @@ group group_in(const loop *model, const gradients *of)
         groups[i].all_means &= !(has_zero_targets[i] && has_other_targets);
     for (int i = 0; i < count; i++)
         largest = groups[i].size > largest.size ? groups[i] : largest;
-    largest.weight *= of->held.hand_factor;
+    largest.most_weight = largest.weight * of->held.hand_factor;
+    largest.weight = of->held.may_hide_division ? NAN : largest.most_weight;
     return largest;
 }
 

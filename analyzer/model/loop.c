@@ -294,6 +294,7 @@ static void edit(loop *model, gradients *of, const gs_call *call)
         of->held.carrying = CARRIES_SCALE;
     } else {
         of->held.hand_factor *= meaning == EDIT_REWEIGHTS ? ratio : call->detail == GS_EDIT_CLAMPED ? 1 : NAN;
+        of->held.may_hide_division |= call->detail == GS_EDIT_CLAMPED && !(ratio > 0.51);
         /* A division by the scale may be hidden in it. */
         if (of->held.carrying == CARRIES_SCALE && !(ratio * sqrt(scale) > 1))
             of->held.carrying = CARRIES_UNKNOWN;

@@ -62,6 +62,7 @@ typedef struct {
         gs_call partial_division; /* an edit that divided some by the scale, and left the rest; or of kind NONE */
         gs_call mixing;           /* the division after which a scaled pass was added; of kind NONE if there is none */
         double hand_factor;       /* uniform edits that were neither a division by the scale nor a clip */
+        bool may_hide_division;   /* a clamp has halved the norm, so `hand_factor` is only an upper bound */
     } held;
 } gradients;
 

@@ -12,7 +12,7 @@ static void on_call(context *now, const gs_call *use)
     if (!step || !last || !(last->call.flags & LOSS_DIVIDED_TWICE) || (step->flags & (GS_SKIPPED | GS_FAILED)))
         return;
     group micro = group_in(now->loop, now->gradients);
-    if (micro.size < 2 || !micro.all_means || !nearly(micro.weight * micro.size * micro.size, 1) ||
+    if (micro.size < 2 || !micro.all_means || !nearly(micro.most_weight * micro.size * micro.size, 1) ||
         library_called_at(process_site(now->process, micro.first->site)) == NO_LIBRARY)
         return;
     finding *found = raise_on(now, micro.first);

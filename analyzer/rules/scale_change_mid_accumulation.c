@@ -42,7 +42,7 @@ static void see_division_by_hand(context *now, const gs_call *edit)
     const gradients *of = now->gradients;
     const pass *last = loop_pass(now->loop, of->held.last_pass);
     if (!last || of->held.unsure || of->held.carrying != CARRIES_SCALE || of->held.hand_factor != 1 ||
-        loop_edit_meaning(now->loop, of, edit) != EDIT_DIVIDES_BY_SCALE)
+        of->held.may_hide_division || loop_edit_meaning(now->loop, of, edit) != EDIT_DIVIDES_BY_SCALE)
         return;
     uint64_t number = 0;
     for (const pass *each; (each = loop_next_pass(now->loop, of, &number));) {

@@ -27,7 +27,8 @@ static double likely_hand_scale(const context *now)
     const gradients *of = now->gradients;
     const pass *last = loop_last_unused(now->loop, of);
     bool is_untouched =
-        of->held.carrying == CARRIES_SCALE || (of->held.carrying == CARRIES_NO_SCALE && of->held.hand_factor == 1);
+        of->held.carrying == CARRIES_SCALE ||
+        (of->held.carrying == CARRIES_NO_SCALE && of->held.hand_factor == 1 && !of->held.may_hide_division);
     if (!last || !is_untouched || !now->loop->seen_fp16)
         return NAN;
     int exponent;

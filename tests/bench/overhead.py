@@ -5,6 +5,7 @@ The ratio is of total time, so occasional expensive steps count. `plain again` s
 """
 
 import argparse
+import os
 import random
 import statistics
 import subprocess
@@ -12,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from support import GSTRACE, query
+from support import BUILD, GSTRACE, ROOT, query
 
 WORKLOAD = Path(__file__).with_name("workloads") / "gpt.py"
 PEERS = {"hand-written hooks": "hooks", "Hugging Face's debugger": "hf", "detect_anomaly": "anomaly"}
@@ -27,6 +28,8 @@ SETTINGS = {
     ),
     "gpt": (["--model", "gpt"], 32, 1, 64, {"gstrace": []}),
     "overflows": (["--model", "deep-narrow", "--overflow-every", "500"], 64, 4, 250, {"gstrace": []}),
+    "zero-2": (["--model", "deep-narrow", "--zero-2"], 64, 2, 128, {"gstrace": []}),
+    "precision": (["--model", "deep-narrow"], 8, 2, 32, {"--precision": ["--precision"]}),
     "gpu": (
         ["--model", "gpt2", "--device", "cuda"],
         16,
@@ -50,8 +53,11 @@ def one_round(setting, with_peers, folder):
     commands = {"plain": plain, "plain again": plain}
     commands |= {arm: [GSTRACE, "run", "--quiet", "-o", traces[arm], *traced[arm], "--", *plain] for arm in traced}
     commands |= {arm: [*plain, "--peer", peer] for arm, peer in PEERS.items() if with_peers}
+    environment = os.environ | {"DS_ACCELERATOR": "cpu"}
+    if "--zero-2" in options:
+        environment["PYTHONPATH"] = f"{ROOT / 'tests'}:{BUILD / 'libraries' / 'current'}"
     running = {
-        arm: subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        arm: subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)
         for arm, command in commands.items()
     }
     for process in running.values():
@@ -71,7 +77,9 @@ def one_round(setting, with_peers, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("settings", nargs="*", default=["host-bound", "gpt", "overflows"], help=", ".join(SETTINGS))
+    parser.add_argument(
+        "settings", nargs="*", default=[name for name in SETTINGS if name != "gpu"], help=", ".join(SETTINGS)
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", action="store_true", help="also time " + ", ".join(PEERS))
     args = parser.parse_args()

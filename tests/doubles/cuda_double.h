@@ -1,5 +1,5 @@
 /* The controls of the simulated GPU's libcuda.so.1 and of the stand-in libcupti.so.MAJOR, both in build/doubles. They
- * never ship. docs/gpu.md says what is modelled, and tests/sim/driver has the driver.
+ * never ship. tests/sim/README.md says what is modelled, and tests/sim/driver has the driver.
  *
  * The product's kernels run on simt.h; any function of another module is a kernel of that name that does nothing.
  * A misuse that would harm a real trainer, such as a race or spoiling its graph capture, prints a line that starts with

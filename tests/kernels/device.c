@@ -88,6 +88,9 @@ void device_free(void *copy)
 bool device_submit(gs_cuda_array array, int device, CUstream stream, gs_ticket ticket)
 {
     int64_t count = (int64_t)array.count, stride = 1;
-    gs_request request = {{array.data, array.dtype, 1, &count, &stride}, GS_PASS_FULL, device, stream, NULL};
+    gs_request request = {.tensor = {array.data, array.dtype, 1, &count, &stride},
+                          .pass = GS_PASS_FULL,
+                          .device = device,
+                          .stream = stream};
     return gs_cuda_backend()->submit(&request, ticket);
 }

@@ -121,12 +121,33 @@ def train_step(model, optimizer, scaler, tokens, hooks, overflow):
     scaler.update(INIT_SCALE if overflow else None)
 
 
+def deepspeed_engine(model, optimizer):
+    from libraries import deepspeed_here
+
+    os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    config = {
+        "train_batch_size": 1,
+        "gradient_clipping": 1.0,
+        "steps_per_print": 10**9,
+        "zero_optimization": {"stage": 2, "reduce_bucket_size": 2**20, "allgather_bucket_size": 2**20},
+        "fp16": {"enabled": True, "initial_scale_power": 8},
+    }
+    return deepspeed_here.deepspeed.initialize(model=model, optimizer=optimizer, config=config)[0]
+
+
+def deepspeed_step(engine, tokens):
+    engine.backward(F.cross_entropy(engine(tokens[:, :-1]).flatten(0, 1).float(), tokens[:, 1:].flatten()))
+    engine.step()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=MODELS, default="deep-narrow")
     parser.add_argument("--peer", choices=["none", "anomaly", "hf", "hooks"], default="none")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--overflow-every", type=int, help="steps between routine overflows")
+    parser.add_argument("--zero-2", action="store_true", help="train under DeepSpeed")
     args = parser.parse_args()
 
     # Every arm on the same core: two cores of a shared machine differ in speed.
@@ -139,6 +160,7 @@ def main():
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, foreach=True)
     scaler = torch.amp.GradScaler(args.device, init_scale=INIT_SCALE)
     hooks = attach(args.peer, model)
+    engine = deepspeed_engine(model, optimizer) if args.zero_2 else None
 
     step = 0
     for request in sys.stdin:
@@ -147,7 +169,11 @@ def main():
             step += 1
             start = torch.randint(config["vocab"], (1 if args.device == "cpu" else GPU_BATCH, 1), device=args.device)
             tokens = (start + torch.arange(config["seq"] + 1, device=args.device)) % config["vocab"]
-            train_step(model, optimizer, scaler, tokens, hooks, args.overflow_every and step % args.overflow_every == 0)
+            overflow = args.overflow_every and step % args.overflow_every == 0
+            if engine:
+                deepspeed_step(engine, tokens)
+            else:
+                train_step(model, optimizer, scaler, tokens, hooks, overflow)
         if args.device == "cuda":
             torch.cuda.synchronize()
         print(1000 * (time.perf_counter() - began), flush=True)

@@ -34,7 +34,9 @@ def read_arguments():
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     parser.add_argument("-o", "--output", type=Path, default=Path("gpu-kit.txt"), help="default: %(default)s")
     parser.add_argument("--limit", type=int, default=DEFAULT_LIMIT_S, help="seconds in all (default: %(default)s)")
-    parser.add_argument("--jobs", type=int, default=4, help="processes on the GPU at once (default: %(default)s)")
+    parser.add_argument(
+        "--jobs", type=int, default=4, help="processes at once; 1 in exclusive mode (default: %(default)s)"
+    )
     parser.add_argument("--only", default="", metavar="TEXT", help="only the cases that have this in their names")
     parser.add_argument("--small", action="store_true", help="sizes for a simulated GPU; the figures mean nothing")
     arguments = parser.parse_args()
