@@ -115,7 +115,7 @@ def test_a_config_with_every_key():
     assert EVERY_KEY.keys() == SCHEMA["properties"].keys()
     jsonschema.validate(EVERY_KEY, SCHEMA)
     seen = job_environment(*write_config(EVERY_KEY))
-    assert (seen["GSTRACE_LAYER_EVERY"], seen["GSTRACE_LEVEL"]) == ("100", "steps")
+    assert (seen["GSTRACE_LAYER_EVERY"], seen["GSTRACE_WATCH_STEPS"]) == ("100", "12:14")
     assert len(list(Path().glob("it's-*-%.sqlite"))) == 1
 
 

@@ -4,6 +4,7 @@
 #include "tests/kernels/testing.h"
 #include "tracer/cuda/launch.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -127,6 +128,31 @@ static void a_probe_sees_the_tensor_as_of_its_place_in_the_stream(void **state)
     assert_true(device_submit(value, 0, stream, 2));
     finish_step();
     assert_true(firsts[1] == 4 && firsts[2] == 0);
+}
+
+static void submit_gated(gs_cuda_array array, gs_gating gating, gs_ticket ticket)
+{
+    int64_t count = 1, stride = 1;
+    gs_request request = {{array.data, array.dtype, 1, &count, &stride}, GS_PASS_PEAK, 0, stream, NULL, gating};
+    assert_true(backend->submit(&request, ticket));
+}
+
+static void a_gate_opens_on_inf_or_nan_and_only_for_its_batch(void **state)
+{
+    const struct {
+        float value;
+        gs_gating gating;
+        bool opens;
+    } firsts_of_batches[] = {{1, GS_OPENS_GATE, false},  {INFINITY, GS_OPENS_GATE, true},    {1, GS_OPENS_GATE, false},
+                             {NAN, GS_OPENS_GATE, true}, {-INFINITY, GS_BESIDE_GATE, false}, {1, GS_OPENS_GATE, false}};
+    for (size_t i = 0; i < sizeof firsts_of_batches / sizeof *firsts_of_batches; i++) {
+        forget_deliveries();
+        submit_gated(number(firsts_of_batches[i].value), firsts_of_batches[i].gating, 1);
+        submit_gated(number(7), GS_BEHIND_GATE, 2);
+        finish_step();
+        assert_true(firsts[1] != NOT_DELIVERED);
+        assert_true(firsts[2] == (firsts_of_batches[i].opens ? 7 : NOT_DELIVERED));
+    }
 }
 
 static void a_batch_spans_streams_and_devices(void **state)
@@ -351,6 +377,7 @@ int main(void)
         TEST(batches_come_back_in_order_and_only_when_done),
         TEST(hundreds_of_probes_share_a_launch_and_thousands_a_batch),
         TEST(a_probe_sees_the_tensor_as_of_its_place_in_the_stream),
+        TEST(a_gate_opens_on_inf_or_nan_and_only_for_its_batch),
         TEST(a_batch_spans_streams_and_devices),
         TEST(threads_need_no_context_and_are_left_with_none),
         TEST(scalers_on_several_threads_keep_apart),

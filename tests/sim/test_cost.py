@@ -41,6 +41,11 @@ def test_a_healthy_step_is_probed_without_a_wait(runs, backend, work):
     assert added(runs, backend, "healthy", "syncs") == 0
 
 
+def test_a_healthy_step_takes_few_launches_and_driver_calls(runs):
+    assert added(runs, "cuda", "healthy", "gs_launches") <= 24
+    assert added(runs, "cuda", "healthy", "driver_calls") <= 150
+
+
 @both_backends
 def test_a_routine_overflow_adds_at_most_one_wait_a_step(runs, backend):
     assert added(runs, backend, "after_overflow", "syncs") <= 1

@@ -20,7 +20,7 @@ else
 adapter: $(ADAPTER)/gstrace/_native.abi3.so
 endif
 
-$(NATIVE_OBJECTS): ALL_CFLAGS += $(NATIVE_FLAGS)
+$(NATIVE_OBJECTS): ALL_CFLAGS += $(NATIVE_FLAGS) -fno-plt
 
 $(ADAPTER)/gstrace/_native.abi3.so: $(NATIVE_OBJECTS) $(RUNTIME_OBJECTS)
 	@mkdir -p $(@D)

@@ -19,10 +19,11 @@ enum {
     PAUSE_MS = 50     /* before trying again for memory or descriptors */
 };
 
-enum {
-    OUTRUN_BYTES = 2 << 20, /* some 10,000 steps that came within one batch, which no real model does */
-    GATHER_US = 200         /* between rounds: a fast sender then wakes us less, and cannot fill its socket */
-};
+enum { OUTRUN_BYTES = 2 << 20 }; /* some 10,000 steps that came within one batch, which no real model does */
+
+/* The rest between rounds. A sender that has to wake us pays ten times as much for its write, so the rest grows for as
+ * long as a round brings a small part of what a socket holds. The longest is well within a sender's patience. */
+enum { SHORTEST_REST_US = 200, LONGEST_REST_US = 20000, SMALL_ROUND_BYTES = 4096 };
 
 enum { SLOT_FINISH, SLOT_LISTENER, FIRST_CONNECTION, SLOT_COUNT = FIRST_CONNECTION + MOST_CONNECTIONS };
 
@@ -44,7 +45,8 @@ struct intake {
     atomic_bool deserted;
     const char *turned_away;
     int listener, finish_event;
-    size_t slots_used;
+    size_t slots_used, round_bytes;
+    int rest_us;
     struct pollfd slots[SLOT_COUNT];
     connection connections[SLOT_COUNT]; /* by slot */
 };
@@ -131,6 +133,7 @@ static void receive(intake *self, size_t slot)
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     link->filled += count > 0 ? (size_t)count : 0;
+    self->round_bytes += count > 0 ? (size_t)count : 0;
     const char *problem = unpack(self, link);
     if (count <= 0 || problem)
         hang_up(self, slot, problem);
@@ -183,12 +186,19 @@ static bool writer_is_outrun(intake *self)
     return backlog_lane_bytes(self->queue, LANE_RECORDS) > OUTRUN_BYTES && writer_is_at_work(self->consumer);
 }
 
+static void rest(intake *self)
+{
+    int longer = 2 * self->rest_us < LONGEST_REST_US ? 2 * self->rest_us : LONGEST_REST_US;
+    self->rest_us = self->round_bytes < SMALL_ROUND_BYTES && longer > 0 ? longer : SHORTEST_REST_US;
+    self->round_bytes = 0;
+    usleep((useconds_t)self->rest_us);
+}
+
 /* Only definitions can fill the backlog. They may not be lost, so the senders keep them until there is room. */
 static void wait_for_room(intake *self)
 {
-    do
-        usleep(GATHER_US);
-    while (writer_is_outrun(self));
+    while (writer_is_outrun(self))
+        usleep(SHORTEST_REST_US);
     while (backlog_is_full(self->queue) && poll(&self->slots[SLOT_FINISH], 1, PAUSE_MS) <= 0)
         continue;
 }
@@ -208,8 +218,10 @@ static void drain(intake *self)
 static void *work(void *argument)
 {
     intake *self = argument;
-    while (!serve(self, -1))
+    while (!serve(self, -1)) {
+        rest(self);
         wait_for_room(self);
+    }
 
     self->slots[SLOT_FINISH].fd = -1;
     int64_t deadline = monotonic_ms() + LINGER_MS;

@@ -22,25 +22,24 @@ def backward(args: Args, kwargs: Kwargs, has_value: bool = True) -> Handling:
     global _retained
     roots = [root for root in as_list(argument(args, kwargs, 0, "tensors")) if isinstance(root, torch.Tensor)]
     if _native.in_backward():  # a reentrant checkpoint; or the same call again, passed on by a __torch_function__
-        with _backward_origin.watching(roots if torch._C._current_graph_task_id() != -1 else []):
-            yield _native.IGNORED
+        yield from _backward_origin.watch(roots if torch._C._current_graph_task_id() != -1 else [])
         return
 
     _registry.before_backward(roots)
     _casts.examine(roots)
     _native.before_backward()
-    is_loss = all(gradient is None for gradient in as_list(argument(args, kwargs, 1, "grad_tensors")))
+    given = argument(args, kwargs, 1, "grad_tensors")
+    is_loss = given is None or all(gradient is None for gradient in as_list(given))
     for root in roots if is_loss else ():
         _loss.examine(root)
     collectives = _distributed.collectives()
-    with _backward_origin.watching(roots):
-        _, error = yield _native.IGNORED
+    _, error = yield from _backward_origin.watch(roots)
     _backward_origin.end_pass()
 
     flags = _loss.hook_flag | (_native.SAME_BATCH if _retained else 0)
     if collectives != _distributed.collectives():
         flags |= _native.SYNCED
-    if "returned nan values" in _sites.message_of(error):
+    if error is not None and "returned nan values" in _sites.message_of(error):
         flags |= _native.ON_NONFINITE
     _retained = bool(argument(args, kwargs, 2, "retain_graph"))
     kind, site, flags, scaler, message = call(_native.CALL_BACKWARD, _sites.user_site(), flags, error=error)

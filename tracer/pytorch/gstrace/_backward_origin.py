@@ -7,13 +7,12 @@ its own, and so do the recomputation of a checkpoint and the building of a gradi
 import functools
 import threading
 from collections.abc import Generator, Iterable
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 
 from gstrace import _cure, _native, _patch, _sites
-from gstrace._patch import Args, Handling, Kwargs, argument, handler
+from gstrace._patch import Args, Handling, Kwargs, Outcome, argument, handler
 
 _CASTS_AND_VIEWS = 4  # at most, between a weight's gradient and the weight
 _MOST_WAITING = 1 << 16  # nodes; those of a graph that no backward pass uses would pile up
@@ -133,12 +132,12 @@ def _hook_nodes(nodes: list[tuple[Any, _Place]]) -> list[Any]:
     return handles
 
 
-@contextmanager
-def watching(roots: list[Any]) -> Generator[None]:
+def watch(roots: list[Any]) -> Generator[int, Outcome, Outcome]:
+    """Around a backward pass. Gives its outcome."""
     made = _made.get(threading.get_ident())
-    handles = _hook_nodes(_nodes_to_watch(roots, made)) if made and _native.watching_backward() else []
+    handles = _hook_nodes(_nodes_to_watch(roots, made)) if made and _native.watching_backward() else ()
     try:
-        yield
+        return (yield _native.IGNORED)
     finally:
         for handle in handles:
             handle.remove()

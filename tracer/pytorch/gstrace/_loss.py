@@ -13,6 +13,8 @@ from gstrace._patch import Args, Handling, Kwargs, handler
 _MOST_NODES = 64
 _MOST_TAGS = 64
 _MEAN_REDUCTION = 1
+_GETTERS = {name: (f"_raw_saved_{name}", f"_saved_{name}") for name in ("self", "other", "target", "total_weight")}
+_TELLS_OF_HOOKS = hasattr(torch._C._autograd.SavedTensor, "unpack_hook")
 _PASSING = frozenset(
     f"{name}Backward{variant}"
     for name in (
@@ -124,15 +126,16 @@ def _backward_hook(args: Args, kwargs: Kwargs) -> Handling:
 
 def may_unpack(node: Any, raw: Any) -> bool:
     """Unpacking a tensor that a checkpoint has saved runs the forward pass again."""
-    if hasattr(raw, "unpack_hook"):
+    if _TELLS_OF_HOOKS:
         return raw.unpack_hook is None
     return not _open_hooks and node._sequence_nr() >= _hooks_ended_at
 
 
 def _saved(node: Any, name: str) -> Any:
+    raw_name, saved_name = _GETTERS[name]
     try:
-        raw = getattr(node, f"_raw_saved_{name}", None)
-        return getattr(node, f"_saved_{name}") if raw is not None and may_unpack(node, raw) else None
+        raw = getattr(node, raw_name, None)
+        return getattr(node, saved_name) if raw is not None and may_unpack(node, raw) else None
     except RuntimeError:  # freed, or changed in place: backward is about to say so itself
         return None
 
@@ -195,7 +198,7 @@ def _reduction(node: Any, name: str, source: Any, path: Path) -> Path:
 def _links_of(node: Any, inputs: list[Any], path: Path) -> Path | None:
     """What the node adds to the path. None if the term ends here."""
     name = type(node).__name__
-    if serial := _serial_of(node):
+    if name == "MulBackward0" and (serial := _serial_of(node)):
         return ((_native.LINK_SCALING, None, serial, 0),)
     if name in ("MulBackward0", "DivBackward0"):
         link = _factor(node, name, inputs)
@@ -215,10 +218,8 @@ def _own_mean(node: Any) -> Path:
     return ((_native.LINK_MEAN, _saved(node, "total_weight"), 0, 0),)
 
 
-def _is_hinge(node: Any) -> bool:
-    return type(node.next_functions[0][0] if type(node).__name__ == "PowBackward0" else node).__name__.startswith(
-        _HINGES
-    )
+def _is_hinge(node: Any, name: str) -> bool:
+    return (type(node.next_functions[0][0]).__name__ if name == "PowBackward0" else name).startswith(_HINGES)
 
 
 def _terms(root: Any) -> Iterator[tuple[Path, Any]]:
@@ -279,13 +280,13 @@ def examine(root: Any) -> None:
             path = (*path, (_native.LINK_SCALING, None, serial, 0), _UNKNOWN_FACTOR)
         name = type(end).__name__
         is_loss = hasattr(end, "_saved_reduction") or name in _NONLINEAR
-        _native.loss_term(path, zlib.crc32(name.encode()) >> 8, is_loss, _is_hinge(end), _target(end))
+        _native.loss_term(path, zlib.crc32(name.encode()) >> 8, is_loss, _is_hinge(end, name), _target(end))
     _native.loss_root(_scaled_in_update, _lost_a_scaling or _native.CALL_SCALE in _compile.compiled_kinds)
 
 
 def install() -> None:
     for name in ("register_backward_hook", "register_full_backward_hook", "register_full_backward_pre_hook"):
         _patch.patch(torch.nn.Module, name, _backward_hook)
-    if not hasattr(torch._C._autograd.SavedTensor, "unpack_hook"):
+    if not _TELLS_OF_HOOKS:
         _patch.patch(torch.autograd.graph.saved_tensors_hooks, "__enter__", _begin_hooks)
         _patch.patch(torch.autograd.graph.saved_tensors_hooks, "__exit__", _end_hooks)

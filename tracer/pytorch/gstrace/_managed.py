@@ -126,7 +126,7 @@ def is_stray_step(slot: int) -> bool:
     """
     if slot in _registry.managers:
         package = _registry.managers[slot].library
-    elif not any(name in sys.modules for name in _TITLES) or (package := next(_calling_packages(), "")) not in _TITLES:
+    elif sys.modules.keys().isdisjoint(_TITLES) or (package := next(_calling_packages(), "")) not in _TITLES:
         return False
     if package in _calling_packages():
         report_untraced(f"a step of {_TITLES[package]}'s optimizer from an unknown place")

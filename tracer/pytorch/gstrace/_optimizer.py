@@ -155,7 +155,7 @@ def step_optimizer(args: Args, kwargs: Kwargs) -> Handling:
         _native.go_blind(_native.CALL_BLIND)
     if slot == _native.NONE or _native.in_backward():
         return
-    outer = next((step for step in reversed(_steps) if step.slot == slot), None)
+    outer = next((step for step in reversed(_steps) if step.slot == slot), None) if _steps else None
     guard = _native.STEP_FUSED if "found_inf" in vars(optimizer) else _native.STEP_CHECKED
     guard = guard if guards and "grad_scaler" not in kwargs else _native.STEP_UNGUARDED
     edited_by_outer = outer is not None and outer.touches != _native.touches()
@@ -249,7 +249,7 @@ def clip(args: Args, kwargs: Kwargs, threshold_name: str, flags: int) -> Handlin
         total, error = yield _native.CHANGING
     finally:
         _in_clip = False
-    if "non-finite" in _sites.message_of(error):
+    if error is not None and "non-finite" in _sites.message_of(error):
         flags |= _native.ON_NONFINITE
     threshold = argument(args, kwargs, 1, threshold_name)
     threshold = _number(threshold) if error is None else threshold
@@ -258,7 +258,8 @@ def clip(args: Args, kwargs: Kwargs, threshold_name: str, flags: int) -> Handlin
 
 @handler("clip_grad_norm_", _native.CALL_CLIP)
 def _clip_norm(args: Args, kwargs: Kwargs) -> Handling:
-    return clip(args, kwargs, "max_norm", _native.OF_A_SHARD if any(sees() for sees in clips_see_a_shard) else 0)
+    sees_a_shard = clips_see_a_shard and any(sees() for sees in clips_see_a_shard)
+    return clip(args, kwargs, "max_norm", _native.OF_A_SHARD if sees_a_shard else 0)
 
 
 @handler("clip_grad_value_", _native.CALL_CLIP)

@@ -19,7 +19,8 @@ from gstrace import _native, _sites
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 Call = tuple[int, int, int, int, int]
-Handling = Generator[Any, tuple[Any, BaseException | None], None]
+Outcome = tuple[Any, BaseException | None]
+Handling = Generator[Any, Outcome, None]
 
 # Python 3.11 passes a hook over when Python code makes the call, unless it unpacks its arguments as a relay does.
 NEEDS_RELAYS = sys.version_info[:2] == (3, 11)

@@ -3,6 +3,7 @@
 #include "tracer/pytorch/native/cut_layers.h"
 #include "tracer/pytorch/native/grad_access.h"
 #include "tracer/pytorch/native/layers.h"
+#include "tracer/pytorch/native/op_hooks.h"
 #include "tracer/pytorch/native/optimizers.h"
 #include "tracer/pytorch/native/precision/precision.h"
 #include "tracer/pytorch/native/values.h"
@@ -277,6 +278,7 @@ static PyObject *py_step(PyObject *self, PyObject *args)
     step.sharded = optimizer->sharded;
     cut_layers_see_step(slot);
     precision_see_step();
+    op_hooks_see_step();
     gs_loop_step(slot, &step);
     steps++;
     tensor_forget(&shared_target.last);

@@ -9,7 +9,10 @@ typedef struct {
     unsigned flags;
 } op_label;
 
-const op_listener *op_hooks_listener;
+/* Steps without a listener, after which builtin functions are called directly again. */
+enum { IDLE_STEPS = 16 };
+
+static const op_listener *op_hooks_listener;
 
 static bool is_wanted(void)
 {
@@ -30,6 +33,7 @@ static PyObject *deliver(op_label label, PyObject *args, PyObject *kwargs, PyObj
 /* Functions, builtin or not. */
 
 typedef struct {
+    PyObject *function;
     op_label label;
     vector_function *caller; /* NULL if it takes a tuple and a dict */
 } hooked_function;
@@ -96,7 +100,7 @@ static bool hook_function(PyObject *function, op_label label)
     vector_function *caller = interpose_caller_of(function);
     hooked_function *hooked = caller == call_function ? NULL : GS_PUSH(functions);
     if (hooked) {
-        *hooked = (hooked_function){label, caller};
+        *hooked = (hooked_function){function, label, caller};
         address_map_set(&function_places, function, functions.count);
     }
     if (!hooked || !address_map_get(&function_places, function))
@@ -104,6 +108,31 @@ static bool hook_function(PyObject *function, op_label label)
     call_builtin = (ternaryfunc)PyType_GetSlot(&PyCFunction_Type, Py_tp_call);
     interpose_set_caller(function, call_function);
     return true;
+}
+
+static int idle_steps;
+
+/* Nothing can tell a builtin function's caller, unlike a method's definition. */
+static void attach_builtins(bool on)
+{
+    for (size_t i = 0; i < functions.count; i++) {
+        if (!functions.items[i].caller)
+            interpose_set_caller(functions.items[i].function, on ? call_function : NULL);
+    }
+}
+
+void op_hooks_listen(const op_listener *listener)
+{
+    if (listener && idle_steps == IDLE_STEPS)
+        attach_builtins(true);
+    idle_steps = listener ? 0 : idle_steps;
+    op_hooks_listener = listener;
+}
+
+void op_hooks_see_step(void)
+{
+    if (!op_hooks_listener && idle_steps < IDLE_STEPS && ++idle_steps == IDLE_STEPS)
+        attach_builtins(false);
 }
 
 /* Methods. Python tells a method's C function nothing but the arguments, so each needs an entry point of its own. */

@@ -24,7 +24,8 @@ typedef struct {
     PyObject *(*run)(const op_call *op);
 } op_listener;
 
-extern const op_listener *op_hooks_listener;
+void op_hooks_listen(const op_listener *listener); /* or NULL */
+void op_hooks_see_step(void);
 
 extern PyMethodDef op_hooks_functions[];
 

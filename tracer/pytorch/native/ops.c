@@ -172,7 +172,7 @@ static PyObject *run(const op_call *op)
 static void update_hooks(void)
 {
     static const op_listener listener = {wants_call, run};
-    op_hooks_listener = watch.forward || watch.backward || listening || followers.count > 0 ? &listener : NULL;
+    op_hooks_listen(watch.forward || watch.backward || listening || followers.count > 0 ? &listener : NULL);
 }
 
 void ops_set_watch(ops_watch wanted)

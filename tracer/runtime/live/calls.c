@@ -363,8 +363,9 @@ void gs_loop_step(int slot, const gs_step *step)
     else
         gs_probe_advance();
     flush_channel();
+    int64_t next_step = gs_records_step(origins->records) + gs_results_lag();
     gs_plan_want_sample(origins->planner,
-                        gs_layer_rows_due(loop.replay->rows, gs_records_step(origins->records) + gs_results_lag()));
+                        gs_layer_rows_due(loop.replay->rows, next_step, end.sampled && gs_results_lag()));
 }
 
 void gs_loop_manage(int slot)

@@ -217,9 +217,11 @@ void gs_layer_rows_end_update(gs_layer_rows *self, const gs_update_end *end)
     self->updates[0] = reused;
 }
 
-bool gs_layer_rows_due(gs_layer_rows *self, int64_t next_step)
+bool gs_layer_rows_due(gs_layer_rows *self, int64_t next_step, bool one_is_on_its_way)
 {
     if (self->fixed_interval)
         return next_step % self->fixed_interval == 0;
+    if (one_is_on_its_way && self->budget.samples >= OPENING_SAMPLES)
+        return false;
     return next_step >= self->budget.next_sample && self->budget.streak <= FULL_STREAK;
 }

@@ -31,6 +31,6 @@ typedef struct {
 void gs_layer_rows_end_update(gs_layer_rows *self, const gs_update_end *end);
 
 /* Whether the next update should be a sample, with its output gradients probed. */
-bool gs_layer_rows_due(gs_layer_rows *self, int64_t next_step);
+bool gs_layer_rows_due(gs_layer_rows *self, int64_t next_step, bool one_is_on_its_way);
 
 #endif

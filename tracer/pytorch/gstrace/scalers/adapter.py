@@ -93,16 +93,11 @@ class Family:
         unscaling = call(_native.CALL_UNSCALE, _sites.user_site(), flags, self.id_of(scaler), error)
         _native.unscale(unscaling, _optimizer.slot_of(optimizer), scale)
 
-    @contextlib.contextmanager
-    def guarding(self, scaler: Any, optimizer: Any, flags: int) -> Iterator[_optimizer.Guard]:
-        """Around the call in which the scaler decides whether the optimizer steps."""
+    def guard(self, scaler: Any, optimizer: Any, flags: int) -> _optimizer.Guard:
+        """Before the call in which the scaler decides whether the optimizer steps."""
         guard = _optimizer.Guard(self.id_of(scaler), _sites.user_site(), _optimizer.slot_of(optimizer), [])
-        _native.record(call(_native.CALL_SCALER_STEP, guard.site, flags, guard.scaler), guard.slot)
-        _optimizer.guards.append(guard)
-        try:
-            yield guard
-        finally:
-            _optimizer.guards.pop()
+        _native.record((_native.CALL_SCALER_STEP, guard.site, flags, guard.scaler, 0), guard.slot)
+        return guard
 
     def refused(self, guard: _optimizer.Guard, flags: int, error: BaseException) -> None:
         _native.record(call(_native.CALL_SCALER_STEP, guard.site, flags, guard.scaler, error), guard.slot)

@@ -73,7 +73,7 @@ def _scale(args: Args, kwargs: Kwargs) -> Handling:
     if error is not None:
         return
     flags = _native.DIRECT if _patch.called_directly() else 0
-    pairs = zip(given, result, strict=False) if isinstance(result, list | tuple) else [(given, result)]
+    pairs = zip(given, result, strict=False) if isinstance(result, (list, tuple)) else [(given, result)]
     for loss, scaled in pairs:
         family.scaled(scaler, scaler._scale, loss, scaled, flags)
 
@@ -111,12 +111,13 @@ def _step(args: Args, kwargs: Kwargs) -> Handling:
         return
     closure = "closure" in kwargs or _optimizer.starts_with_closure(optimizer, args[2:])
     flags = _native.WITH_CLOSURE if closure else 0
+    _optimizer.guards.append(guard := family.guard(scaler, optimizer, flags))
     _open.add("step")
     try:
-        with family.guarding(scaler, optimizer, flags) as guard:
-            _, error = yield None
+        _, error = yield None
     finally:
         _open.discard("step")
+        _optimizer.guards.pop()
     if error is not None:
         family.refused(guard, flags | _flag_for(error), error)
     elif guard.slot not in (*guard.stepped, _native.NONE):
