@@ -147,7 +147,7 @@ MISTAKES = {
     ),
     "skips": (["excess-skips"], loop("ITERATION;", steps=200), {"options": "options.growth_interval = 2;"}),
     "runaway": (
-        ["scale-runaway"],
+        ["scale-runaway", "zero-gradients"],
         "net->loss_gain = 0;" + loop("ITERATION;", steps=50),
         {"options": "options.growth_interval = 2;"},
     ),

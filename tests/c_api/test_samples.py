@@ -41,7 +41,7 @@ def test_default_run_learns(tmp_path):
 
 def test_a_forecast_gives_way_to_what_happened(tmp_path):
     trace = traced(tmp_path, "--death-spiral")
-    first = next(row["step"] for row in steps(trace) if row["origin_phase"] == "forward")
+    first = next(row["trainer_step"] for row in steps(trace) if row["origin_phase"] == "forward")
     warning = run(GSANALYZE, "report", trace).stdout.partition("WARNING low-headroom")[2]
     assert f"It overflowed at step {first}." in warning and "At this rate" not in warning
 

@@ -111,12 +111,12 @@ def test_a_job_that_clears_its_folder_at_once_and_often_never_fails(trace, journ
 @pytest.mark.parametrize("journal", JOURNALS)
 def test_a_file_that_is_put_there_in_the_middle_of_commits_is_not_written_to(start, trace, journal):
     Path("theirs").write_bytes(os.urandom(1 << 16))
-    process = start(BUILD / "bench" / "many_layers", 4, 20_000, options=["--journal", journal])
+    process = start(BUILD / "bench" / "many_layers", 4, 200_000, options=["--journal", journal])
     wait_until(lambda: count(trace, "records"))
     shutil.copyfile("theirs", trace)
     found = named_trace(finish(process)[1])
     assert trace.read_bytes() == Path("theirs").read_bytes()
-    assert count(found, "steps") == 20_000
+    assert count(found, "steps") == 200_000
 
 
 @pytest.mark.parametrize("journal", JOURNALS)

@@ -238,6 +238,8 @@ static void a_graph_capture_is_left_alone(void **state)
     const char *problem = gs_cuda_problem();
 
     DEVICE(cuStreamBeginCapture, captured, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    device_submit(one, 0, captured, 2); /* on the stream of the last probe, the capture is only noticed at the launch */
+    backend->launch();
     assert_false(device_submit(one, 0, captured, 2));
     assert_false(device_submit(one, 0, NULL, 2));
     assert_ptr_equal(gs_cuda_problem(), problem);

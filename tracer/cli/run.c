@@ -35,8 +35,7 @@ static const char help[] = "Usage: gstrace run [-o FILE] [options] [--] COMMAND.
                            "  -q, --quiet         print no alerts and no verdict\n"
                            "\n"
                            "Example:\n"
-                           "  gstrace run -o db.sqlite --stop-on error -- python train.py\n"
-                           "  gsanalyze report db.sqlite\n";
+                           "  gstrace run -o db.sqlite --stop-on error -- python train.py\n";
 
 /* Returns the job's wait status. */
 static int attend(recording *record, pid_t job)

@@ -4,6 +4,7 @@
 #include "tracer/cuda/launch.h"
 #include "tracer/cuda/start.h"
 #include "tracer/cuda/wait.h"
+
 #include <pthread.h>
 
 /* Probes not yet launched, and where they were asked for. */

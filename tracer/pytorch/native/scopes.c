@@ -52,7 +52,7 @@ unsigned scopes_end_pass(void)
 
 static void open_scope(module_scope *scope, int module, const vector_call *call)
 {
-    *scope = (module_scope){pass.innermost, call, module, .read_inputs = true, .version = -1};
+    *scope = (module_scope){pass.innermost, call, module, .version = -1};
     pass.innermost = scope;
 }
 
