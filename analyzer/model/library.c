@@ -31,7 +31,9 @@ library library_of_step(process *owner, const gs_call *step)
 
 library library_called_at(const site *at)
 {
-    const char *package = at && at->within ? at->within->package : NULL;
+    if (!at || !at->within)
+        return NO_LIBRARY;
+    const char *package = at->within->package;
     if (same_string(package, "pytorch_lightning"))
         return LIGHTNING_LIBRARY;
     if (same_string(package, "lightning") && strstr(at->within->file, "/fabric/"))

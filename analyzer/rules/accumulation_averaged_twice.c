@@ -5,6 +5,11 @@ typedef struct {
     int size;
 } evidence;
 
+static bool is_in_a_library(const site *at)
+{
+    return at && at->within && at->within->package;
+}
+
 static void on_call(context *now, const gs_call *use)
 {
     const gs_call *step = step_of_use(now->record, use);
@@ -13,7 +18,7 @@ static void on_call(context *now, const gs_call *use)
         return;
     group micro = group_in(now->loop, now->gradients);
     if (micro.size < 2 || !micro.all_means || !nearly(micro.most_weight * micro.size * micro.size, 1) ||
-        library_called_at(process_site(now->process, micro.first->site)) == NO_LIBRARY)
+        !is_in_a_library(process_site(now->process, micro.first->site)))
         return;
     finding *found = raise_on(now, micro.first);
     rest_on(found, "That the script's division is meant for the accumulation. A weight of that size is better written "

@@ -234,7 +234,8 @@ static void describe_spiral(const finding *found, description *out)
     int64_t good = seen->last_applied;
     if (found->cause && found->cause->first_step <= good)
         good = found->cause->first_step - 1;
-    else if (found->cause && found->cause->origin && found->cause->origin->phase == PHASE_STATE)
+    else if (found->cause && found->cause->origin && found->cause->origin->phase == PHASE_STATE &&
+             !found->cause->cause_origin)
         good--; /* the update before the first skip left the state spoilt */
     if (!seen->opening && !seen->recovered && good >= 0)
         text_add(&out->fix, " Resume from step %lld, the last good one, or from before.", trainer_step_of(found, good));

@@ -82,15 +82,19 @@ static void give_wrapper(description *out, const stretch *of, const char *device
     give_code(out, "        with torch.autocast(\"%s\", enabled=False):", device);
     give_code(out, "            return then(forward(*map(wide, args), **{k: wide(v) for k, v in kwargs.items()}))");
     give_code(out, "    layer.forward = run");
+    text *names = give_code(out, "kinds = [");
+    for (int i = 0; i < of->count; i++)
+        text_add(names, "%s%s", i ? ", " : "", text_of(&of->names[i]));
+    text_add(names, "]");
+    give_code(out,
+              "chosen = [name for name, _ in model.named_modules() if re.sub(r\"\\d+\\.\", \"*.\", name) in kinds]");
     give_code(out, "for name, layer in model.named_modules():");
     if (of->is_normalised) {
-        give_code(out, "    if \"Norm\" in type(layer).__name__ and not list(layer.children()):");
+        give_code(out, "    is_norm = \"Norm\" in type(layer).__name__ and not list(layer.children())");
+        give_code(out, "    if is_norm and not any(name.startswith(outer + \".\") for outer in chosen):");
         give_code(out, "        in_fp32(layer, then=torch.Tensor.half)");
     }
-    text *test = give_code(out, "    %s re.sub(r\"\\d+\\.\", \"*.\", name) in [", of->is_normalised ? "elif" : "if");
-    for (int i = 0; i < of->count; i++)
-        text_add(test, "%s%s", i ? ", " : "", text_of(&of->names[i]));
-    text_add(test, "]:");
+    give_code(out, "    %s name in chosen:", of->is_normalised ? "elif" : "if");
     give_code(out, "        in_fp32(layer)");
 }
 
@@ -104,7 +108,8 @@ void advise_fp32(description *out, const finding *found)
     } else {
         text_add(&out->fix,
                  " To stay in fp16, run this before the model is wrapped and the optimizer is built. It keeps the "
-                 "value in fp32 %s.",
+                 "value in fp32 %s. If the overflow moves on, as along a residual stream, add the next "
+                 "layer to the list.",
                  wide.is_normalised ? "until it is normalised" : "to the model's end");
         give_wrapper(out, &wide, same_string(found->process->backend, "cpu") ? "cpu" : "cuda");
     }

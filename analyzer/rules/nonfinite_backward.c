@@ -76,12 +76,11 @@ static void describe_backward(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     if (found->origin->curable == 0)
-        say(out, "Proof",
-            "The forward pass was finite, and this op's backward gives inf or NaN even for a gradient of zeros.");
+        say(out, "Proof", "The loss was finite, and this op's backward gives inf or NaN even for a gradient of zeros.");
     else if (seen->lowest_scale == 0)
-        say(out, "Proof", "The forward pass was finite, and the gradients held NaN although nothing scaled them.");
+        say(out, "Proof", "The loss was finite, and the gradients held NaN although nothing scaled them.");
     else
-        say(out, "Proof", "The forward pass was finite, and the overflow stayed down to a scale of %s.",
+        say(out, "Proof", "The loss was finite, and the overflow stayed down to a scale of %s.",
             spell_scale(seen->lowest_scale).s);
     if (!found->origin->op && found->origin->layer)
         say(out, "", "It is born in this layer's backward, or between it and the next layer with weights.");

@@ -108,6 +108,10 @@ static void advise_for_op(const finding *found, description *out)
         text_add(&out->fix, "%s", specific);
         if (overflowed_fp16(found) && !cast && (specific == PRODUCT || same_string(born->op, "exp")))
             text_add(&out->fix, " Or compute it in fp32, with autocast off: fp16 ends at 65,504.");
+    } else if (input_outgrew_fp16 && !born->op && born->tensor && born->tensor->is_fp16 &&
+               seen->first.origin.inf_count == 0) {
+        text_add(&out->fix,
+                 "This layer computes in fp16, which ends at 65,504. Normalise its input before it gets here.");
     } else if (overflowed_fp16(found) && born->layer) {
         advise_fp32(out, found);
     } else if (overflowed_fp16(found)) {
@@ -159,7 +163,8 @@ const rule nonfinite_forward = {
     .summary = "Inf or NaN was born in the forward pass or the loss",
     .harm = "The batch is lost, and the scaler backs off although no scale can cure it. If the gradients come out "
             "finite, nothing is even skipped.",
-    .quiet_on = "A -inf mask; any inf or NaN that never reaches the loss; one that only spreads from a bad input or "
+    .quiet_on = "A -inf mask; inf or NaN that reaches neither the loss nor a gradient; one that only spreads from a "
+                "bad input or "
                 "weight. In an evaluation, NaN that spoils no loss.",
     .fix = "Keep the op's arguments in range. If it overflows in fp16, run its layer in fp32, or train in bf16.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},

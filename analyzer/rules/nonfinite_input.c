@@ -19,15 +19,18 @@ static void on_call(context *now, const gs_call *call)
 static void describe_input(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
+    bool was_met_in_the_loss = !found->origin->tensor && !found->origin->op;
     if (isfinite(seen->inf_count + seen->nan_count) && seen->inf_count + seen->nan_count > 0)
-        say(out, seen->step == found->first_step ? "First" : "Values",
-            "At step %lld it held %s NaN and %s inf, before any layer had run on it.",
-            trainer_step_of(found, seen->step), spell_number(seen->nan_count).s, spell_number(seen->inf_count).s);
+        say(out, seen->step == found->first_step ? "First" : "Values", "At step %lld it held %s NaN and %s inf, %s.",
+            trainer_step_of(found, seen->step), spell_number(seen->nan_count).s, spell_number(seen->inf_count).s,
+            was_met_in_the_loss ? "when the loss used it" : "before any layer had run on it");
     say_outcomes(out, found);
     say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
     text_add(
         &out->fix,
         "Repair or drop such samples: a missing value, or a division by zero in preprocessing, is the usual source.");
+    if (was_met_in_the_loss)
+        text_add(&out->fix, " If the script computes it, as it may a weight or a ratio, look at that code first.");
     if (!found->capture && !is_in_c(found))
         text_add(&out->fix, " `gstrace run --capture DIR` saves the batch.");
 }

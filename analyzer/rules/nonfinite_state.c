@@ -95,8 +95,8 @@ static void describe_state(const finding *found, description *out)
             "inf, which comes first, and were then multiplied by it.",
         [BY_RATE] = "In that step the learning rate was not finite.",
         [IN_SOUND_STEP] = "It was found right after that step, whose gradients were finite.",
-        [IN_FORWARD] = "A forward pass updates running statistics even if its update is skipped. Training hides the "
-                       "damage, and evaluation gives NaN.",
+        [IN_FORWARD] = "A forward pass updates running statistics even if its update is skipped. Whatever reads "
+                       "them gives NaN from then on: for a batch norm, that is evaluation.",
         [IN_USED_BUFFER] = "No bad batch explains it: the code that updates this buffer has written it, in that step "
                            "or shortly before.",
         [UNSEEN] = "No update was seen to apply bad gradients: the optimizer's own arithmetic or the script has "

@@ -51,12 +51,28 @@ static bool see_managed_step(context *now, const gs_call *step)
     return true;
 }
 
+/* As Opacus does. What a layer's backward hook has taken still carries the scale. */
+static bool rewrites_from_hooks(const context *now)
+{
+    const gradients *of = now->gradients;
+    bool in_scaler = false, was_edited = false;
+    for (const gs_call *each = now->record->calls; each < now->record->calls + now->record->call_count; each++) {
+        was_edited |= in_scaler && each->kind == GS_CALL_EDIT;
+        in_scaler = each->kind == GS_CALL_SCALER_STEP || (in_scaler && each->kind != GS_CALL_STEP);
+    }
+    return was_edited && (of->held.last_flags & GS_OPAQUE);
+}
+
 static void on_call(context *now, const gs_call *step)
 {
     state *own = now->state;
     const gradients *of = now->gradients;
     if (see_managed_step(now, step))
         return;
+    if (rewrites_from_hooks(now))
+        leave_unchecked(now, "the optimizer rewrites the unscaled gradients",
+                        "After the unscale, the optimizer rewrote the gradients. If it makes them from what backward "
+                        "hooks have taken, as Opacus does, those still carry the scale: train in bf16, without one.");
     bool is_known = of->held.carrying == CARRIES_SCALE && !is_guess_of_format_1(now);
     double scale = is_known ? of->held.scale : likely_hand_scale(now);
     own->has_divided |= of->held.carrying == CARRIES_DIVIDED;

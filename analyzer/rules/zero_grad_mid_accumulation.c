@@ -248,11 +248,12 @@ static void see_other_call(const context *now, discarded_passes *lost, const gs_
     lost->after_forward = false;
 }
 
-/* An edit that is no multiple and no clamp may put back what the script copied before it cleared the gradients. */
+/* An edit that is no multiple and no clamp may put back what the script copied before it cleared the gradients, or
+ * what its backward hooks took, as Opacus does with those of single samples. */
 static void see_edit(optimizer_history *history, const gs_call *edit)
 {
     for (int i = 0; i < 2 && edit->detail == GS_EDIT_OTHER; i++) {
-        if (history->lost[i].inspected)
+        if (history->lost[i].inspected || (history->lost[i].last.call.flags & GS_OPAQUE))
             history->lost[i] = (discarded_passes){0};
     }
 }

@@ -322,11 +322,11 @@ static void a_wrong_kernel_is_caught_and_only_that_device_refused(void **state)
 
 static void a_device_reset_loses_only_what_was_in_flight(void **state)
 {
-    assert_true(device_submit(number(1), 0, NULL, 1));
+    assert_true(device_submit(number(1), -1, NULL, 1)); /* only a C trainer resets, and it names no device */
     backend->launch();
     device_close(0);
     assert_ptr_equal(device_open(0), contexts[0]);
-    assert_true(device_submit(number(2), 0, NULL, 2));
+    assert_true(device_submit(number(2), -1, NULL, 2));
     finish_step();
     assert_true(firsts[1] == NOT_DELIVERED && firsts[2] == 2);
 }

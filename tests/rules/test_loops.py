@@ -23,7 +23,8 @@ TRAINER_IMPORTS = ["lightning", "transformers.trainer"]
 MEASURED = re.compile(
     r"""(?<=^\ {11})(true|seen\ by\ the\ clip|optimizer\ got|max\|out\|)\ .*
     | median\ (gradient\ )?(norm\ )?(of|is)\ \S+(\ in\ place\ of\ \S+)?
-    | (?<=Damage\ \ \ )(In\ \d+\ steps|The\ term\ has|At\ step\ \d+\ the\ gradient|rsqrt\ at|It\ ticks).*(\n\ {11}.*)* | on\ inputs\ of\ up\ to\ \S+
+    | (?<=Damage\ \ \ )(In\ \d+\ steps|The\ term\ has|At\ step\ \d+\ the\ gradient|rsqrt\ at|It\ ticks).*(\n\ {11}.*)*
+    | on\ inputs\ of\ up\ to\ \S+
     | (?<=^\ \ Loss\ {5}).* | (?<=^\ \ First\ {4})By\ step.*(\n\ {11}.*)* | Such\ a\ step[^.]*
     | input\ max\ \S+ | \d+%\ of\ fp16 | at\ about\ step\ \d+ | sampled\ updates\ from\ step\ \d+
     | \d+\ applied,.*(?=\n\nWARNING\ excess-skips) | (?<=excess-skips:).*""",

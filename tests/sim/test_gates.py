@@ -49,13 +49,25 @@ ACTIVATION_BYTES = 4 * 65536 * (8 * 4 + 16 * 2 + 16 * 2 + 8 * 2 + 8 * 4)
 HEAVY_WEIGHTS = COUNTED.replace("Block() for _ in range(4)", "nn.Linear(256, 256) for _ in range(4)").replace(
     "randn(65536, 8)", "randn(2, 256)"
 )
+# The peak comes in the forward pass, from a temporary that is far larger than any output.
+SPIKY = """\
+class Spiky(nn.Module):
+    def forward(self, x):
+        y = self.inner(x) + 1
+        return y + y.detach().repeat(1, 16).amax(1, True)
+
+
+model = Spiky()
+model.inner = nn.Linear(8, 8)
+model.cuda()"""
+TEMPORARIES = COUNTED.replace("model = nn.Sequential(*(Block() for _ in range(4))).cuda()", SPIKY)
 GRADIENT_BYTES = 4 * 257 * 256 * 4
 
 
 @pytest.fixture(scope="module")
 def batch(tmp_path_factory):
     faulty = {name: source.replace('"cpu"', '"cuda"') for name, source in one_off.sources(rows=32768).items()}
-    sources = {"activations": COUNTED, "weights": HEAVY_WEIGHTS, **faulty}
+    sources = {"activations": COUNTED, "weights": HEAVY_WEIGHTS, "temporaries": TEMPORARIES, **faulty}
     return SimBatch(tmp_path_factory.mktemp("gates"), sources, ["--backend", "cuda"])
 
 
@@ -66,9 +78,14 @@ def test_a_single_overflow_gives_its_layer(batch, name):
 
 
 def test_a_step_that_is_not_sampled_reads_a_third_of_the_activations_at_most(batch):
-    traced, plain = (json.loads(batch.output("activations", how)) for how in ("traced", "plain"))
+    traced = json.loads(batch.output("activations"))
     assert traced["read"][0] >= ACTIVATION_BYTES
     assert median(traced["read"][8:]) <= ACTIVATION_BYTES / 3
+
+
+@pytest.mark.parametrize("name", ["activations", "temporaries"])
+def test_held_outputs_keep_the_peak(batch, name):
+    traced, plain = (json.loads(batch.output(name, how)) for how in ("traced", "plain"))
     assert traced["peak"] <= 1.03 * plain["peak"]
 
 

@@ -56,7 +56,8 @@ if "GSTRACE_CAPTURE" in os.environ:
     optimizer.step()
     (path,) = glob.glob(os.environ["GSTRACE_CAPTURE"] + "/*")
     kept = torch.load(path, weights_only=True)
-    facts = dict(bad=kept["args"][0][3, 1].item(), ids=kept["kwargs"]["extra"]["ids"][0].tolist(), rng=list(kept["rng"]))
+    ids = kept["kwargs"]["extra"]["ids"][0].tolist()
+    facts = dict(bad=kept["args"][0][3, 1].item(), ids=ids, rng=list(kept["rng"]))
     facts |= dict(other=kept["kwargs"]["extra"]["other"], earlier=len(kept["earlier"]), autocast=str(kept["autocast"]))
     json.dump(facts, open("facts.json", "w"))
 """

@@ -51,7 +51,7 @@ def hear(op: str, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any, is
     terms = [value for value in others if isinstance(value, torch.Tensor)]
     if op not in _ADDING or not (takes_gradient and terms) or takes_derived or _edit.has_numbers:
         return False
-    numbers = [value for value in (*others, kwargs.get("alpha")) if type(value) in (int, float)]
+    numbers: list[Any] = [value for value in (*others, kwargs.get("alpha")) if type(value) in (int, float)]
     for term in terms:
         _native.add_term(term, abs(math.prod(numbers)))
     _edit.sums |= outputs

@@ -73,7 +73,8 @@ def _parts_of(value: Any) -> dict[Any, Any] | list[Any] | None:
         return dict(dict.items(value))
     if issubclass(cls, collections.UserDict):
         return _parts_of(vars(value).get("data"))
-    return _parts_of(getattr(value, "__dict__", None)) if hasattr(cls, "__dataclass_fields__") else None
+    is_container = hasattr(cls, "__getitem__") and cls.__dictoffset__ and not issubclass(cls, torch.nn.Module | type)
+    return _parts_of(getattr(value, "__dict__", None)) if is_container or hasattr(cls, "__dataclass_fields__") else None
 
 
 def _random_state() -> dict[str, Any]:

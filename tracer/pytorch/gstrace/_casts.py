@@ -25,7 +25,8 @@ def note_step(slot: int) -> None:
 
 
 def _first_cast(roots: list[Any], weights: set[int]) -> Any:
-    pending, seen = collections.deque(root.grad_fn for root in roots if root.grad_fn is not None), set()
+    pending = collections.deque(root.grad_fn for root in roots if root.grad_fn is not None)
+    seen: set[Any] = set()
     while pending and len(seen) < _MOST_NODES:
         if (node := pending.popleft()) not in seen:
             seen.add(node)

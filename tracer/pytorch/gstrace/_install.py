@@ -42,6 +42,7 @@ class Helpers:
 
     tensor_type = torch.Tensor
     parameter_type = torch.nn.Parameter
+    module_type = torch.nn.Module
     float_types = (torch.float16, torch.bfloat16, torch.float32, torch.float64)  # in the order of gs_dtype
     strided = torch.strided
     exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)

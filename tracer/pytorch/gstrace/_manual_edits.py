@@ -88,7 +88,7 @@ def touched(assigning: int, clearing: int, may_watch: int, auditing: int, edits_
 
 
 def window_closed() -> tuple[int, int, int, bool]:
-    """Gives the sites of any edit and of any clearing, the edit's flags, and whether the gradients may have been read."""
+    """Gives the sites of any edit and any clearing, the edit's flags, and whether gradients may have been read."""
     if _storages:
         _added_terms.finish(_storages_of_gradients)
     _storages.clear()

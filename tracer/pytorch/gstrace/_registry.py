@@ -28,7 +28,7 @@ def announce(optimizer: Any) -> None:
 
 
 def announce_old(optimizer: Any) -> None:
-    """It is older than the run. A notebook has many such that it will not use again, so this one waits for its model."""
+    """It is older than the run. A notebook has many such that it never uses again, so it waits for its model."""
     _dormant.append(weakref.ref(optimizer))
 
 

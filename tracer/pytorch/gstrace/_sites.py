@@ -1,7 +1,9 @@
 """Tells the user's own code from libraries, and names its lines."""
 
+import contextlib
 import dis
 import functools
+import glob
 import linecache
 import os
 import re
@@ -38,12 +40,29 @@ def _is_framework(module: object) -> bool:
     return parts[0] in _FRAMEWORKS or ".".join(parts[:2]) in _FRAMEWORKS
 
 
+def _is_installed_elsewhere(file: str, module: object) -> bool:
+    """As by `pip install --target`, which leaves its record beside the package."""
+    package = str(module).partition(".")[0]
+    root, found, _ = file.rpartition(os.sep + package + os.sep)
+    for record in glob.glob(os.path.join(glob.escape(root), "*.dist-info", "RECORD")) if found else ():
+        if package in _packages_in(record):
+            return True
+    return False
+
+
+@functools.cache
+def _packages_in(record: str) -> frozenset[str]:
+    with contextlib.suppress(OSError), open(record, errors="replace") as lines:
+        return frozenset(line.partition("/")[0] for line in lines)
+    return frozenset()
+
+
 def _owner_of(file: str, module: object) -> int:
     if file.startswith(_GENERATED) or "torchinductor" in file:
         return _native.LIBRARY
     if _is_framework(module):
         return _RANKS.get(str(module).partition(".")[0], _native.FRAMEWORK)
-    if "site-packages" in file or "dist-packages" in file:
+    if "site-packages" in file or "dist-packages" in file or _is_installed_elsewhere(file, module):
         return _native.INSTALLED
     is_entry_point = os.path.dirname(file) == os.path.dirname(sys.executable)
     return _native.LIBRARY if file.startswith(_STANDARD_LIBRARY) or is_entry_point else _native.USER

@@ -12,7 +12,7 @@ struct bridge_names attribute;
 PyObject *bridge_set_eval_frame;
 bool bridge_has_compiled;
 unsigned long bridge_owner;
-int bridge_busy, bridge_open_calls;
+int bridge_busy, bridge_open_calls, bridge_module;
 bool bridge_is_capturing, bridge_is_in_module;
 
 static void (*suspend_debuggers)(PyThreadState *), (*resume_debuggers)(PyThreadState *); /* from Python 3.11 on */

@@ -17,7 +17,7 @@
 // clang-format off
 /* Attributes of gstrace._install.Helpers. */
 #define BRIDGE_HELPERS(X) \
-    X(tensor_type) X(parameter_type) X(float_types) X(strided) X(exchange_api) X(raw_stream) X(is_grad_enabled) \
+    X(module_type) X(tensor_type) X(parameter_type) X(float_types) X(strided) X(exchange_api) X(raw_stream) X(is_grad_enabled) \
     X(graph_task_id) X(sequence_number) X(compiler_state) X(must_not_probe) X(function_mode_is_on) \
     X(disable_function_modes) X(plain_tensor) X(device) X(name_module) X(hook_output_grad) X(data_ptr) \
     X(data_property) \
@@ -116,6 +116,12 @@ extern bool bridge_is_capturing;
 
 /* Whether a module's forward pass is being followed. */
 extern bool bridge_is_in_module;
+extern int bridge_module; /* the innermost, meanwhile */
+
+static inline int bridge_running_module(void)
+{
+    return bridge_is_in_module ? bridge_module : 0;
+}
 
 /* The thread whose training loop is traced. */
 extern unsigned long bridge_owner;

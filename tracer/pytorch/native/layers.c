@@ -28,7 +28,6 @@ static struct {
     bool has_graph, reports;
     unsigned long thread;
     attention attention;
-    int module;
     uint32_t flags;
 } pass;
 
@@ -49,7 +48,7 @@ static bool is_in_watched_place(void)
 {
     if (bridge_is_in_module)
         return pass.attention == PROBING &&
-               (gs_module(pass.module)->watched || gs_plan->watch_widely || gs_plan->watch_all);
+               (gs_module(bridge_module)->watched || gs_plan->watch_widely || gs_plan->watch_all);
     return since.watching_from_start || (since.past_evaluation && gs_plan->watch_evaluation) ||
            (since.past_a_module &&
             (gs_plan->watch_outside || gs_plan->watch_targets || gs_plan->watch_widely || gs_plan->watch_all));
@@ -61,7 +60,7 @@ static void update_watch(void)
     ops_watch wanted = {.forward =
                             may_watch && gs_plan->watched_places > 0 && !watch.recomputing && is_in_watched_place(),
                         .backward = may_watch && watch.backward,
-                        .module = layers_running(),
+                        .module = bridge_running_module(),
                         .thread = PyThread_get_thread_ident()};
     if (watch.on || wanted.forward || wanted.backward)
         ops_set_watch(wanted);
@@ -94,11 +93,6 @@ void layers_enable(bool on)
     enabled = on;
 }
 
-int layers_running(void)
-{
-    return bridge_is_in_module ? pass.module : 0;
-}
-
 int layers_head(void)
 {
     return since.head;
@@ -108,7 +102,7 @@ static int id_of(PyObject *module)
 {
     uint64_t known = address_map_get(&ids, module);
     if (!known) {
-        Py_XDECREF(bridge_call(&part, helper.name_module, "(Oi)", module, pass.module));
+        Py_XDECREF(bridge_call(&part, helper.name_module, "(Oi)", module, bridge_module));
         known = address_map_get(&ids, module);
     }
     return known ? (int)known - 1 : 0;
@@ -200,10 +194,10 @@ static int enter(module_scope *scope, const vector_call *call, bool outermost)
     if (outermost)
         begin_outermost(call);
     int id = pass.attention == IGNORING ? 0 : id_of(call->values[0]);
-    id = id == pass.module ? 0 : id;
+    id = id == bridge_module ? 0 : id;
     if (id && pass.reports)
         scopes_enter(scope, id, call);
-    pass.module = id ? id : pass.module;
+    bridge_module = id ? id : bridge_module;
     if (id && gs_plan->watch_backward)
         follow_region(id, true);
     if (is_watching())
@@ -215,16 +209,16 @@ static int enter(module_scope *scope, const vector_call *call, bool outermost)
 static PyObject *call_watched(const vector_call *call, bool outermost)
 {
     module_scope scope;
-    int caller = pass.module, id = outermost || !pass.reports ? 0 : (int)address_map_get(&ids, call->values[0]) - 1;
+    int caller = bridge_module, id = outermost || !pass.reports ? 0 : (int)address_map_get(&ids, call->values[0]) - 1;
     if (id > 0 && id != caller && scopes_enter_quickly(&scope, id, call))
-        pass.module = id;
+        bridge_module = id;
     else
         id = enter(&scope, call, outermost);
 
     PyObject *result = bridge_raised() ? NULL : vector_make(interpose_plain_call, call);
     if (id && pass.reports && scopes_leave_quickly(&scope, result)) {
         note_return(id);
-        pass.module = caller;
+        bridge_module = caller;
         return result;
     }
 
@@ -234,7 +228,7 @@ static PyObject *call_watched(const vector_call *call, bool outermost)
         scopes_leave(&scope, result);
     if (id)
         note_return(id);
-    pass.module = caller;
+    bridge_module = caller;
     if (outermost)
         end_outermost();
     else if (is_watching())
@@ -315,7 +309,7 @@ static PyObject *py_sequence_at_exit(PyObject *self, PyObject *unused)
 
 static PyObject *py_running_module(PyObject *self, PyObject *unused)
 {
-    return PyLong_FromLong(layers_running());
+    return PyLong_FromLong(bridge_running_module());
 }
 
 static PyObject *py_sees_all_layers(PyObject *self, PyObject *unused)

@@ -13,9 +13,6 @@ void layers_pause(bool forward_follows);
 /* Probes wait until the process shows signs of training, so that a data loader's modules cost nothing. */
 void layers_enable(bool on);
 
-/* The innermost module whose forward is running, or 0. */
-int layers_running(void);
-
 /* The last module with weights that ran, by which the losses of different tasks are told apart. */
 int layers_head(void);
 

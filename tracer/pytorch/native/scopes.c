@@ -152,7 +152,7 @@ void scopes_leave(module_scope *scope, PyObject *result)
     if (scope->is_reported) {
         gs_forward_exit();
         gs_probe_launch();
-        window_consider_closing();
+        window_consider_closing(scope->module);
     }
     if (scope->version >= 0) {
         layer *own = &layers.items[scope->module];

@@ -201,7 +201,10 @@ static void report_tensor(PyObject *tensor, value_search *search, PyObject *key)
 /* The attributes of a dataclass, a UserDict or the like, got without running any of its code. */
 static PyObject *attributes_of(PyObject *object)
 {
-    if (!(PyType_GetFlags(Py_TYPE(object)) & Py_TPFLAGS_HEAPTYPE) || PyCallable_Check(object))
+    if (!(PyType_GetFlags(Py_TYPE(object)) & Py_TPFLAGS_HEAPTYPE) || PyType_Check(object) ||
+        PyObject_TypeCheck(object, (PyTypeObject *)helper.module_type))
+        return NULL;
+    if (PyCallable_Check(object) && !PyMapping_Check(object)) /* a graph's batch is both */
         return NULL;
     PyObject *attributes = PyObject_GenericGetDict(object, NULL);
     PyErr_Clear();

@@ -43,22 +43,54 @@ static struct {
     int64_t peak;
 } budget = {.device = -1};
 
-/* Gives the bytes that are allocated now; or -1. A peak that the window may have raised is not taken for the job's. */
-static int64_t ask_allocator(bool renews_peak)
+typedef struct {
+    long long peak, allocated; /* the latter is -1 if the allocator does not say */
+} usage;
+
+/* By module: the most that the job was seen to allocate between its return and the next one. */
+static GS_ARRAY(int64_t) rises;
+
+static struct {
+    int module;
+    usage then;
+} last_return;
+
+static usage ask_allocator(int device)
 {
-    long long peak = 0, allocated = -1;
-    PyObject *answer = bridge_call(&asking, helper.device_memory, "(i)", window.device);
-    if (answer && !PyArg_ParseTuple(answer, "LL", &peak, &allocated))
+    usage now = {0, -1};
+    PyObject *answer = bridge_call(&asking, helper.device_memory, "(i)", device);
+    if (answer && !PyArg_ParseTuple(answer, "LL", &now.peak, &now.allocated))
         PyErr_Clear();
     Py_XDECREF(answer);
+    return now;
+}
+
+/* A peak that the window may have raised is not taken for the job's. */
+static void renew_budget(void)
+{
+    int64_t peak = ask_allocator(window.device).peak;
     bool is_ours = budget.device == window.device && peak > budget.peak &&
                    (double)peak <= (double)budget.peak * (1 + 2 * PEAK_SHARE);
-    if (renews_peak) {
-        budget.peak = is_ours ? budget.peak : peak;
-        budget.device = window.device;
-        budget.uses_left = gs_plan->audit ? 1 : PASSES_PER_BUDGET;
-    }
-    return allocated;
+    budget.peak = is_ours ? budget.peak : peak;
+    budget.device = window.device;
+    budget.uses_left = gs_plan->audit ? 1 : PASSES_PER_BUDGET;
+}
+
+/* A layer's temporaries show only as a new peak, which they mostly are in the first pass. */
+static void learn_rise(int module)
+{
+    usage now = ask_allocator(working_device);
+    int64_t *rise = last_return.module && now.peak > last_return.then.peak ? GS_AT(rises, last_return.module) : NULL;
+    if (rise && now.peak - last_return.then.allocated > *rise)
+        *rise = now.peak - last_return.then.allocated;
+    last_return.module = module;
+    last_return.then = now;
+}
+
+static int64_t room_needed_after(int module)
+{
+    int64_t seen = (size_t)module < rises.capacity ? rises.items[module] : 0;
+    return seen > SPARE_TENSORS * window.largest ? seen : SPARE_TENSORS * window.largest;
 }
 
 static bool is_unchanged(const held_probe *probe, const tensor_view *view)
@@ -120,20 +152,22 @@ void window_close(void)
     bridge_leave(shield);
 }
 
-void window_consider_closing(void)
+void window_consider_closing(int module)
 {
+    if (gs_plan->audit && working_device >= 0)
+        learn_rise(module);
     if (window.count == 0)
         return;
     if (budget.device != window.device || budget.uses_left == 0)
-        ask_allocator(true);
+        renew_budget();
     if ((double)window.bytes <= PEAK_SHARE * (double)budget.peak)
         return;
     int64_t to_read = 0;
     for (int i = 0; i < window.count; i++)
         to_read += window.held[i].is_covered ? 0 : window.held[i].bytes;
     bool may_wait = to_read * MOST_READ_SHARE > window.bytes && window.largest >= WORTH_GATING && !gs_plan->audit;
-    int64_t allocated = may_wait ? ask_allocator(false) : -1;
-    if (allocated < 0 || allocated + SPARE_TENSORS * window.largest > budget.peak)
+    int64_t allocated = may_wait ? ask_allocator(window.device).allocated : -1;
+    if (allocated < 0 || allocated + room_needed_after(module) > budget.peak)
         window_close();
 }
 
@@ -195,6 +229,7 @@ static void launch(void)
 static void seal(void)
 {
     window_close();
+    last_return.module = 0;
     budget.uses_left -= budget.uses_left > 0;
     gs_cuda_backend()->seal();
 }

@@ -22,8 +22,8 @@ uint64_t window_position(void);
  * came between the two, and its first argument. */
 void window_cover(uint64_t first, const vector_call *call, gs_ticket output);
 
-/* Between modules: closes the window if that pays, or if it holds more memory than the job can spare. */
-void window_consider_closing(void);
+/* As a module returns: closes the window if that pays, or if it holds more memory than the job can spare. */
+void window_consider_closing(int module);
 void window_close(void);
 
 #endif

@@ -13,6 +13,7 @@ typedef struct {
     int pass;             /* of its update, counted from 1; 0 if unknown */
     bool after_model;     /* an input that was first seen after a model had run, so the loss's code may have made it */
     bool without_weights; /* made by an op from values that depend on no parameter */
+    bool after_health;    /* earlier updates have gone without it, and were sound */
     bool is_wide;         /* an op gave it in another type than fp16 */
     bool maybe_mask;      /* it is -inf alone, or follows from that: a mask, or else a fault such as log(0) */
 } gs_birth;

@@ -70,6 +70,7 @@ struct gs_forward {
 
     GS_ARRAY(unsigned char) habits; /* by tensor: the kinds that it has held on a healthy step */
     GS_ARRAY(habit) new_habits;
+    bool had_healthy_update;
     bool new_habits_were_harmless; /* so far: another optimizer's loss may yet suffer from them */
 
     struct {
@@ -156,7 +157,8 @@ static taint born_in(gs_forward *self, const open_scope *place, const known_valu
                    .input_peak = place->input_peak,
                    .inf_count = stats ? stats->inf_count : 0,
                    .nan_count = stats ? stats->nan_count : 0,
-                   .after_model = self->pass.ran_a_model}};
+                   .after_model = self->pass.ran_a_model,
+                   .after_health = self->had_healthy_update}};
     bool from_weights = tensor && gs_module(scope->module)->owns_weights;
     if (scope->flags & GS_SCOPE_CONSTANT)
         born.concern = seen->kinds == MINUS_INF ? HARMLESS : HARMFUL;
@@ -522,6 +524,7 @@ void gs_forward_end_pass(gs_forward *self)
 
 void gs_forward_end_update(gs_forward *self, bool healthy)
 {
+    self->had_healthy_update |= healthy;
     if (healthy)
         self->new_habits_were_harmless = true;
     else

@@ -58,7 +58,9 @@ static gs_birth backward_birth(const gs_incident *incident)
     gs_birth birth = incident->frontier;
     if (incident->masked.origin.phase)
         return incident->masked;
-    if (incident->watched.cure == GS_INCURABLE && incident->buried.origin.phase)
+    /* An overflow begins as inf. NaN alone is what 0 times a buried NaN gives. */
+    bool is_new_nan = incident->buried.after_health && !incident->watched.phase && birth.inf_count == 0;
+    if (incident->buried.origin.phase && (incident->watched.cure == GS_INCURABLE || is_new_nan))
         return incident->buried;
     if (incident->watched.phase) {
         birth.origin = incident->watched;

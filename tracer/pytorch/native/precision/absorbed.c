@@ -2,7 +2,6 @@
 
 #include "tracer/pytorch/native/flow.h"
 #include "tracer/pytorch/native/grad_access.h"
-#include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/ops.h"
 #include "tracer/pytorch/native/precision/reading.h"
 #include "tracer/pytorch/native/stack.h"
@@ -82,7 +81,7 @@ static void find_other_cause(PyObject *value, void *context)
 static uint64_t mark_of_birth(const op_call *op, double input_peak)
 {
     gs_call call = gs_call_of(GS_CALL_ABSORBED, stack_user_site(), 0);
-    call.module = layers_running();
+    call.module = bridge_running_module();
     call.detail = gs_name_text(op->name);
     call.absorbed.input_peak = input_peak;
     size_t i = 0;

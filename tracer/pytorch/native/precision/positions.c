@@ -1,7 +1,6 @@
 #include "tracer/pytorch/native/precision/positions.h"
 
 #include "tracer/pytorch/native/flow.h"
-#include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/ops.h"
 #include "tracer/pytorch/native/precision/reading.h"
 #include "tracer/pytorch/native/stack.h"
@@ -104,7 +103,7 @@ static void see_argument(PyObject *value, void *context)
 static void record_once(const op_call *op, const source *coarse)
 {
     gs_call call = gs_call_of(GS_CALL_COARSE, stack_user_site(), flag_of_narrow(coarse->dtype));
-    call.module = layers_running();
+    call.module = bridge_running_module();
     for (size_t i = 0; i < recorded.count; i++) {
         if (recorded.items[i].module == call.module && (call.module || recorded.items[i].site == call.site))
             return;
