@@ -64,7 +64,10 @@ def alive() -> list[tuple[Any, int]]:
 
 
 def parameters_of(optimizer: Any) -> list[Any]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    parameters: list[Any] = []
+    for group in optimizer.param_groups:
+        parameters.extend(group["params"])
+    return parameters
 
 
 def _open(optimizer: Any) -> int:
@@ -141,7 +144,7 @@ def describe_parameters(parameters: list[Any], slot: int) -> _models.Description
 
 def kept_gradients(slot: int) -> list[Any] | None:
     kept = managers[slot].gradients()
-    return None if kept is None else [kept.get(id(parameter)) for parameter in parameters_of(managers[slot])]
+    return None if kept is None else list(map(kept.get, map(id, parameters_of(managers[slot]))))
 
 
 def _hook_site(parameters: list[Any]) -> int:

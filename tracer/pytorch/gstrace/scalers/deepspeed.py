@@ -43,6 +43,11 @@ _ZERO_FAMILY = Family("deepspeed" if _RELEASE >= _FIRST_TO_GROW_LATE else "deeps
 _STAGE_0_FAMILY = Family("deepspeed-stage0", _policy_of)
 
 
+@_tensors.unobserved
+def _copy_of(scale: torch.Tensor) -> torch.Tensor:
+    return scale.clone()
+
+
 class _Engine(_managed.Manager):
     """ZeRO-0, whose gradients stay in `.grad`."""
 
@@ -100,13 +105,12 @@ class _Engine(_managed.Manager):
             self.wrapper, "torch_autocast_gradscaler"
         )
 
-    @_tensors.unobserved
     def scaling(self) -> Scaling | None:
         scaler = self._autocast_scaler()
         if scaler is None or not scaler._enabled:
             return self.own_scaler()
         scale = grad_scaler.scale_of(scaler)
-        return Scaling(grad_scaler.family, scaler, scale.clone() if isinstance(scale, torch.Tensor) else scale)
+        return Scaling(grad_scaler.family, scaler, _copy_of(scale) if isinstance(scale, torch.Tensor) else scale)
 
     def clip_threshold(self) -> float:
         return float(_setting(self.wrapper, "clip_grad", otherwise=self.engine.gradient_clipping()))
@@ -132,10 +136,19 @@ class _Engine(_managed.Manager):
             self.cleared()
 
 
+def _unpadded(parts: list[Any], count: int) -> list[Any]:
+    """Padding is mostly last, and asking a tensor for an attribute that it lacks is slow."""
+    for index in reversed(range(len(parts))):
+        if len(parts) <= count:
+            break
+        if getattr(parts[index], "_zero_padding", False):
+            del parts[index]
+    return parts
+
+
 class _Stage1And2(_Engine):
     is_partitioned = True
 
-    @_tensors.unobserved
     def gradients(self) -> dict[int, Any] | None:
         wrapper = self.wrapper
         if wrapper.cpu_offload:
@@ -144,10 +157,10 @@ class _Stage1And2(_Engine):
         for group, parameters in enumerate(wrapper.params_in_partition):
             if (parts := wrapper.averaged_gradients.get(group)) is None:
                 return None
-            unpadded = (part for part in parts if not getattr(part, "_zero_padding", False))
-            found.update(zip(map(id, parameters), unpadded, strict=False))
+            found.update(zip(map(id, parameters), _unpadded(list(parts), len(parameters)), strict=False))
         return found
 
+    @_tensors.unobserved
     def _offloaded(self) -> dict[int, Any]:
         _deepspeed.get_accelerator().synchronize()  # the copies to the host, which DeepSpeed is about to wait for
         wrapper, found = self.wrapper, {}
