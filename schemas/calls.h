@@ -155,7 +155,7 @@ typedef struct {
             double weight;     /* the product of its other constant factors, less the divisor of a mean */
             double multiplier; /* the largest of those that it was multiplied by, or 1 */
             double divisor;    /* the outermost of those that it was divided by, or 1 */
-            double count;      /* of the elements that it is a mean of */
+            double count;      /* of the elements that it is a mean of; 0 for a sum of none */
         } term;
         struct {
             double scale, norm; /* the norm before the division */

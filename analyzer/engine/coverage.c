@@ -97,7 +97,8 @@ sentences verdict_coverage(const analysis *of)
         describe_untraced(each, &next);
         add_once(&all, &next);
         if (ran_without_amp(each))
-            text_add(&next, "The scaler was disabled, so the handling of the scale was not checked. PyTorch turns a "
+            text_add(&next, "The scaler was disabled, so the handling of the scale was not checked. If that was not "
+                            "meant: PyTorch turns a "
                             "\"cuda\" scaler and autocast off where there is "
                             "no GPU: run on one, or give both the device type \"cpu\".");
         add_once(&all, &next);

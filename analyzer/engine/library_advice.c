@@ -96,8 +96,6 @@ static const struct {
     {HF_TRAINER_LIBRARY, REPLACES, "zero-grad-mid-accumulation",
      "Remove this call: Trainer clears the gradients after each update."},
     {HF_TRAINER_LIBRARY, REPLACES, "double-step", "Remove your own step: Trainer makes each update."},
-    {HF_TRAINER_LIBRARY, REPLACES, "scheduler-on-skipped-step",
-     "Give the scheduler to Trainer, as optimizers=(optimizer, scheduler), and do not step it yourself."},
     {HF_TRAINER_LIBRARY, REPLACES, "edit-before-unscale",
      "Make the edit in a callback's on_pre_optimizer_step, with max_grad_norm above 0: Trainer has then unscaled."},
     {HF_TRAINER_LIBRARY, ADDS_IN_FP16, "gradient-underflow",

@@ -12,7 +12,13 @@ static const char *script_name(const analysis *of)
 static void add_scope(const analysis *of, text *out)
 {
     const observer *lead = analysis_lead(of);
-    if (lead->tallies.count > 1)
+    int64_t skipped_by_others = -analysis_summary(of)->skipped;
+    for (size_t i = 0; i < lead->tallies.count; i++)
+        skipped_by_others += lead->tallies.items[i].skipped;
+    if (skipped_by_others > 0)
+        text_add(out, " (first of %zu optimizers; the rest skipped %s)", lead->tallies.count,
+                 spell_number((double)skipped_by_others).s);
+    else if (lead->tallies.count > 1)
         text_add(out, " (first of %zu optimizers)", lead->tallies.count);
     if (of->attempt->processes.count > 1)
         text_add(out, " on %zu ranks", of->attempt->processes.count);

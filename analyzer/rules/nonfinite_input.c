@@ -1,3 +1,4 @@
+#include "analyzer/engine/analysis.h"
 #include "analyzer/rules/origin_common.h"
 
 typedef struct {
@@ -7,10 +8,24 @@ typedef struct {
     bool is_counted;
 } evidence;
 
+/* What the loss takes for its targets may then come from the model, by way of a solver or a sampler. */
+static bool weights_are_ruined(const context *now)
+{
+    for (size_t i = 0; i < now->analysis->findings.count; i++) {
+        const finding *each = now->analysis->findings.items[i];
+        const tensor *bad = each->origin && each->origin->phase == PHASE_STATE ? each->origin->tensor : NULL;
+        if (bad && bad->role == ROLE_WEIGHT && !each->withdrawn && each->process == now->process &&
+            each->first_step < now->step)
+            return true;
+    }
+    return false;
+}
+
 static void on_call(context *now, const gs_call *call)
 {
     const origin *born = origin_of_phase(now, call, PHASE_INPUT);
-    finding *found = born ? raise_birth(now, call, born) : NULL;
+    bool is_doubtful = born && !born->tensor && !born->op && weights_are_ruined(now);
+    finding *found = born && !is_doubtful ? raise_birth(now, call, born) : NULL;
     evidence *seen = found ? found->evidence : NULL;
     if (seen && !seen->is_counted)
         *seen = (evidence){seen->batches, now->step, call->origin.inf_count, call->origin.nan_count, true};
@@ -25,7 +40,8 @@ static void describe_input(const finding *found, description *out)
             trainer_step_of(found, seen->step), spell_number(seen->nan_count).s, spell_number(seen->inf_count).s,
             was_met_in_the_loss ? "when the loss used it" : "before any layer had run on it");
     say_outcomes(out, found);
-    say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
+    if (observer_of(out, found)->saw_scaler)
+        say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
     text_add(
         &out->fix,
         "Repair or drop such samples: a missing value, or a division by zero in preprocessing, is the usual source.");

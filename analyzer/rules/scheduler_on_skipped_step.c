@@ -39,6 +39,12 @@ static void describe_schedule(const finding *found, description *out)
     if (trainer == LIGHTNING_LIBRARY) {
         text_add(&out->fix, "%s Add these to the LightningModule.", found->rule->fix);
         give_lines(out, hooks);
+    } else if (trainer == HF_TRAINER_LIBRARY && library_called_at(found->place.site) == HF_TRAINER_LIBRARY) {
+        text_add(&out->fix, "Trainer cannot tell when a fused optimizer skips. If the warm-up is short, pass "
+                            "optim=\"adamw_torch\", or an optimizer that is not fused.");
+    } else if (trainer == HF_TRAINER_LIBRARY) {
+        text_add(&out->fix,
+                 "Give the scheduler to Trainer, as optimizers=(optimizer, scheduler), and do not step it yourself.");
     } else if (trainer == ACCELERATE_LIBRARY) {
         text_add(&out->fix, "Pass the scheduler through accelerator.prepare(): it then waits on skipped updates.");
     } else if (!is_in_c(found) && observer_of(out, found)->loop.script_scales) {

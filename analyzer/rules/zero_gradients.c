@@ -8,7 +8,8 @@ static const double LEARNT = 0.1;
 typedef struct {
     int64_t updates, records, first_step; /* of the stretch without gradients */
     double first_loss, last_loss;         /* before it; 0 if there was none */
-    bool had_gradients;
+    bool had_gradients, was_at_zero;
+    bool loss_came_back; /* from 0, as when a miner finds hard samples only now and then */
     finding *raised;
 } state;
 
@@ -27,6 +28,23 @@ static bool is_meant(const record *update)
     return update->term_count > 0 && !(update->norm_pre_unscale > 0);
 }
 
+static bool divides_by_inf(const record *update)
+{
+    bool does = false;
+    for (size_t i = 0; i < update->term_count; i++)
+        does |= isinf(update->terms[i].term.divisor);
+    return does;
+}
+
+/* A miner has found no sample that breaks the margin. */
+static bool sums_nothing(const record *update)
+{
+    bool does = update->term_count > 0;
+    for (size_t i = 0; i < update->term_count; i++)
+        does &= update->terms[i].term.count == 0;
+    return does;
+}
+
 static bool had_no_gradients(const record *update)
 {
     for (size_t i = 0; i < update->call_count; i++) {
@@ -41,9 +59,7 @@ static void raise_stretch(context *now, state *own)
     const record *update = now->record;
     finding *found = own->raised = raise_at(now, NULL);
     evidence *seen = found->evidence;
-    *seen = (evidence){update->loss, !own->had_gradients, .lost_after_backward = update->norm_pre_unscale > 0};
-    for (size_t i = 0; i < update->term_count; i++)
-        seen->divides_by_inf |= isinf(update->terms[i].term.divisor);
+    *seen = (evidence){update->loss, !own->had_gradients, divides_by_inf(update), update->norm_pre_unscale > 0};
     for (size_t i = 0; i < update->call_count; i++) {
         if (update->calls[i].kind == GS_CALL_BACKWARD)
             found->place.site = process_site(now->process, update->calls[i].site);
@@ -63,15 +79,21 @@ static void on_update(context *now)
     if (norm > 0) {
         if (own->raised)
             own->raised->withdrawn = true;
-        *own = (state){.first_loss = own->had_gradients ? own->first_loss : loss, loss, .had_gradients = true};
+        *own = (state){.first_loss = own->had_gradients ? own->first_loss : loss,
+                       .last_loss = loss,
+                       .had_gradients = true,
+                       .loss_came_back = own->loss_came_back || (own->had_gradients && own->was_at_zero)};
         return;
     }
     /* A log rounds a small norm to 0, or prints 0 for one that it does not know. */
     bool is_unsure = update->certainty.is_summary && loss != 0;
     bool was_learnt = own->had_gradients && !(fabs(own->last_loss) > LEARNT * fabs(own->first_loss)) &&
                       !(fabs(loss) > LEARNT * fabs(own->first_loss));
+    own->was_at_zero = loss == 0;
+    bool is_met =
+        loss == 0 && own->had_gradients && !divides_by_inf(update) && (own->loss_came_back || sums_nothing(update));
     bool underflows = loss != 0 && fabs(loss * update->scale) < LEAST_SOUND_PEAK && now->loop->seen_fp16;
-    if (is_unsure || was_learnt || underflows || had_no_gradients(update) || is_meant(update))
+    if (is_unsure || was_learnt || is_met || underflows || had_no_gradients(update) || is_meant(update))
         return;
     own->first_step = own->records++ == 0 ? now->step : own->first_step;
     own->updates += own->records == 1 ? 1 : update->span;

@@ -103,6 +103,8 @@ static void add_sum(term *of, const gs_link *link)
         of->call.term.weight *= divisor;
         of->call.term.count = divisor;
         of->is_closed = link->kind == GS_LINK_STACK;
+    } else if (link->count == 0) {
+        of->call.term.count = 0;
     }
 }
 

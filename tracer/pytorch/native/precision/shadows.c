@@ -26,6 +26,7 @@ typedef struct {
     int64_t elements;
     gs_dtype dtype;
     bool is_state; /* else it is a value on the way, and lasts for one step */
+    bool recurs;   /* it was written in more than one step, unlike a temporary */
     int count, age, idle;
     int site, op; /* of the last op that wrote it in its second step */
     struct {
@@ -154,6 +155,8 @@ static void follow_tensor(const char *name, const formula *how, const tensor_vie
     own->count = count;
     own->is_state = is_state;
     own->idle = 0;
+    own->age = is_new ? 0 : own->age;
+    own->recurs = !is_new && (own->recurs || own->age > 0);
     for (int i = 0; i < count && (is_new || !is_known); i++)
         begin_afresh(own, i, real[i]);
     if (is_known)
@@ -214,6 +217,7 @@ static void follow_replacement(PyObject *tensor, PyObject *value)
         if (to && from && from->is_state && from->elements == to->elements) {
             memcpy(to->start, from->start, sizeof to->start);
             to->age = from->age;
+            to->recurs = true;
             to->owner = from->owner;
             from->is_state = false;
         }
@@ -312,7 +316,7 @@ static void seek_owner(shadow *of)
 static bool look_at(shadow *of, bool records)
 {
     gs_call call = account_of(of);
-    if (!is_behind(&call))
+    if (!of->recurs || !is_behind(&call))
         return false;
     if (!of->owner.was_sought)
         seek_owner(of);
