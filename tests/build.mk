@@ -2,7 +2,7 @@
 # These targets install what they need: system packages, and a Python under $(BUILD) unless PYTHON= names one.
 # With the CUDA toolkit, `make test` also provides what `make sim` does.
 
-.PHONY: test test-torch24 bench unit-tests test-programs test-packages test-python
+.PHONY: test test-all test-torch24 bench unit-tests test-programs test-packages test-python
 
 JOBS ?= 2
 
@@ -61,6 +61,10 @@ test:
 	@$(ALONE) $(MAKE_FOR_TESTS) test-programs $(if $(NVCC),sim-python)
 	@$(ALONE) $(if $(NVCC),$(MAKE_FOR_TESTS) sim-libraries,true)
 	@$(ALONE) $(IN_TESTS) '$(TEST_PYTHON)' $(PYTEST) $(TESTS)
+
+# With every case on both device backends, and every setup on the older DeepSpeed.
+test-all:
+	@RUN_ALL=1 $(MAKE) --no-print-directory test
 
 # The oldest torch and Python that are supported, with the extension that was built for the newest.
 # Without dill, which cannot save an optimizer of this torch.

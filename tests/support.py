@@ -17,6 +17,7 @@ BUILD = Path(os.environ.get("GSTRACE_BUILD", ROOT / "build"))
 GSTRACE = BUILD / "bin" / "gstrace"
 GSANALYZE = BUILD / "bin" / "gsanalyze"
 ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1"}
+RUNS_ALL = bool(os.environ.get("RUN_ALL"))  # `make test-all`
 TIME_LIMIT_S = 300
 SHELL_STATUS_OF_SIGNALS = 128
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")  # its status is 1, as that of a finding

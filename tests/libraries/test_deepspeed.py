@@ -6,6 +6,7 @@ import pytest
 
 from libraries.setups import batch_of, check, check_whatif, needs_libraries, setup
 from support import query
+from support import RUNS_ALL
 
 loop = functools.partial(setup, "deepspeed_loop")
 OFFLOAD = {"offload_optimizer": {"device": "cpu"}}
@@ -70,7 +71,18 @@ CURRENT = BOTH | {
     "autocast_clips_first": loop("expect: clip-before-unscale", "says: torch_autocast", stage=2, **AUTOCAST),
     "autocast_without_a_clip": loop(stage=2, clip=0, **AUTOCAST),
 }
-OLDER = BOTH | {
+# One for each place in which it keeps gradients. The rest of BOTH waits for `make test-all`.
+USUAL_OF_OLDER = (
+    "stage_1",
+    "stage_2",
+    "stage_3_on_two_ranks",
+    "stage_2_offloaded",
+    "bf16_summed_in_fp32",
+    "pipeline_stage_1",
+    "scale_at_its_minimum",
+    "stage_3_starts_its_sums_again",
+)
+OLDER = {name: BOTH[name] for name in (BOTH if RUNS_ALL else USUAL_OF_OLDER)} | {
     "stage_0": loop(),
     "stage_0_on_two_ranks": loop(ranks=2),
     "pipeline_stage_0": loop(pipeline=2, ranks=2),

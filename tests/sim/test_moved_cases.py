@@ -6,19 +6,27 @@ import pytest
 
 from forked import Batches
 from sim.simulator import SimBatch, needs_simulator, on_cuda, substance
+from support import RUNS_ALL
 from test_cases import CASES, can_run, sources_in
 
 # The scripts in frameworks/ work around a CPU. Those in sim/cases take their place.
 FOLDERS = [folder.name for folder in sorted(CASES.iterdir()) if folder.is_dir() and folder.name != "frameworks"]
 
+# `make test-all` has the torch backend on every folder, and the fixed versions of the reported faults.
+USUAL_ON_TORCH = "distributed", "guest", "numerics"
+
 pytestmark = needs_simulator
+
+
+def chosen_in(folder):
+    return {name: source for name, source in sources_in(folder).items() if RUNS_ALL or not name.endswith("_fixed")}
 
 
 @pytest.fixture(scope="module")
 def batch_of(tmp_path_factory):
     @functools.cache
     def get(folder, backend):
-        place, sources = tmp_path_factory.mktemp(folder), sources_in(folder)
+        place, sources = tmp_path_factory.mktemp(folder), chosen_in(folder)
         if backend == "cpu":
             return Batches(
                 place, {name: sources[name] for name in on_cuda(sources) if can_run(sources[name])}, compare=False
@@ -30,12 +38,13 @@ def batch_of(tmp_path_factory):
 
 def each_case():
     for folder in FOLDERS:
-        for name in on_cuda(sources_in(folder)):
-            yield pytest.param(folder, name, marks=pytest.mark.xdist_group(f"sim {folder}"), id=f"{folder}/{name}")
+        for backend in ["cuda", "torch"] if RUNS_ALL or folder in USUAL_ON_TORCH else ["cuda"]:
+            for name in on_cuda(chosen_in(folder)):
+                group = pytest.mark.xdist_group(f"sim {folder}")
+                yield pytest.param(backend, folder, name, marks=group, id=f"{backend}-{folder}/{name}")
 
 
-@pytest.mark.parametrize(("folder", "name"), list(each_case()))
-@pytest.mark.parametrize("backend", ["cuda", "torch"])
+@pytest.mark.parametrize(("backend", "folder", "name"), list(each_case()))
 def test_case(batch_of, backend, folder, name):
     batch = batch_of(folder, backend)
     report = batch.check(name)
