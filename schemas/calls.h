@@ -48,6 +48,8 @@ typedef enum {
     GS_CALL_ABSORBED,    /* an fp16 op made inf, which later vanished; detail: that op's name, a row of `texts` */
     GS_CALL_COARSE,      /* a sine or cosine took a large value that had been in 16 bits; detail likewise */
     GS_CALL_SHADOW,      /* a 16-bit tensor fell behind its exact shadow; detail: its name, likewise */
+    GS_CALL_STRAY_LAYER, /* a module of the model has gradients and no optimizer, while the optimizer has a weight of no
+ model; detail: that module */
     GS_CALL_KINDS
 } gs_call_kind;
 

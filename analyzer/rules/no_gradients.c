@@ -9,7 +9,7 @@ typedef struct {
 } state;
 
 typedef struct {
-    bool saw_backward;
+    bool saw_backward, was_replaced;
 } evidence;
 
 static finding *raise_step(const context *now, const gs_call *call, int64_t step)
@@ -48,6 +48,10 @@ static void on_call(context *now, const gs_call *call)
         own->steps_in_vain = 0;
         if (own->raised && own->raised->tentative)
             own->raised->withdrawn = true;
+    } else if (call->kind == GS_CALL_STRAY_LAYER) {
+        finding *found = raise_at(now, &(place){.layer = process_layer(now->process, call->detail)});
+        ((evidence *)found->evidence)->was_replaced = true;
+        rest_on(found, "That this layer is meant to learn. If not, freeze it with requires_grad_(False).");
     } else if (call->kind == GS_CALL_UNSCALE) {
         own->found_none = empty && !(call->flags & GS_FAILED);
     } else if (call->kind == GS_CALL_SCALER_STEP && (call->flags & GS_FAILED) && own->found_none) {
@@ -63,6 +67,13 @@ static void on_call(context *now, const gs_call *call)
 
 static void describe_absence(const finding *found, description *out)
 {
+    if (((const evidence *)found->evidence)->was_replaced) {
+        text_add(&out->headline, "from the first update on");
+        say(out, "Why",
+            "Some of them belong to no layer that runs, while this layer has gradients and no optimizer. It "
+            "was put in after the optimizer was built, and never learns.");
+        return;
+    }
     if (((const evidence *)found->evidence)->saw_backward) {
         say(out, "Why",
             "Backward ran, but reached none of this optimizer's parameters. They belong to another copy "
@@ -89,7 +100,7 @@ const rule no_gradients = {
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .updates_in_order = 1,
-    .calls = CALL(BACKWARD) | CALL(EDIT) | CALL(UNSCALE) | CALL(SCALER_STEP) | CALL(STEP),
+    .calls = CALL(BACKWARD) | CALL(EDIT) | CALL(UNSCALE) | CALL(SCALER_STEP) | CALL(STEP) | CALL(STRAY_LAYER),
     .on_call = on_call,
     .describe = describe_absence,
 };

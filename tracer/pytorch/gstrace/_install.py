@@ -146,7 +146,7 @@ def begin(late: bool) -> None:
     if not _is_installed:
         is_tracing = _is_installed = _install(script, front_end)
     else:
-        for part in (_registry, _models, _sites, _batches, _replicas, _narrow, adapter):
+        for part in (_registry, _models, _sites, _batches, _replicas, _optimizer, adapter):
             part.forget_run()
         is_tracing = _native.start_again(script, front_end)
     if late and is_tracing:

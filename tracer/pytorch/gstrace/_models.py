@@ -202,7 +202,7 @@ def name_module(module: nn.Module, caller: int) -> None:
         _set_id(module, 0)
 
 
-def _places() -> dict[int, Place]:
+def places() -> dict[int, Place]:
     return {key: place for model in _alive().values() for key, place in model.parameters.items()}
 
 
@@ -230,14 +230,14 @@ def register_holder(is_wanted: Callable[[Any], bool]) -> None:
 
 def describe_parameters(parameters: list[Any], shares: list[float | None]) -> Description:
     keys = [_masters.get(id(parameter), id(parameter)) for parameter in parameters]
-    places = _places()
-    if unknown := set(keys) - places.keys():
+    known = places()
+    if unknown := set(keys) - known.keys():
         _register_owners(unknown)
-        places = _places()
+        known = places()
     sharded = any(share is not None for share in shares)
     whole = _distributed.share_of_replica() if sharded else 1.0
     rows = [
-        (*places.get(key, (0, f"parameter.{index}", False)), key in _used_in_fp16, whole if share is None else share)
+        (*known.get(key, (0, f"parameter.{index}", False)), key in _used_in_fp16, whole if share is None else share)
         for index, (key, share) in enumerate(zip(keys, shares, strict=True))
     ]
     hooked = any(p._backward_hooks or p._post_accumulate_grad_hooks for p in parameters)
@@ -314,9 +314,9 @@ def list_state() -> list[StateRow]:
 
 
 def list_optimizer_state(parameters: list[Any], state: Mapping[Any, Any]) -> list[StateRow]:
-    places, rows = _places(), []
+    known, rows = places(), []
     for index, parameter in enumerate(parameters):
-        number, name, _ = places.get(_masters.get(id(parameter), id(parameter)), (0, f"parameter.{index}", False))
+        number, name, _ = known.get(_masters.get(id(parameter), id(parameter)), (0, f"parameter.{index}", False))
         if not number:
             rows.append((0, name, _native.ROLE_WEIGHT, parameter))
         own = state.get(parameter)
@@ -331,6 +331,12 @@ def forget_run() -> None:
         _native.set_module(address, _native.NONE)
     for table in (_ids, _models, _masters, _used_in_fp16):
         table.clear()
+
+
+def parameters_beside(parameters: list[Any]) -> list[Any]:
+    """All of the models that have any of these."""
+    models = (model for model in _alive().values() if not model.parameters.keys().isdisjoint(map(id, parameters)))
+    return [each for model in models if (root := model.root()) is not None for each in _parameters_in(root)]
 
 
 def has_run(parameters: list[Any]) -> bool:

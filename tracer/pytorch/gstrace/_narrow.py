@@ -5,19 +5,14 @@ from typing import Any
 
 import torch
 
-from gstrace import _models, _native, _registry, _sites, _weak
+from gstrace import _models, _native, _registry, _sites
 
 _ADAMS = "torch.optim.adam", "torch.optim.adamw"
 _NARROW = torch.float16, torch.bfloat16
 
-_looked_at = _weak.Numbers()
 
-
-def see_step(optimizer: Any, slot: int) -> None:
+def see_first_step(optimizer: Any, slot: int) -> None:
     """A schedule keeps its peak in the group, and a script that sets the rate by hand mostly gives it at the start."""
-    if _looked_at.get(optimizer):
-        return
-    _looked_at.set(optimizer, 1)
     for group in optimizer.param_groups if type(optimizer).step.__module__ in _ADAMS else ():
         if weights := [each for each in group["params"] if each.dtype in _NARROW and each.grad is not None]:
             planned = [group[key] for key in ("initial_lr", "max_lr") if key in group] or [optimizer.defaults["lr"]]
@@ -41,8 +36,3 @@ def owner_of_memory(address: int) -> tuple[int, str, bool] | None:
     if not (owner := _find(_registry.list_state(), address)):
         _models.register_holder(lambda parameter: _holds(parameter, address))
     return owner or _find(_models.list_state(), address)
-
-
-def forget_run() -> None:
-    global _looked_at
-    _looked_at = _weak.Numbers()

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer, lr_scheduler
 
-from gstrace import _casts, _managed, _narrow, _native, _patch, _progress, _registry, _replicas, _sites
+from gstrace import _casts, _managed, _narrow, _native, _patch, _progress, _registry, _replicas, _sites, _strays, _weak
 from gstrace._patch import Args, Handling, Kwargs, argument, call, handler
 from gstrace._registry import slot_of as slot_of
 
@@ -39,6 +39,7 @@ guards: list[Guard] = []
 _steps: list[_Step] = []
 _stood_in: dict[int, int] = {}  # by slot: the library whose stand-in the scaler has just stepped
 _schedulers: dict[int, list[tuple["weakref.ref[Any]", int]]] = {}  # by slot, with their names
+_has_stepped = _weak.Numbers()
 _in_scheduler = _in_clip = False
 clips_see_a_shard: list[Callable[[], bool]] = []  # whether torch's own clip would now
 
@@ -136,7 +137,10 @@ def _record_step(optimizer: Any, slot: int, flags: int, own_scale: Any, error: B
     stepping = call(_native.CALL_STEP, site, flags, scaler, error)
     stepping = (*stepping[:4], stepping[4] or _stood_in.pop(slot, 0) or _library_of(optimizer))
     _casts.note_step(slot)
-    _narrow.see_step(optimizer, slot)
+    if not _has_stepped.get(optimizer):
+        _has_stepped.set(optimizer, 1)
+        _narrow.see_first_step(optimizer, slot)
+        _strays.see_first_step(optimizer, slot)
     _replicas.note_step(slot)
     _native.step(stepping, slot, own.get("found_inf"), _learning_rate(optimizer), own_scale)
 
@@ -293,6 +297,11 @@ def _scheduler_step(args: Args, kwargs: Kwargs) -> Handling:
     slot = slot_of(getattr(scheduler, "optimizer", None))
     tick = call(_native.CALL_SCHEDULER, _sites.user_site(), error=error)
     _native.record((*tick[:4], tick[4] or _name_of_scheduler(scheduler, slot)), slot)
+
+
+def forget_run() -> None:
+    global _has_stepped
+    _has_stepped = _weak.Numbers()
 
 
 def install() -> None:

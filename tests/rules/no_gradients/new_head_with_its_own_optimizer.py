@@ -1,0 +1,15 @@
+# expect: none
+
+import torch
+
+from rules.toy import data, model, mse, sgd
+
+opt = sgd()
+model[2] = torch.nn.Linear(16, 1)
+second = torch.optim.SGD(model[2].parameters(), lr=0.01)
+for x, y in data:
+    opt.zero_grad()
+    mse(x, y).backward()
+    opt.step()
+    second.step()
+    second.zero_grad()
