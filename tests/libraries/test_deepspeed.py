@@ -5,8 +5,7 @@ import functools
 import pytest
 
 from libraries.setups import batch_of, check, check_whatif, needs_libraries, setup
-from support import query
-from support import RUNS_ALL
+from support import RUNS_ALL, query
 
 loop = functools.partial(setup, "deepspeed_loop")
 OFFLOAD = {"offload_optimizer": {"device": "cpu"}}

@@ -18,6 +18,7 @@
 #include "tracer/pytorch/native/state_scan.h"
 #include "tracer/pytorch/native/tensor.h"
 #include "tracer/pytorch/native/values.h"
+#include "tracer/pytorch/native/window.h"
 #include "tracer/runtime/recorder.h"
 
 #include <pthread.h>
@@ -43,7 +44,7 @@ static PyObject *py_start(PyObject *self, PyObject *args)
         !gs_session_start(&optimizers_front_end, script, front_end))
         Py_RETURN_FALSE;
     bridge_owner = PyThread_get_thread_ident();
-    tensor_install();
+    tensor_install(window_backend);
     layers_install(module_call);
     return grad_access_install(grad) ? Py_NewRef(Py_True)
                                      : PyErr_Format(PyExc_TypeError, "Tensor.grad is not a property");

@@ -2,7 +2,6 @@
 
 #include "tracer/cuda/cuda.h"
 #include "tracer/pytorch/native/torch_backend.h"
-#include "tracer/pytorch/native/window.h"
 #include "tracer/runtime/recorder.h"
 
 /* DLPack's DLTensor and exchange table, major version 1. Torch offers the table from 2.10 on; one call through it
@@ -33,11 +32,13 @@ typedef enum { READ, NOT_FLOAT, NOT_PLAIN } reading;
 
 static int (*view_of_object)(void *object, dl_tensor *out);
 const PyGetSetDef *tensor_grad_property;
+static const gs_backend *(*cuda_backend)(void);
 static bool used_cuda;
 static bridge_part unwrapping = {"Reading sparse tensors and tensor subclasses", GS_NONE, false};
 
-void tensor_install(void)
+void tensor_install(const gs_backend *(*for_cuda)(void))
 {
+    cuda_backend = for_cuda;
     const char *name = "dlpack_exchange_api";
     const dl_exchange *table =
         PyCapsule_IsValid(helper.exchange_api, name) ? PyCapsule_GetPointer(helper.exchange_api, name) : NULL;
@@ -213,7 +214,7 @@ void tensor_finish(void)
 
 static gs_ticket probe_on_cuda(gs_request *request)
 {
-    const gs_backend *backend = helper.raw_stream == Py_None ? NULL : window_backend();
+    const gs_backend *backend = helper.raw_stream == Py_None ? NULL : cuda_backend();
     long long stream =
         backend ? bridge_integer(PyObject_CallFunction(helper.raw_stream, "i", request->device), -1) : -1;
     request->stream = (void *)(uintptr_t)stream; // NOLINT(performance-no-int-to-ptr)

@@ -22,7 +22,7 @@ typedef struct {
     int device;
 } tensor_view;
 
-void tensor_install(void);
+void tensor_install(const gs_backend *(*for_cuda)(void));
 
 /* Leaves a note if CUDA probes were lost after they had been accepted. */
 void tensor_finish(void);
