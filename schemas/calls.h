@@ -211,7 +211,7 @@ typedef struct {
         struct {
             double sampled, due, lost; /* elements; see docs/precision.md */
             double steps;
-            double op; /* the last that wrote it, a row of `texts` */
+            double op; /* the one that lost most, a row of `texts` */
         } shadow;
     };
 } gs_call;

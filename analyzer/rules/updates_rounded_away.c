@@ -70,10 +70,10 @@ static void describe_updates(const finding *found, description *out)
         text_add(row, " of ");
         add_layer_name(row, found->place.layer);
     }
-    text_add(
-        row,
-        " should have moved, and %s of that stayed behind: each update was under half the distance to the next value.",
-        spell_share(share_of(worst)).s);
+    text_add(row,
+             " should have moved, and %s of those elements stayed behind: each update was under half the distance to "
+             "the next value.",
+             spell_share(share_of(worst)).s);
     if (worst->flags & GS_OF_OPTIMIZER)
         text_add(&out->fix, "Keep the optimizer's state in fp32. PyTorch's own takes the type of the weights, so keep "
                             "those in fp32, and let autocast compute in 16 bits.");

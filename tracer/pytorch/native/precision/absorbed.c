@@ -30,6 +30,7 @@ static const char *const testing[] = {"isinf", "isnan", "isfinite", "isposinf", 
 typedef struct {
     gs_call call;
     bool is_recorded; /* in this update */
+    gs_stats latest;  /* of the last value with its mark, which an op in place may write over */
 } birth;
 
 static GS_ARRAY(birth) births;
@@ -125,6 +126,7 @@ static void see_end(const op_call *op, const arguments *seen, PyObject *output, 
     if (born->is_recorded || !(is_read_out || needs_nan || is_cast || op_is_one_of(op, dividing)) ||
         !stats_of(seen->marked, &stats, &count))
         return;
+    stats = seen->marked == output && ops_is_in_place(op) ? born->latest : stats;
     bool is_a_mask = count > 1 && stats.nan_count == 0 && stats.inf_count == stats.negative_inf_count;
     uint64_t bad = stats.nan_count + (needs_nan ? 0 : stats.inf_count);
     if (bad == 0 || is_a_mask)
@@ -154,10 +156,16 @@ void absorbed_follow(const op_call *op, PyObject *output)
         is_read = (seen.mark || view.layout.dtype == GS_F16) && reading_stats(&view, &stats);
         tensor_close(&view);
     }
-    if (!gs_stats_finite(&stats))
-        flow_set(&marks, ops_first_of(output), mark_of_bad_output(op, output, &stats, &seen));
-    else if (seen.mark && (is_read || !gives_floats))
+    if (!gs_stats_finite(&stats)) {
+        uint64_t mark = mark_of_bad_output(op, output, &stats, &seen);
+        flow_set(&marks, ops_first_of(output), mark);
+        if (mark != OTHER_CAUSE)
+            births.items[mark - 1].latest = stats;
+    } else if (seen.mark && (is_read || !gives_floats)) {
         see_end(op, &seen, output, gives_floats);
+        if (seen.marked == output && ops_is_in_place(op))
+            flow_set(&marks, output, 0);
+    }
 }
 
 void absorbed_see_step(void)

@@ -25,10 +25,12 @@ typedef struct {
     const void *address;
     int64_t elements;
     gs_dtype dtype;
-    bool is_state; /* else it is a value on the way, and lasts for one step */
+    bool is_state; /* else it is a value on the way, and lasts for one step. Wide state, such as a Kahan sum's
+ remainder in fp32, is followed and never judged */
     bool recurs;   /* it was written in more than one step, unlike a temporary */
     int count, age, idle;
-    int site, op; /* of the last op that wrote it in its second step */
+    int site, op; /* of the op that lost most in its second step */
+    double most_lost;
     struct {
         bool was_sought, is_an_optimizers;
         int module, name;
@@ -121,9 +123,12 @@ static void begin_afresh(shadow *of, int element, float real)
     of->exact[element] = of->start[element] = of->real[element] = real;
 }
 
-static void apply(const formula *how, const operand operands[MOST_OPERANDS], const float *real, shadow *to)
+/* Gives how much further the elements are from their shadows. */
+static double apply(const formula *how, const operand operands[MOST_OPERANDS], const float *real, shadow *to)
 {
+    double lost = 0;
     for (int i = 0; i < to->count; i++) {
+        double behind = to->exact[i] - to->real[i];
         double rounded[MOST_OPERANDS], exact[MOST_OPERANDS];
         for (int j = 0; j < MOST_OPERANDS; j++) {
             int at = i * operands[j].stride;
@@ -135,7 +140,9 @@ static void apply(const formula *how, const operand operands[MOST_OPERANDS], con
         to->exact[i] = how->of(exact);
         if (!(fabs(how->of(rounded) - real[i]) <= ROUNDING * spacing_at(size, to->dtype)))
             begin_afresh(to, i, real[i]);
+        lost += fabs(to->exact[i] - to->real[i] - behind);
     }
+    return lost;
 }
 
 /* `how` is NULL for an op whose arithmetic is not known. */
@@ -159,9 +166,9 @@ static void follow_tensor(const char *name, const formula *how, const tensor_vie
     own->recurs = !is_new && (own->recurs || own->age > 0);
     for (int i = 0; i < count && (is_new || !is_known); i++)
         begin_afresh(own, i, real[i]);
-    if (is_known)
-        apply(how, operands, real, own);
-    if (is_state && own->age > 0 && (!own->site || own->age == 1)) {
+    double lost = is_known ? apply(how, operands, real, own) : 0;
+    if (is_state && own->age > 0 && (!own->site || (own->age == 1 && lost >= own->most_lost))) {
+        own->most_lost = lost;
         own->site = stack_user_site();
         own->op = gs_name_text(name);
     }
@@ -189,7 +196,7 @@ static void follow_item(const op_call *op, const formula *all, PyObject *outputs
         follows_one = follows_one || has_shadow(one.operands[j]);
     }
     if (is_state || follows_one)
-        follow_tensor(op->name, all ? &one : NULL, &output, is_state);
+        follow_tensor(op->name, all ? &one : NULL, &output, in_place);
     tensor_close(&output);
 }
 
@@ -316,7 +323,7 @@ static void seek_owner(shadow *of)
 static bool look_at(shadow *of, bool records)
 {
     gs_call call = account_of(of);
-    if (!of->recurs || !is_behind(&call))
+    if (!of->recurs || !is_narrow(of->dtype) || !is_behind(&call))
         return false;
     if (!of->owner.was_sought)
         seek_owner(of);
@@ -335,7 +342,7 @@ static void judge(int least_age, int steps_passed)
     address_map_clear(&positions);
     for (size_t i = 0; i < shadows.count; i++) {
         shadow *each = &shadows.items[i];
-        if (!each->is_state || ++each->idle > WINDOW)
+        if (!each->is_state || ++each->idle > (is_narrow(each->dtype) ? WINDOW : 1))
             continue;
         if ((each->age += steps_passed) >= least_age) {
             recorded += recorded < MOST_RECORDED && look_at(each, true);
