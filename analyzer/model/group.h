@@ -11,7 +11,7 @@ typedef struct {
     bool one_value; /* as when each pass takes one chunk's part of a contrastive loss over the whole batch */
     double weight;  /* of each, with any division by hand; NaN if they differ or are unknown */
     double least_count, most_count; /* of the elements that each is a mean of; NaN if unknown */
-    double most_weight;             /* the same, or an upper bound where a clamp may hide a division */
+    double most_weight;             /* `weight`, or an upper bound where a clamp may hide a division */
 } group;
 
 /* The largest group in the gradients. */

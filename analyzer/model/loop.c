@@ -267,6 +267,9 @@ static bool all_passes_are_scaled(const loop *model, const gradients *of)
     return true;
 }
 
+/* The least that a division by a whole number does to a norm, with room for 16-bit rounding. */
+static const double HALVED = 0.51;
+
 static void edit(loop *model, gradients *of, const gs_call *call)
 {
     of->held.stepped = false;
@@ -294,7 +297,7 @@ static void edit(loop *model, gradients *of, const gs_call *call)
         of->held.carrying = CARRIES_SCALE;
     } else {
         of->held.hand_factor *= meaning == EDIT_REWEIGHTS ? ratio : call->detail == GS_EDIT_CLAMPED ? 1 : NAN;
-        of->held.may_hide_division |= call->detail == GS_EDIT_CLAMPED && !(ratio > 0.51);
+        of->held.may_hide_division |= call->detail == GS_EDIT_CLAMPED && !(ratio > HALVED);
         /* A division by the scale may be hidden in it. */
         if (of->held.carrying == CARRIES_SCALE && !(ratio * sqrt(scale) > 1))
             of->held.carrying = CARRIES_UNKNOWN;

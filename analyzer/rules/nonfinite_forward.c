@@ -164,8 +164,7 @@ const rule nonfinite_forward = {
     .harm = "The batch is lost, and the scaler backs off although no scale can cure it. If the gradients come out "
             "finite, nothing is even skipped.",
     .quiet_on = "A -inf mask; inf or NaN that reaches neither the loss nor a gradient; one that only spreads from a "
-                "bad input or "
-                "weight. In an evaluation, NaN that spoils no loss.",
+                "bad input or weight. In an evaluation, NaN that spoils no loss.",
     .fix = "Keep the op's arguments in range. If it overflows in fp16, run its layer in fp32, or train in bf16.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},
     .evidence_size = sizeof(evidence),

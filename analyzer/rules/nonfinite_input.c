@@ -8,6 +8,11 @@ typedef struct {
     bool is_counted;
 } evidence;
 
+static bool was_met_in_the_loss(const origin *born)
+{
+    return !born->tensor && !born->op;
+}
+
 /* What the loss takes for its targets may then come from the model, by way of a solver or a sampler. */
 static bool weights_are_ruined(const context *now)
 {
@@ -24,7 +29,7 @@ static bool weights_are_ruined(const context *now)
 static void on_call(context *now, const gs_call *call)
 {
     const origin *born = origin_of_phase(now, call, PHASE_INPUT);
-    bool is_doubtful = born && !born->tensor && !born->op && weights_are_ruined(now);
+    bool is_doubtful = born && was_met_in_the_loss(born) && weights_are_ruined(now);
     finding *found = born && !is_doubtful ? raise_birth(now, call, born) : NULL;
     evidence *seen = found ? found->evidence : NULL;
     if (seen && !seen->is_counted)
@@ -34,18 +39,17 @@ static void on_call(context *now, const gs_call *call)
 static void describe_input(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
-    bool was_met_in_the_loss = !found->origin->tensor && !found->origin->op;
     if (isfinite(seen->inf_count + seen->nan_count) && seen->inf_count + seen->nan_count > 0)
         say(out, seen->step == found->first_step ? "First" : "Values", "At step %lld it held %s NaN and %s inf, %s.",
             trainer_step_of(found, seen->step), spell_number(seen->nan_count).s, spell_number(seen->inf_count).s,
-            was_met_in_the_loss ? "when the loss used it" : "before any layer had run on it");
+            was_met_in_the_loss(found->origin) ? "when the loss used it" : "before any layer had run on it");
     say_outcomes(out, found);
     if (observer_of(out, found)->saw_scaler)
         say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
     text_add(
         &out->fix,
         "Repair or drop such samples: a missing value, or a division by zero in preprocessing, is the usual source.");
-    if (was_met_in_the_loss)
+    if (was_met_in_the_loss(found->origin))
         text_add(&out->fix, " If the script computes it, as it may a weight or a ratio, look at that code first.");
     if (!found->capture && !is_in_c(found))
         text_add(&out->fix, " `gstrace run --capture DIR` saves the batch.");

@@ -54,13 +54,14 @@ static bool see_managed_step(context *now, const gs_call *step)
 /* As Opacus does. What a layer's backward hook has taken still carries the scale. */
 static bool rewrites_from_hooks(const context *now)
 {
-    const gradients *of = now->gradients;
+    if (!(now->gradients->held.last_flags & GS_OPAQUE))
+        return false;
     bool in_scaler = false, was_edited = false;
     for (const gs_call *each = now->record->calls; each < now->record->calls + now->record->call_count; each++) {
         was_edited |= in_scaler && each->kind == GS_CALL_EDIT;
         in_scaler = each->kind == GS_CALL_SCALER_STEP || (in_scaler && each->kind != GS_CALL_STEP);
     }
-    return was_edited && (of->held.last_flags & GS_OPAQUE);
+    return was_edited;
 }
 
 static void on_call(context *now, const gs_call *step)

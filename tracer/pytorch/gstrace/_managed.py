@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gstrace import _native, _registry, _sites
-from gstrace._patch import Args, Handling, Kwargs, call, handler
+from gstrace._patch import Args, Handling, Kwargs, Outcome, call, handler
 
 _TITLES = {"deepspeed": "DeepSpeed", "megatron": "Megatron"}
 
@@ -175,7 +175,7 @@ def inner_step(optimizer: Any, kwargs: Kwargs) -> Handling:
     yield from given([each for each in gradients if each is not None], factor)
 
 
-def update(manager: Manager) -> Generator[Any, tuple[Any, BaseException | None], bool]:
+def update(manager: Manager) -> Generator[Any, Outcome, bool]:
     """Around the call that makes the update. Gives whether the call returned."""
     scaling, site, slot = manager.scaling(), _sites.user_site(), manager.slot
     scaler = scaling.family.id_of(scaling.scaler) if scaling else _native.NONE

@@ -333,17 +333,19 @@ def forget_run() -> None:
         table.clear()
 
 
+def _models_with(parameters: list[Any]) -> Iterator[_Model]:
+    return (model for model in _alive().values() if not model.parameters.keys().isdisjoint(map(id, parameters)))
+
+
 def parameters_beside(parameters: list[Any]) -> list[Any]:
     """All of the models that have any of these."""
-    models = (model for model in _alive().values() if not model.parameters.keys().isdisjoint(map(id, parameters)))
-    return [each for model in models if (root := model.root()) is not None for each in _parameters_in(root)]
+    roots = (model.root() for model in _models_with(parameters))
+    return [each for root in roots if root is not None for each in _parameters_in(root)]
 
 
 def has_run(parameters: list[Any]) -> bool:
     """Whether any of them is in a model that has."""
-    return any(
-        model.has_run and not model.parameters.keys().isdisjoint(map(id, parameters)) for model in _alive().values()
-    )
+    return any(model.has_run for model in _models_with(parameters))
 
 
 def install() -> None:

@@ -7,8 +7,9 @@ from gstrace import _models, _native, _registry
 
 def see_first_step(optimizer: Any, slot: int) -> None:
     own = [each for each in _registry.parameters_of(optimizer) if each.is_leaf and each.requires_grad]
-    places = _models.places()
-    if all(each.grad is not None or id(each) in places for each in own):
+    idle = [each for each in own if each.grad is None]
+    places = _models.places() if idle else {}
+    if all(id(each) in places for each in idle):
         return
     held = {id(each) for other, _ in _registry.own_optimizers() for each in _registry.parameters_of(other)}
     for parameter in reversed(_models.parameters_beside([each for each in own if each.grad is not None])):

@@ -96,7 +96,7 @@ class Family:
     def guard(self, scaler: Any, optimizer: Any, flags: int) -> _optimizer.Guard:
         """Before the call in which the scaler decides whether the optimizer steps."""
         guard = _optimizer.Guard(self.id_of(scaler), _sites.user_site(), _optimizer.slot_of(optimizer), [])
-        _native.record((_native.CALL_SCALER_STEP, guard.site, flags, guard.scaler, 0), guard.slot)
+        _native.record(call(_native.CALL_SCALER_STEP, guard.site, flags, guard.scaler), guard.slot)
         return guard
 
     def refused(self, guard: _optimizer.Guard, flags: int, error: BaseException) -> None:
