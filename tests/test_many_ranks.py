@@ -2,6 +2,8 @@
 
 import csv
 
+import pytest
+
 from support import GSANALYZE, cpu_seconds, edit_trace, query, run
 from synthetic import copy_to_ranks, noisy_peaks, scaled_steps, write_run
 
@@ -11,8 +13,9 @@ def simulate(trace, ranks, steps):
     return copy_to_ranks(trace, ranks)
 
 
-def test_every_row_is_read_once_and_with_the_names_of_its_own_rank(tmp_path):
-    trace = simulate(tmp_path / "trace.sqlite", ranks=4, steps=300)
+@pytest.mark.parametrize(("ranks", "steps"), [(4, 1600), (9, 300)], ids=["on a second thread", "in small batches"])
+def test_every_row_is_read_once_and_with_the_names_of_its_own_rank(tmp_path, ranks, steps):
+    trace = simulate(tmp_path / "trace.sqlite", ranks, steps)
     edit_trace(
         trace,
         """
@@ -35,6 +38,15 @@ def test_every_row_is_read_once_and_with_the_names_of_its_own_rank(tmp_path):
         assert exported == sorted(
             ["" if row[key] is None else str(row[key]) for key in keys] for row in query(trace, f"SELECT * FROM {view}")
         )
+
+
+def test_damage_that_the_second_thread_meets_is_reported_once(tmp_path):
+    trace = write_run(tmp_path / "trace.sqlite", lambda: scaled_steps(20000, noisy_peaks(seed=0)))
+    with trace.open("r+b") as file:
+        file.seek(trace.stat().st_size * 3 // 4)
+        file.write(b"\xff" * 20000)
+    result = run(GSANALYZE, "report", trace)
+    assert (result.returncode, result.stdout, result.stderr.count("damaged")) == (2, "", 1)
 
 
 def test_time_does_not_grow_with_the_square_of_the_ranks(tmp_path):

@@ -126,7 +126,7 @@ static void release_files(const attempt *opened)
 void attempt_pause(attempt *opened)
 {
     for (size_t i = 0; i < opened->processes.count; i++)
-        process_drop_read_ahead(opened->processes.items[i]);
+        read_ahead_drop(opened->processes.items[i]->reader);
     release_files(opened);
 }
 
@@ -177,10 +177,10 @@ static void free_process(process *unused)
     for (size_t i = 0; i < unused->passed_over.count; i++)
         free(unused->passed_over.items[i]);
     free_launch(&unused->launch);
+    read_ahead_free(&unused->reader->ahead);
+    read_ahead_free(&unused->reader->coming);
     void *owned[] = {unused->passed_over.items,
                      unused->reader->calls.items,
-                     unused->reader->ahead.rows.items,
-                     unused->reader->ahead.operands.items,
                      unused->steps.items,
                      unused->notes.items,
                      unused->host,
@@ -262,7 +262,7 @@ int attempt_next(attempt *opened, read_mode mode, round_of_records *next)
         if (i + 1 < opened->processes.count)
             process_prefetch(opened->processes.items[i + 1]);
         if (!each->reader->has_record)
-            process_read_record(each);
+            process_read_record(each, opened->processes.count);
         if (each->reader->file->failed)
             return -1;
         if (!each->reader->has_record && mode == READ_IN_STEP && !each->ended)
@@ -285,6 +285,8 @@ int attempt_next(attempt *opened, read_mode mode, round_of_records *next)
         reader->round.items[i]->process->reader->has_record = false;
     if (reader->round.count == 0)
         release_files(opened);
+    else
+        read_ahead_go_on(opened);
     *next = (round_of_records){reader->round.items, reader->round.count};
     return reader->round.count > 0;
 }

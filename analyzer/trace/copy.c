@@ -155,6 +155,7 @@ static bool open_and_adopt(trace_file *file, const char *copy)
 /* Signals wait while the copy has a name, so that none leaves it behind. */
 bool copy_take(trace_file *file)
 {
+    file_take_back(file);
     char folder[PATH_MAX];
     sigset_t all, before;
     sigfillset(&all);

@@ -104,11 +104,12 @@ bool file_open(trace_file *file, const char *path)
                         gs_format_problem(format));
     if (format != GS_FORMAT_TRACE)
         return complain("%s %s", path, gs_format_problem(format));
-    return (records_prepare(file) || file_damaged(file, sqlite3_errmsg(file->db))) && has_plain_tables(file);
+    return (read_ahead_prepare(file) || file_damaged(file, sqlite3_errmsg(file->db))) && has_plain_tables(file);
 }
 
 static void forget_columns(trace_file *file)
 {
+    file_take_back(file);
     for (int table = 0; table < GS_TABLES; table++) {
         sqlite3_finalize(file->statements[table]);
         file->statements[table] = NULL;
@@ -136,6 +137,7 @@ void file_learn_columns(trace_file *file)
 void file_close(trace_file *file)
 {
     forget_columns(file);
+    free(file->fetched_for.items);
     sqlite3_close(file->db);
     if (file->descriptor >= 0)
         close(file->descriptor);
@@ -143,6 +145,7 @@ void file_close(trace_file *file)
 
 bool file_damaged(trace_file *file, const char *detail)
 {
+    file_take_back(file);
     if (!file->failed)
         complain("%s %s (%s)", file->path, gs_format_problem(GS_FORMAT_DAMAGED), detail);
     file->failed = true;
@@ -161,6 +164,7 @@ static void fail(trace_file *file)
 
 sqlite3_stmt *file_prepare(trace_file *file, const char *sql)
 {
+    file_take_back(file);
     sqlite3_stmt *statement = NULL;
     if (sqlite3_prepare_v2(file->db, sql, -1, &statement, NULL) != SQLITE_OK)
         fail(file);
@@ -177,6 +181,7 @@ bool file_step(trace_file *file, sqlite3_stmt *statement)
 
 sqlite3_stmt *file_query(trace_file *file, gs_table_id table, int64_t process_id, int64_t key)
 {
+    file_take_back(file);
     if (!file->statements[table])
         file->statements[table] = file_prepare(file, text_of(&file->queries[table]));
     sqlite3_bind_int64(file->statements[table], 1, process_id);
@@ -186,12 +191,14 @@ sqlite3_stmt *file_query(trace_file *file, gs_table_id table, int64_t process_id
 
 void file_hold(trace_file *file)
 {
+    file_take_back(file);
     if (sqlite3_get_autocommit(file->db))
         sqlite3_exec(file->db, "BEGIN", NULL, NULL, NULL);
 }
 
 void file_release(trace_file *file)
 {
+    file_take_back(file);
     if (!sqlite3_get_autocommit(file->db))
         sqlite3_exec(file->db, "ROLLBACK", NULL, NULL, NULL);
 }

@@ -8,6 +8,7 @@
 #include "schemas/storage.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <sqlite3.h>
 
 enum { STAMPED_PARTS = 4, STAMPED_BYTES = 32 };
@@ -24,7 +25,8 @@ typedef struct {
 typedef struct {
     LIST(gs_record_row) rows;
     LIST(unsigned char) operands; /* of all the rows, in order */
-    size_t rows_taken, operands_taken;
+    LIST(gs_layer_row) layer_rows;
+    size_t rows_taken, operands_taken, layer_rows_taken;
     bool is_last; /* no row follows these */
 } read_ahead;
 
@@ -41,7 +43,10 @@ typedef struct {
     sqlite3_stmt *statements[GS_TABLES]; /* of those, once prepared */
     text unknown_columns;
     read_ahead *filling;
-    bool failed;
+    bool is_lent; /* `db` belongs to `fetcher` */
+    pthread_t fetcher;
+    LIST(struct process_reader *) fetched_for;
+    _Atomic bool failed;
 } trace_file;
 
 bool file_open(trace_file *file, const char *path);
@@ -141,8 +146,9 @@ struct process_reader {
     int tensors_met;
     pattern patterns[CACHED_PATTERNS];
 
-    read_ahead ahead;
-    int64_t next_layer_seq;  /* no record before this one has layer rows, of those that are read ahead */
+    read_ahead ahead, coming;
+    bool has_coming; /* that batch is there once the file is taken back */
+    size_t batch_bytes;
     int64_t logged_steps[8]; /* one past the highest step so far, for each optimizer that a log may have */
     bool has_record;         /* `next` is read and not yet handed out */
     record next;
@@ -165,15 +171,28 @@ void process_pass_over(process *owner, const char *what, const char *name);
 void process_free_definitions(process *owner);
 
 /* For a file that has just been opened. */
-bool records_prepare(trace_file *file);
+bool read_ahead_prepare(trace_file *file);
+
+/* The next record, which lasts until the next call. The attempt's processes share the memory for batches. */
+bool read_ahead_take(struct process_reader *reader, size_t processes, gs_record_row *into);
+
+/* The next layer row of that record, or NULL. */
+const gs_layer_row *read_ahead_take_layer_row(struct process_reader *reader, int64_t seq);
+
+/* After a round. May lend the files to threads. */
+void read_ahead_go_on(const attempt *opened);
+
+/* Waits for such a thread. Every function here that uses `db` does this first. */
+void file_take_back(trace_file *file);
 
 /* So that the next record comes from the file as it is then. */
-void process_drop_read_ahead(process *owner);
+void read_ahead_drop(struct process_reader *reader);
+void read_ahead_free(read_ahead *unused);
 
 /* Warms the cache for process_read_record. With many ranks it has gone cold since the process's last turn. */
 void process_prefetch(const process *owner);
 
 /* Reads the process's next record into reader->next, if there is one. */
-void process_read_record(process *owner);
+void process_read_record(process *owner, size_t processes);
 
 #endif

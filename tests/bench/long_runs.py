@@ -44,16 +44,23 @@ def scan_seconds(trace, steps, every_column):
     return seconds
 
 
+def report_seconds(trace):
+    """By the clock, and of CPU."""
+    began = time.perf_counter()
+    cpu = cpu_seconds(GSANALYZE, "report", trace)
+    return time.perf_counter() - began, cpu
+
+
 def print_report_cost(trace, steps):
     megabytes, _ = measured(GSANALYZE, "report", trace)
     rounds = [
-        (cpu_seconds(GSANALYZE, "report", trace), scan_seconds(trace, steps, False), scan_seconds(trace, steps, True))
+        (*report_seconds(trace), scan_seconds(trace, steps, False), scan_seconds(trace, steps, True))
         for _ in range(ROUNDS)
     ]
-    seconds, bare, whole = (min(times) for times in zip(*rounds, strict=True))
+    seconds, cpu, bare, whole = (min(times) for times in zip(*rounds, strict=True))
     print(
-        f"  report: {seconds:.2f} s of CPU and {megabytes:.1f} MB; {seconds / bare:.1f} times a scan of one column "
-        f"of `steps`, {seconds / whole:.1f} times one of all",
+        f"  report: {seconds:.2f} s, {cpu:.2f} s of CPU and {megabytes:.1f} MB; {seconds / bare:.1f} times a scan of "
+        f"one column of `steps`, {seconds / whole:.1f} times one of all",
         flush=True,
     )
 
