@@ -45,7 +45,7 @@ def test_a_traceback_is_the_same(tmp_path):
 
 
 BROKEN = {
-    "_loss.examine": "Tracing backward passes stopped",
+    "_loss._describe_name": "Tracing backward passes stopped",
     "_models._register": "Probing layers stopped",
     "_models.list_state": "Scanning weights, buffers and optimizer state stopped",
 }

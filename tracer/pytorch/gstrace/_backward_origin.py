@@ -6,13 +6,13 @@ its own, and so do the recomputation of a checkpoint and the building of a gradi
 
 import functools
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
 
 from gstrace import _cure, _native, _patch, _sites
-from gstrace._patch import Args, Handling, Kwargs, Outcome, argument, handler
+from gstrace._patch import Args, Handling, Kwargs, argument, handler
 
 _CASTS_AND_VIEWS = 4  # at most, between a weight's gradient and the weight
 _MOST_WAITING = 1 << 16  # nodes; those of a graph that no backward pass uses would pile up
@@ -33,7 +33,7 @@ class _Place(NamedTuple):
     argument: int = 0  # for the node of that op
 
 
-_made: dict[int, dict[int, _Place]] = {}  # by thread and sequence number
+noted: dict[int, dict[int, _Place]] = {}  # by thread and sequence number
 _derived: dict[tuple[int, type], _Place] = {}  # made by autograd.grad, on whichever thread; by number and type
 _oldest_used: dict[int, int] = {}  # by thread, in this backward pass and those nested in it
 _watched = 0  # nodes, likewise
@@ -48,7 +48,7 @@ def _probe_singularity(op: str, args: tuple[Any, ...], result: Any) -> int:
 
 
 def note_nodes(first: int, end: int, module: int, site: int, op: str, args: tuple[Any, ...], result: Any) -> None:
-    made = _made.setdefault(threading.get_ident(), {})
+    made = noted.setdefault(threading.get_ident(), {})
     if len(made) > _MOST_WAITING:
         made.clear()
     probed = _probe_singularity(op, args, result) if op in _SINGULARITIES else 0
@@ -72,7 +72,7 @@ def _graph_of(tensors: Iterable[Any], oldest: int = 0) -> dict[int, Any]:
     return found
 
 
-def as_list(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return list(value) if type(value) in (list, tuple) else [value]
 
 
@@ -82,11 +82,11 @@ def _grad(args: Args, kwargs: Kwargs) -> Handling:
         yield None  # stays open, so that the device's thread counts as the traced one
         return
     results, _ = yield None
-    older = _graph_of(as_list(argument(args, kwargs, 0, "outputs")))
+    older = _graph_of(_as_list(argument(args, kwargs, 0, "outputs")))
     place = _Place(_native.running_module(), _sites.user_site())
     if len(_derived) > _MOST_WAITING:
         _derived.clear()
-    _derived.update((_key(node), place) for key, node in _graph_of(as_list(results)).items() if key not in older)
+    _derived.update((_key(node), place) for key, node in _graph_of(_as_list(results)).items() if key not in older)
 
 
 def _is_parameter(node: Any) -> bool:
@@ -132,12 +132,12 @@ def _hook_nodes(nodes: list[tuple[Any, _Place]]) -> list[Any]:
     return handles
 
 
-def watch(roots: list[Any]) -> Generator[int, Outcome, Outcome]:
-    """Around a backward pass. Gives its outcome."""
-    made = _made.get(threading.get_ident())
+def watch(roots: list[Any]) -> Handling:
+    """Around a backward pass."""
+    made = noted.get(threading.get_ident())
     handles = _hook_nodes(_nodes_to_watch(roots, made)) if made and _native.watching_backward() else ()
     try:
-        return (yield _native.IGNORED)
+        yield None
     finally:
         for handle in handles:
             handle.remove()
@@ -148,11 +148,11 @@ def end_pass() -> None:
     global _watched
     _watched = 0
     if not _native.watching_backward():
-        _made.clear()
+        noted.clear()
         _derived.clear()
     for thread, oldest in _oldest_used.items():
-        if thread in _made:
-            _made[thread] = {number: place for number, place in _made[thread].items() if number < oldest}
+        if thread in noted:
+            noted[thread] = {number: place for number, place in noted[thread].items() if number < oldest}
     _oldest_used.clear()
 
 

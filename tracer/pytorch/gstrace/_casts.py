@@ -15,11 +15,15 @@ _steps: dict[int, tuple[int, int]] = {}  # by slot, of a last step inside a regi
 _fresh_passes = 0
 
 
-def note_step(slot: int) -> None:
-    """Autocast empties its cache when the outermost region ends, even if that region is a disabled one."""
-    torch.autocast_increment_nesting()
-    if torch.autocast_decrement_nesting() > 0:
+def is_looking() -> bool:
+    return bool(_steps)
+
+
+def note_step(slot: int, is_in_region: bool) -> None:
+    """Autocast empties its cache when the outermost region ends."""
+    if is_in_region:
         _steps[slot] = threading.get_ident(), torch._C._autograd._get_sequence_nr()
+        _native.want_errands()
     elif _steps:
         _steps.pop(slot, None)
 

@@ -16,7 +16,6 @@ _NOTE = (
     "For a full origin, run the same script with `gstrace run --no-compile`."
 )
 
-compiled_kinds: set[int] = set()
 autocast_types: set[torch.dtype] = set()  # under which something was compiled
 
 
@@ -48,7 +47,8 @@ def _translate(args: Args, kwargs: Kwargs) -> Handling:
     """A function that dynamo takes into its caller's graph is not called from then on."""
     kind = _patch.kinds_by_code.get(kwargs.get("f_code"))  # type: ignore[arg-type]
     if kind is not None and "Inlining" in type(args[0]).__name__:
-        compiled_kinds.add(kind)
+        if kind == _native.CALL_SCALE:
+            _native.lose_a_scaling()
         _native.go_blind(kind)
     yield from ()
 

@@ -16,8 +16,10 @@ from gstrace import (
     _cure,
     _device,
     _distributed,
+    _errands,
     _graphs,
     _loss,
+    _managed,
     _manual_edits,
     _models,
     _narrow,
@@ -32,7 +34,7 @@ from gstrace import (
     _tensors,
     scalers,
 )
-from gstrace.scalers import adapter
+from gstrace.scalers import adapter, grad_scaler
 
 _OLDEST_TORCH = (2, 4)
 
@@ -82,6 +84,40 @@ class Helpers:
     owner_of_memory = _narrow.owner_of_memory
     keep_batch = _batches.keep
     save_batch = _batches.save
+    # For native/loop.
+    relay_code = _patch.RELAY_CODE
+    process_groups = vars(sys.modules.get("torch.distributed.distributed_c10d", torch.distributed))
+    optimizer_type = torch.optim.Optimizer
+    enter_autocast = torch.autocast_increment_nesting
+    leave_autocast = torch.autocast_decrement_nesting
+    name_error = _sites.name_error
+    error_says = _sites.error_says
+    open_announced = _registry.open_announced
+    slot_of = _registry.slot_of
+    managers = _registry.managers
+    library_business = _managed.business
+    managing_packages = tuple(_managed.TITLES)
+    is_stray_step = _managed.is_stray_step
+    inner_step = _managed.inner_step
+    before_backward = _errands.before_backward
+    see_step = _errands.see_step
+    describe_node = _loss.describe_node
+    may_unpack = _loss.may_unpack
+    total_of = _loss.total_of
+    claimants = _loss.claimants
+    sum_of_losses = _backward.sum_of_losses
+    noted_nodes = _backward_origin.noted
+    watch_backward = _backward_origin.watch
+    end_watched_pass = _backward_origin.end_pass
+    clips_see_a_shard = _optimizer.clips_see_a_shard
+    as_number = _optimizer.as_number
+    follow_closure = _optimizer.follow_closure
+    describe_step = _optimizer.describe_step
+    starts_with_closure = _optimizer.starts_with_closure
+    id_of_scaler = grad_scaler.family.id_of
+    is_refusal = grad_scaler.is_refusal
+    pair_up = grad_scaler.pair_up
+    record_unseen_step = grad_scaler.record_unseen_step
 
 
 _is_installed = False
@@ -146,7 +182,7 @@ def begin(late: bool) -> None:
     if not _is_installed:
         is_tracing = _is_installed = _install(script, front_end)
     else:
-        for part in (_registry, _models, _sites, _batches, _replicas, _optimizer, adapter):
+        for part in (_registry, _models, _sites, _batches, _replicas, adapter):
             part.forget_run()
         is_tracing = _native.start_again(script, front_end)
     if late and is_tracing:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from gstrace import _native, _registry, _sites
 from gstrace._patch import Args, Handling, Kwargs, Outcome, call, handler
 
-_TITLES = {"deepspeed": "DeepSpeed", "megatron": "Megatron"}
+TITLES = {"deepspeed": "DeepSpeed", "megatron": "Megatron"}
 
 
 class Scaling(NamedTuple):
@@ -87,20 +87,20 @@ class _Update:
     found_inf: list[Any] = field(default_factory=list)  # of a fused optimizer, which skips by itself
 
 
-_open: list[_Update | None] = []  # None for other business of a library's
+business: list[_Update | None] = []  # None for other business of a library's
 
 
 def is_busy() -> bool:
-    return bool(_open)
+    return bool(business)
 
 
 @contextlib.contextmanager
 def busy(update: _Update | None = None) -> Iterator[None]:
-    _open.append(update)
+    business.append(update)
     try:
         yield
     finally:
-        _open.pop()
+        business.pop()
 
 
 def manager_of(owner: Any) -> Any:
@@ -126,12 +126,12 @@ def is_stray_step(slot: int) -> bool:
     """
     if slot in _registry.managers:
         package = _registry.managers[slot].library
-    elif sys.modules.keys().isdisjoint(_TITLES) or (package := next(_calling_packages(), "")) not in _TITLES:
+    elif (package := next(_calling_packages(), "")) not in TITLES:
         return False
     if package in _calling_packages():
-        report_untraced(f"a step of {_TITLES[package]}'s optimizer from an unknown place")
+        report_untraced(f"a step of {TITLES[package]}'s optimizer from an unknown place")
     else:
-        report_untraced(f"the script's step of the optimizer inside {_TITLES[package]}'s", _native.DIRECT)
+        report_untraced(f"the script's step of the optimizer inside {TITLES[package]}'s", _native.DIRECT)
     _native.go_blind(_native.CALL_BLIND)
     return True
 
@@ -148,13 +148,11 @@ def around_backward(args: Args, kwargs: Kwargs) -> Handling:
 
 def given(gradients: list[Any], factor: float = 1) -> Handling:
     """Around a step of the real optimizer, which will multiply these by `factor`."""
-    update = _open[-1] if _open else None
+    update = business[-1] if business else None
     if update is None or update.in_step:
         return
     if update.steps == 0:
-        _native.before_step(
-            update.manager.slot, _native.STEP_CHECKED if update.is_scaled else _native.STEP_UNGUARDED, 0
-        )
+        _native.before_step(update.manager.slot, _native.STEP_CHECKED if update.is_scaled else _native.STEP_UNGUARDED)
     _native.given_gradients(update.manager.slot, gradients, factor)
     update.steps += 1
     update.in_step = True
@@ -164,13 +162,14 @@ def given(gradients: list[Any], factor: float = 1) -> Handling:
         update.in_step = False
 
 
-def inner_step(optimizer: Any, kwargs: Kwargs) -> Handling:
+def inner_step(args: Args, kwargs: Kwargs) -> Handling:
+    optimizer = args[0]
     own = vars(optimizer)
     gradients = [getattr(each, "decoupled_grad", each.grad) for each in _registry.parameters_of(optimizer)]
     factor = kwargs.get("grad_scale", 1)  # of DeepSpeed's CPU Adam
     if own.get("grad_scale") is not None:  # a fused optimizer of torch's, under a GradScaler
         factor = 1 / own["grad_scale"].item()
-    if own.get("found_inf") is not None and (update := _open[-1]):
+    if own.get("found_inf") is not None and (update := business[-1]):
         update.found_inf.append(own["found_inf"])
     yield from given([each for each in gradients if each is not None], factor)
 
@@ -191,12 +190,11 @@ def update(manager: Manager) -> Generator[Any, Outcome, bool]:
 
     skipped = progress.steps == 0 and (error is not None or not manager.stepped_unseen(result))
     if progress.steps == 0:
-        _native.before_step(slot, _native.STEP_SKIPPED if skipped else _native.STEP_CHECKED, 0)
+        _native.before_step(slot, _native.STEP_SKIPPED if skipped else _native.STEP_CHECKED)
     step = _native.CALL_STEP, site, flags | (_native.SKIPPED if skipped else 0), scaler
     stepping = *step, _native.name_text(manager.library)
     _native.end_managed(stepping, slot, scaling and scaling.scale, manager.clip_threshold())
     _native.step(stepping, slot, next(iter(progress.found_inf), None), rate)
     if scaling and (after := manager.scaling()):
-        scaling.family.before_update(scaling.scaler, scaling.scale)
-        scaling.family.updated(after.scaler, after.scale, 0, None)
+        scaling.family.updated(after.scaler, scaling.scale, after.scale)
     return error is None

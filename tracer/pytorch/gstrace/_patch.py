@@ -44,6 +44,11 @@ def handler(
     return lambda function: Handler(_native.add_handler(function, f"Tracing {what}", kind, role), kind)
 
 
+def native_handler(what: str) -> Handler:
+    """One of those in native/loop."""
+    return Handler(*_native.find_handler(f"Tracing {what}"))
+
+
 def call(kind: int, site: int, flags: int = 0, scaler: int = _native.NONE, error: BaseException | None = None) -> Call:
     if error is None:
         return kind, site, flags, scaler, 0
@@ -52,11 +57,6 @@ def call(kind: int, site: int, flags: int = 0, scaler: int = _native.NONE, error
 
 def argument(args: Args, kwargs: Kwargs, position: int, name: str) -> Any:
     return args[position] if position < len(args) else kwargs.get(name)
-
-
-def called_directly() -> bool:
-    """For a handler: whether the user's code made the call itself."""
-    return _native.called_directly(3 if NEEDS_RELAYS else 2)
 
 
 def _relay_code(original: Any) -> CodeType:

@@ -14,10 +14,10 @@ _slots: dict[int, tuple["weakref.ref[Any]", int]] = {}
 _unopened: list["weakref.ref[Any]"] = []
 _dormant: list["weakref.ref[Any]"] = []
 _of_earlier_runs: "weakref.WeakSet[Any]" = weakref.WeakSet()
+_claims: list[Callable[[], None]] = []
 _linking_left = 0
 
 managers: dict[int, Any] = {}  # a _managed.Manager by its slot
-claims: list[Callable[[], None]] = []  # run once, before any announced optimizer is opened: a library may have it
 stand_ins: list[Callable[[Any], Any]] = []  # each gives the optimizer that an object stands for, or the object
 model_checks: list[Callable[[], None]] = []  # run once a new optimizer's model has
 
@@ -25,11 +25,19 @@ model_checks: list[Callable[[], None]] = []  # run once a new optimizer's model 
 def announce(optimizer: Any) -> None:
     """It has no parameters yet, so it is opened at the next call of the loop."""
     _unopened.append(weakref.ref(optimizer))
+    _native.want_errands()
+
+
+def announce_claim(claim: Callable[[], None]) -> None:
+    """It runs once, before any announced optimizer is opened, since a library may have that optimizer."""
+    _claims.append(claim)
+    _native.want_errands()
 
 
 def announce_old(optimizer: Any) -> None:
     """It is older than the run. A notebook has many such that it never uses again, so it waits for its model."""
     _dormant.append(weakref.ref(optimizer))
+    _native.want_errands()
 
 
 def _wake_dormant() -> None:
@@ -70,8 +78,17 @@ def parameters_of(optimizer: Any) -> list[Any]:
     return parameters
 
 
-def _open(optimizer: Any) -> int:
+def _begin_linking() -> None:
     global _linking_left
+    _linking_left = _LINKING_PASSES
+    _native.want_errands()
+
+
+def is_linking() -> bool:
+    return bool(_linking_left or _dormant)
+
+
+def _open(optimizer: Any) -> int:
     groups = getattr(optimizer, "param_groups", None)
     if not isinstance(groups, list) or not groups:
         return _native.NONE
@@ -82,7 +99,7 @@ def _open(optimizer: Any) -> int:
     slot = twins[0] if twins else _native.open_optimizer(reference)
     _slots[id(optimizer)] = reference, slot
     _progress.count_from_state(optimizer)
-    _linking_left = _LINKING_PASSES
+    _begin_linking()
     return slot
 
 
@@ -95,7 +112,6 @@ def forget(slot: int) -> None:
 def open_managed(manager: Any, holders: Iterable[Any], ignores_grad: bool) -> int:
     """The manager takes the place of the optimizers that its library has made or was given, and of any that lies
     idle over the same parameters."""
-    global _linking_left
     own = set(map(id, parameters_of(manager)))
     others = (*(each() for each in _unopened), *(each for each, slot in alive() if slot not in managers))
     listed = (each for each in others if getattr(each, "param_groups", None))
@@ -107,13 +123,13 @@ def open_managed(manager: Any, holders: Iterable[Any], ignores_grad: bool) -> in
     _slots.update({id(each): (weakref.ref(each), slot) for each in (*holders, manager)})
     if slot != _native.NONE:
         managers[slot] = manager
-    _linking_left = _LINKING_PASSES
+    _begin_linking()
     return slot
 
 
 def open_announced() -> None:
-    while claims:
-        claims.pop(0)()
+    while _claims:
+        _claims.pop(0)()
     while _unopened:
         if (optimizer := _unopened.pop(0)()) is not None and not _known(optimizer):
             _open(optimizer)
@@ -125,7 +141,7 @@ def _known(optimizer: Any) -> bool:
 
 
 def slot_of(optimizer: Any) -> int:
-    if _unopened or claims:
+    if _unopened or _claims:
         open_announced()
     for resolve in stand_ins:
         optimizer = resolve(optimizer)

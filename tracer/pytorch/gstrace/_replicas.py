@@ -32,6 +32,10 @@ def _announce() -> None:
             _native.record((_native.CALL_REPLICAS, 0, 0, _native.NONE, identity), slot)
 
 
+def is_counting() -> bool:
+    return bool(_sizes)
+
+
 def note_step(slot: int) -> None:
     if slot in _sizes:
         if 2 * (_distributed.exchanged - _exchanged_at.get(slot, _distributed.exchanged)) >= _sizes[slot]:

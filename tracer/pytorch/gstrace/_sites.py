@@ -178,6 +178,10 @@ def message_of(error: BaseException | None) -> str:
     return BaseException.__str__(error) if type(type(error).__str__) is FunctionType else str(error)
 
 
+def error_says(error: BaseException, words: str) -> bool:
+    return words in message_of(error)
+
+
 def name_error(error: BaseException) -> int:
     first_line = message_of(error).strip().partition("\n")[0]
     return _native.name_text(text(f"{type(error).__name__}: {first_line}".removesuffix(": ")))

@@ -1,15 +1,12 @@
 #include "tracer/pytorch/native/calls.h"
 
-#include "tracer/pytorch/native/cut_layers.h"
-#include "tracer/pytorch/native/grad_access.h"
-#include "tracer/pytorch/native/layers.h"
-#include "tracer/pytorch/native/op_hooks.h"
+#include "tracer/pytorch/native/loop/common.h"
+#include "tracer/pytorch/native/loop/gradients.h"
+#include "tracer/pytorch/native/loop/loss_graph.h"
+#include "tracer/pytorch/native/loop/scaler.h"
+#include "tracer/pytorch/native/loop/steps.h"
 #include "tracer/pytorch/native/optimizers.h"
-#include "tracer/pytorch/native/precision/precision.h"
-#include "tracer/pytorch/native/values.h"
-#include "tracer/runtime/recorder.h"
-
-enum { MOST_LOSSES_OF_A_BATCH = 255 };
+#include "tracer/pytorch/native/tensor.h"
 
 /* An "O&" converter for the tuple (kind, site, flags, scaler, detail). */
 static int to_call(PyObject *tuple, void *address)
@@ -32,11 +29,6 @@ static int to_slot(PyObject *number, void *address)
     return !PyErr_Occurred();
 }
 
-static gs_ticket number(PyObject *value)
-{
-    return tensor_probe_object(value, GS_PASS_PEAK);
-}
-
 static PyObject *py_record(PyObject *self, PyObject *args)
 {
     gs_call call;
@@ -46,120 +38,30 @@ static PyObject *py_record(PyObject *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&|O&Oddddd", to_call, &call, to_slot, &slot, &first, rest + 1, rest + 2, rest + 3,
                           rest + 4, rest + 5))
         return NULL;
-    gs_loop_call(&call, slot, number(first), 0);
-    Py_RETURN_NONE;
-}
-
-static gs_ticket scale_before_update;
-
-static PyObject *py_before_update(PyObject *self, PyObject *scale)
-{
-    scale_before_update = number(scale);
-    gs_probe_launch();
+    gs_loop_call(&call, slot, loop_number(first), 0);
     Py_RETURN_NONE;
 }
 
 static PyObject *py_update(PyObject *self, PyObject *args)
 {
     gs_call call;
-    PyObject *scale;
-    if (!PyArg_ParseTuple(args, "O&O", to_call, &call, &scale))
+    PyObject *before, *after;
+    if (!PyArg_ParseTuple(args, "O&OO", to_call, &call, &before, &after))
         return NULL;
-    gs_loop_call(&call, GS_NONE, scale_before_update, number(scale));
+    scaler_record_update(&call, loop_number(before), after);
     Py_RETURN_NONE;
 }
 
 static PyObject *py_scale(PyObject *self, PyObject *args)
 {
     gs_call call;
-    PyObject *scale, *loss;
-    if (!PyArg_ParseTuple(args, "O&OO", to_call, &call, &scale, &loss))
+    PyObject *scale, *loss, *scaled;
+    if (!PyArg_ParseTuple(args, "O&OOO", to_call, &call, &scale, &loss, &scaled))
         return NULL;
-    gs_ticket scale_ticket = number(scale);
-    return PyLong_FromUnsignedLongLong(gs_loop_scale(&call, scale_ticket, number(loss)));
+    work w = {0};
+    loss_graph_scale(&w, &call, scale, loss, scaled);
+    return work_end(&w) ? Py_NewRef(Py_None) : NULL;
 }
-
-static struct {
-    bool seen;          /* otherwise only audits look */
-    tensor_memory last; /* the targets of the update's last pass */
-    int repeats;
-    bool is_new_pass;
-} shared_target;
-
-static PyObject *py_before_backward(PyObject *self, PyObject *unused)
-{
-    optimizers_before_backward();
-    gs_loop_before_backward();
-    gs_loss_begin();
-    shared_target.is_new_pass = true;
-    Py_RETURN_NONE;
-}
-
-/* The first term that has targets speaks for the pass. */
-static void count_repeats(PyObject *target)
-{
-    if (!(gs_plan->audit || shared_target.seen) || !shared_target.is_new_pass || target == Py_None)
-        return;
-    bool same = tensor_recurs(&shared_target.last, target);
-    shared_target.seen |= same;
-    shared_target.repeats = same ? shared_target.repeats % MOST_LOSSES_OF_A_BATCH + 1 : 0;
-    shared_target.is_new_pass = false;
-}
-
-/* Each link is (kind, number, count, rows). */
-static PyObject *py_loss_term(PyObject *self, PyObject *args)
-{
-    PyObject *links, *value, *target;
-    gs_term term;
-    int kind, ends_in_loss, is_hinge;
-    if (!PyArg_ParseTuple(args, "O!IppO", &PyTuple_Type, &links, &term.signature, &ends_in_loss, &is_hinge, &target))
-        return NULL;
-    for (Py_ssize_t i = 0; i < PyTuple_Size(links); i++) {
-        unsigned long long count, rows;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(links, i), "iOKK", &kind, &value, &count, &rows))
-            return NULL;
-        gs_loss_link(&(gs_link){(gs_link_kind)kind, number(value), count, rows});
-    }
-    term.ends_in_loss = ends_in_loss;
-    term.is_hinge = is_hinge;
-    term.target = number(target);
-    gs_loss_end_term(&term);
-    gs_probe_launch();
-    count_repeats(target);
-    Py_RETURN_NONE;
-}
-
-static PyObject *py_loss_root(PyObject *self, PyObject *args)
-{
-    int scaled_in_update, scaling_unseen;
-    if (!PyArg_ParseTuple(args, "pp", &scaled_in_update, &scaling_unseen))
-        return NULL;
-    gs_loss_end_root(&(gs_root){scaled_in_update, scaling_unseen});
-    Py_RETURN_NONE;
-}
-
-static PyObject *py_backward(PyObject *self, PyObject *args)
-{
-    gs_backward pass = {.repeats = shared_target.is_new_pass ? 0 : shared_target.repeats};
-    PyObject *root;
-    if (!PyArg_ParseTuple(args, "O&O", to_call, &pass.call, &root))
-        return NULL;
-    pass.call.module = layers_head();
-    pass.reached = optimizers_after_backward(pass.call.module);
-    pass.root = values_of_root(root);
-    cut_layers_see_loss(root);
-    grad_access_new_pass();
-    gs_loop_backward(&pass);
-    Py_RETURN_NONE;
-}
-
-static uint32_t reach_flags(int slot, int meant_for)
-{
-    return (grad_access.counts[slot] < optimizer_in(slot)->present ? GS_PARTIAL : 0) |
-           (meant_for != GS_NONE && slot != meant_for ? GS_OVERLAP : 0);
-}
-
-static int hook_sites[GS_MAX_OPTIMIZERS]; /* of a hook on the optimizer's gradients, or 0 */
 
 static PyObject *py_set_hook_site(PyObject *self, PyObject *args)
 {
@@ -167,55 +69,17 @@ static PyObject *py_set_hook_site(PyObject *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&i", to_slot, &slot, &site))
         return NULL;
     if (slot != GS_NONE)
-        hook_sites[slot] = site;
+        optimizer_in(slot)->hook_site = site;
     Py_RETURN_NONE;
 }
 
-static void unscale(int slot, gs_call call, PyObject *scale, uint32_t flags)
+static PyObject *py_stand_in(PyObject *self, PyObject *args)
 {
-    call.flags |= flags | (optimizer_in(slot)->has_fp16 ? GS_IN_FP16 : 0);
-    gs_loop_unscale(slot, &call, number(scale));
-}
-
-static PyObject *py_unscale(PyObject *self, PyObject *args)
-{
-    gs_call call;
-    int slot;
-    PyObject *scale;
-    if (!PyArg_ParseTuple(args, "O&O&O", to_call, &call, to_slot, &slot, &scale))
+    int slot, library;
+    if (!PyArg_ParseTuple(args, "O&i", to_slot, &slot, &library))
         return NULL;
-    if (slot == GS_NONE)
-        Py_RETURN_NONE;
-    bool failed = call.flags & GS_FAILED;
-    if (!grad_access.any_tensor && failed)
-        gs_loop_settle(slot);
-    if (hook_sites[slot] && !failed)
-        gs_loop_hooked(slot, hook_sites[slot]);
-    unscale(slot, call, scale, 0);
-    for (uint32_t others = failed ? 0 : grad_access.reached & ~(1u << slot); others; others &= others - 1)
-        unscale(__builtin_ctz(others), call, scale, GS_SAME_CALL | reach_flags(__builtin_ctz(others), slot));
-    Py_RETURN_NONE;
-}
-
-static PyObject *py_clip(PyObject *self, PyObject *args)
-{
-    gs_call call;
-    PyObject *threshold, *total;
-    if (!PyArg_ParseTuple(args, "O&OO", to_call, &call, &threshold, &total))
-        return NULL;
-    if (!grad_access.reached) {
-        call.flags |= (grad_access.other_gradient ? 0 : GS_EMPTY) | (grad_access.any_tensor ? 0 : GS_NO_PARAMETERS);
-        gs_loop_clip(GS_NONE, &call, number(threshold), 0);
-    }
-    for (uint32_t reached = grad_access.reached; reached; reached &= reached - 1) {
-        int slot = __builtin_ctz(reached);
-        gs_call each = call;
-        each.flags |= reach_flags(slot, GS_NONE) | (grad_access.other_gradient ? GS_MIXED : 0);
-        each.flags &= optimizer_in(slot)->sharded ? UINT32_MAX : ~(uint32_t)GS_OF_A_SHARD;
-        gs_ticket threshold_ticket = number(threshold);
-        gs_loop_clip(slot, &each, threshold_ticket, optimizer_in(slot)->sharded ? 0 : number(total));
-        call.flags |= GS_SAME_CALL;
-    }
+    if (slot != GS_NONE)
+        optimizer_in(slot)->stood_in_by = library;
     Py_RETURN_NONE;
 }
 
@@ -225,68 +89,32 @@ static PyObject *py_zero(PyObject *self, PyObject *args)
     int meant_for;
     if (!PyArg_ParseTuple(args, "O&O&", to_call, &call, to_slot, &meant_for))
         return NULL;
-    tensor_forget(&shared_target.last);
-    uint32_t reached = grad_access.reached;
-    if (meant_for != GS_NONE && !optimizer_in(meant_for)->has_working) {
-        if (!(reached & (1u << meant_for)))
-            gs_loop_before_zero(meant_for);
-        optimizer_in(meant_for)->cleared = optimizer_in(meant_for)->present;
-        grad_access_report_zero(meant_for, call.site, call.flags);
-        reached &= ~(1u << meant_for);
-        call.flags |= GS_SAME_CALL | GS_OVERLAP;
-    }
-    for (; reached; reached &= reached - 1) {
-        grad_access_report_zero(__builtin_ctz(reached), call.site, call.flags);
-        call.flags |= GS_SAME_CALL;
-    }
+    gradients_record_zero(call, meant_for);
     Py_RETURN_NONE;
 }
 
 static PyObject *py_before_step(PyObject *self, PyObject *args)
 {
-    int slot, guard, site;
-    if (!PyArg_ParseTuple(args, "O&ii", to_slot, &slot, &guard, &site))
+    int slot, guard;
+    if (!PyArg_ParseTuple(args, "O&i", to_slot, &slot, &guard))
         return NULL;
-    if (site)
-        gs_loop_edited(slot, site, GS_APPROXIMATE_LINE, false);
     gs_loop_before_step(slot, (gs_step_guard)guard);
     Py_RETURN_NONE;
 }
 
-static long long steps; /* of all optimizers */
-
 static PyObject *py_steps(PyObject *self, PyObject *unused)
 {
-    return PyLong_FromLongLong(steps);
+    return PyLong_FromLongLong(steps_count());
 }
 
 static PyObject *py_step(PyObject *self, PyObject *args)
 {
-    gs_step step = {0};
+    gs_call call;
     int slot;
-    PyObject *found_inf, *learning_rate, *own_scale = Py_None;
-    if (!PyArg_ParseTuple(args, "O&O&OO|O", to_call, &step.call, to_slot, &slot, &found_inf, &learning_rate,
-                          &own_scale))
+    PyObject *found_inf, *learning_rate;
+    if (!PyArg_ParseTuple(args, "O&O&OO", to_call, &call, to_slot, &slot, &found_inf, &learning_rate))
         return NULL;
-    optimizer_facts *optimizer = optimizer_in(slot);
-    step.call.flags |= (optimizer->has_fp16 ? GS_IN_FP16 : 0) |
-                       (optimizer->hooked && !optimizer->is_managed ? GS_HOOKED : 0) |
-                       (optimizer->frozen ? GS_FROZEN : 0);
-    step.found_inf = number(found_inf);
-    step.learning_rate = number(learning_rate);
-    step.own_scale = number(own_scale);
-    step.sharded = optimizer->sharded;
-    cut_layers_see_step(slot);
-    precision_see_step();
-    op_hooks_see_step();
-    gs_loop_step(slot, &step);
-    steps++;
-    tensor_forget(&shared_target.last);
-    optimizer->at_masters = false;
-    if (optimizer->working_cleared) {
-        optimizer->working_cleared = false;
-        grad_access_report_zero(slot, 0, GS_BY_HAND | GS_APPROXIMATE_LINE);
-    }
+    steps_record(call, slot, found_inf, learning_rate, NULL);
     Py_RETURN_NONE;
 }
 
@@ -320,7 +148,7 @@ static PyObject *py_end_managed(PyObject *self, PyObject *args)
     double threshold;
     if (!PyArg_ParseTuple(args, "O&O&Od", to_call, &call, to_slot, &slot, &scale, &threshold))
         return NULL;
-    gs_loop_end_managed(slot, &call, number(scale), threshold);
+    gs_loop_end_managed(slot, &call, loop_number(scale), threshold);
     Py_RETURN_NONE;
 }
 
@@ -343,28 +171,23 @@ static PyObject *py_end_terms(PyObject *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
-static PyObject *py_touches(PyObject *self, PyObject *unused)
+static PyObject *py_want_errands(PyObject *self, PyObject *unused)
 {
-    return PyLong_FromUnsignedLongLong(grad_access_total);
+    loop_has_errands = true;
+    Py_RETURN_NONE;
 }
 
 static PyObject *py_new_scaler(PyObject *self, PyObject *unused)
 {
+    scaler_forget();
     return PyLong_FromLong(gs_loop_new_scaler());
 }
 
 PyMethodDef calls_functions[] = {
     {"record", py_record, METH_VARARGS, NULL},
-    {"before_update", py_before_update, METH_O, NULL},
     {"update", py_update, METH_VARARGS, NULL},
     {"scale", py_scale, METH_VARARGS, NULL},
-    {"before_backward", py_before_backward, METH_NOARGS, NULL},
-    {"backward", py_backward, METH_VARARGS, NULL},
-    {"loss_term", py_loss_term, METH_VARARGS, NULL},
-    {"loss_root", py_loss_root, METH_VARARGS, NULL},
     {"set_hook_site", py_set_hook_site, METH_VARARGS, NULL},
-    {"unscale", py_unscale, METH_VARARGS, NULL},
-    {"clip", py_clip, METH_VARARGS, NULL},
     {"zero", py_zero, METH_VARARGS, NULL},
     {"before_step", py_before_step, METH_VARARGS, NULL},
     {"step", py_step, METH_VARARGS, NULL},
@@ -374,7 +197,8 @@ PyMethodDef calls_functions[] = {
     {"add_term", py_add_term, METH_VARARGS, NULL},
     {"end_terms", py_end_terms, METH_VARARGS, NULL},
     {"steps", py_steps, METH_NOARGS, NULL},
-    {"touches", py_touches, METH_NOARGS, NULL},
+    {"want_errands", py_want_errands, METH_NOARGS, NULL},
+    {"stand_in", py_stand_in, METH_VARARGS, NULL},
     {"new_scaler", py_new_scaler, METH_NOARGS, NULL},
     {0},
 };

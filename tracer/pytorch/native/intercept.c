@@ -2,10 +2,10 @@
 
 #include "tracer/pytorch/native/address_map.h"
 #include "tracer/pytorch/native/capture.h"
-#include "tracer/pytorch/native/grad_access.h"
-#include "tracer/pytorch/native/interpose.h"
 #include "tracer/pytorch/native/layers.h"
 #include "tracer/runtime/recorder.h"
+
+#include <string.h>
 
 enum {
     MOST_HANDLERS = 96,
@@ -14,20 +14,12 @@ enum {
     MOST_CLIPS = 8
 };
 
-typedef struct {
-    PyObject *generator_function;
+typedef struct handler {
+    PyObject *generator_function; /* or else `native` */
+    const native_handler *native;
     bridge_part part;
     handler_role role;
 } handler;
-
-/* One call on its way through a handler. */
-typedef struct {
-    handler *by;
-    const vector_call *call;
-    PyObject *generator;       /* paused at its yield; NULL if it has no second half */
-    PyObject *other_arguments; /* (args, kwargs) that the handler wants the call made with, or NULL */
-    access_mode mode;
-} handling;
 
 static handler handlers[MOST_HANDLERS];
 static int handler_count;
@@ -61,42 +53,76 @@ static void report_missed_calls(void)
         gs_loop_go_blind((gs_call_kind)__builtin_ctz(missed_kinds));
 }
 
-/* Gives what the handler yields; NULL once it has returned or failed. */
-static PyObject *resume(handling *now, PyObject *value)
+bool intercept_in_backward(void)
 {
-    PyObject *yielded = NULL;
-    PySendResult result = PyIter_Send(now->generator, value, &yielded);
-    if (result == PYGEN_ERROR)
-        bridge_fail(&now->by->part);
-    if (result != PYGEN_NEXT)
-        Py_CLEAR(yielded);
-    return yielded;
+    return open_backward_calls > 0;
 }
 
-static void run_first_half(handling *now)
+bool intercept_may_record(const handling *now)
 {
-    now->generator = bridge_call(&now->by->part, now->by->generator_function, "(NN)", vector_args(now->call),
-                                 vector_kwargs(now->call));
-    PyObject *yielded = now->generator && now->generator != Py_None ? resume(now, Py_None) : NULL;
-    if (!yielded) {
-        Py_CLEAR(now->generator);
-    } else if (PyTuple_Check(yielded)) {
+    return gs_tracing && !now->has_failed && !work_failed(&now->work);
+}
+
+PyObject *intercept_pass_on(handling *now, PyObject *function)
+{
+    work *w = &now->work;
+    PyObject *args = work_hold(w, vector_args(now->call)), *kwargs = work_hold(w, vector_kwargs(now->call));
+    return work_call(w, function, "(OO)", args, kwargs);
+}
+
+/* Gives what the generator yields; NULL once it has returned or failed. */
+static PyObject *resume(handling *now, PyObject *generator, PyObject *value)
+{
+    PyObject *yielded = NULL;
+    PySendResult result = PyIter_Send(generator, value, &yielded);
+    work_hold(&now->work, yielded);
+    return result == PYGEN_NEXT ? yielded : NULL;
+}
+
+void intercept_nest(handling *now, PyObject *generator)
+{
+    PyObject *yielded = unless_none(generator) ? resume(now, generator, Py_None) : NULL;
+    if (!yielded)
+        return;
+    now->generator = Py_NewRef(generator);
+    if (PyTuple_Check(yielded)) {
         now->mode = (access_mode)PyLong_AsLong(PyTuple_GetItem(yielded, 0));
         now->other_arguments = PyTuple_GetSlice(yielded, 1, 3);
     } else if (yielded != Py_None) {
         now->mode = (access_mode)PyLong_AsLong(yielded);
     }
-    Py_XDECREF(yielded);
+}
+
+static void end_half(handling *now)
+{
+    if (work_end(&now->work))
+        return;
+    now->has_failed = true;
+    bridge_fail(&now->by->part);
+}
+
+static void run_first_half(handling *now)
+{
+    if (!now->by->native)
+        intercept_nest(now, intercept_pass_on(now, now->by->generator_function));
+    else if (vector_positional(now->call) > 0 || now->call->names)
+        now->wants_second_half = now->by->native->before(now);
+    end_half(now);
 }
 
 static void run_second_half(handling *now, PyObject *result, PyObject *error)
 {
-    PyObject *outcome = PyTuple_Pack(2, result ? result : Py_None, error ? error : Py_None);
-    if (outcome && gs_tracing)
-        Py_XDECREF(resume(now, outcome));
-    PyErr_Clear();
-    Py_XDECREF(outcome);
-    Py_CLEAR(now->generator);
+    now->result = result;
+    now->error = error;
+    if (now->generator) {
+        PyObject *outcome = work_hold(&now->work, PyTuple_Pack(2, or_none(result), or_none(error)));
+        if (outcome && gs_tracing)
+            resume(now, now->generator, outcome);
+        Py_CLEAR(now->generator);
+    }
+    if (now->wants_second_half)
+        now->by->native->after(now);
+    end_half(now);
 }
 
 static PyObject *make_call(handling *now)
@@ -158,7 +184,7 @@ static PyObject *run(handler *called, const vector_call *call)
     bridge_open_calls--;
 
     PyObject *error = result ? NULL : bridge_take_exception();
-    if (now.generator)
+    if (now.generator || now.wants_second_half)
         after(&now, result, error);
     grad_access_mode = outside;
     bridge_restore_exception(error);
@@ -245,13 +271,32 @@ static PyObject *py_add_handler(PyObject *self, PyObject *args)
     const char *text = PyUnicode_AsUTF8AndSize(Py_NewRef(what), NULL);
     if (!text || handler_count == MOST_HANDLERS)
         return PyErr_Format(PyExc_RuntimeError, "cannot add another handler");
-    handlers[handler_count] = (handler){Py_NewRef(function), {text, kind, false}, (handler_role)role};
+    handlers[handler_count] = (handler){Py_NewRef(function), NULL, {text, kind, false}, (handler_role)role};
     return PyLong_FromLong(handler_count++);
+}
+
+void intercept_add_handlers(const native_handler *list)
+{
+    for (; list->what; list++)
+        handlers[handler_count++] = (handler){NULL, list, {list->what, (int)list->kind, false}, list->role};
+}
+
+/* Gives its number and its kind of call. */
+static PyObject *py_find_handler(PyObject *self, PyObject *args)
+{
+    const char *what;
+    if (!PyArg_ParseTuple(args, "s", &what))
+        return NULL;
+    for (int i = 0; i < handler_count; i++) {
+        if (strcmp(handlers[i].part.what, what) == 0)
+            return Py_BuildValue("(ii)", i, handlers[i].part.blind_to);
+    }
+    return PyErr_Format(PyExc_KeyError, "%s", what);
 }
 
 static PyObject *py_in_backward(PyObject *self, PyObject *unused)
 {
-    return PyBool_FromLong(open_backward_calls > 0);
+    return PyBool_FromLong(intercept_in_backward());
 }
 
 static PyObject *py_go_blind(PyObject *self, PyObject *kind)
@@ -265,6 +310,7 @@ PyMethodDef intercept_functions[] = {
     {"hook", py_hook, METH_VARARGS, NULL},
     {"unhook", py_unhook, METH_O, NULL},
     {"add_handler", py_add_handler, METH_VARARGS, NULL},
+    {"find_handler", py_find_handler, METH_VARARGS, NULL},
     {"in_backward", py_in_backward, METH_NOARGS, NULL},
     {"go_blind", py_go_blind, METH_O, NULL},
     {0},

@@ -99,6 +99,15 @@ void interpose_set_subscripts(PyObject *type, binaryfunc get, objobjargproc set)
     slots->set = set;
 }
 
+PyObject *vector_keyword(const vector_call *call, PyObject *name)
+{
+    for (Py_ssize_t i = 0; call->names && i < PyTuple_Size(call->names); i++) {
+        if (PyUnicode_Compare(PyTuple_GetItem(call->names, i), name) == 0)
+            return call->values[vector_positional(call) + i];
+    }
+    return NULL;
+}
+
 PyObject *vector_args(const vector_call *call)
 {
     PyObject *args = PyTuple_New(vector_positional(call));

@@ -51,6 +51,14 @@ static inline PyObject *vector_make(vector_function *caller, const vector_call *
     return caller(call->callable, call->values, call->count_and_flag, call->names);
 }
 
+/* Borrowed, or NULL if it was not given. */
+PyObject *vector_keyword(const vector_call *call, PyObject *name);
+
+static inline PyObject *vector_argument(const vector_call *call, Py_ssize_t position, PyObject *name)
+{
+    return position < vector_positional(call) ? call->values[position] : vector_keyword(call, name);
+}
+
 /* New references, or NULL with an exception. */
 PyObject *vector_args(const vector_call *call);
 PyObject *vector_kwargs(const vector_call *call);

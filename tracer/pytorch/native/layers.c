@@ -98,6 +98,11 @@ int layers_head(void)
     return since.head;
 }
 
+long long layers_sequence_at_exit(void)
+{
+    return since.sequence_at_exit;
+}
+
 static int id_of(PyObject *module)
 {
     uint64_t known = address_map_get(&ids, module);
@@ -302,11 +307,6 @@ static PyObject *py_set_module(PyObject *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
-static PyObject *py_sequence_at_exit(PyObject *self, PyObject *unused)
-{
-    return PyLong_FromLongLong(since.sequence_at_exit);
-}
-
 static PyObject *py_running_module(PyObject *self, PyObject *unused)
 {
     return PyLong_FromLong(bridge_running_module());
@@ -322,6 +322,5 @@ PyMethodDef layers_functions[] = {
     {"running_module", py_running_module, METH_NOARGS, NULL},
     {"name_module", py_name_module, METH_VARARGS, NULL},
     {"set_module", py_set_module, METH_VARARGS, NULL},
-    {"sequence_at_exit", py_sequence_at_exit, METH_NOARGS, NULL},
     {0},
 };

@@ -8,6 +8,12 @@
 #include "tracer/pytorch/native/interpose.h"
 #include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/limit.h"
+#include "tracer/pytorch/native/loop/backward.h"
+#include "tracer/pytorch/native/loop/gradients.h"
+#include "tracer/pytorch/native/loop/graph_node.h"
+#include "tracer/pytorch/native/loop/loss_graph.h"
+#include "tracer/pytorch/native/loop/scaler.h"
+#include "tracer/pytorch/native/loop/steps.h"
 #include "tracer/pytorch/native/nodes.h"
 #include "tracer/pytorch/native/op_hooks.h"
 #include "tracer/pytorch/native/ops.h"
@@ -83,6 +89,7 @@ static PyObject *py_start_again(PyObject *self, PyObject *args)
     gs_session_end();
     cut_layers_forget();
     guards_forget();
+    scaler_forget();
     stack_forget();
     values_forget();
     grad_access_reset();
@@ -275,6 +282,24 @@ static const struct {
     {"IGNORED", ACCESS_IGNORED},
     {"CHANGING", ACCESS_CHANGING},
     {"ZEROING", ACCESS_ZEROING},
+    {"NODE_PRODUCT", NODE_PRODUCT},
+    {"NODE_QUOTIENT", NODE_QUOTIENT},
+    {"NODE_OWN_QUOTIENT", NODE_OWN_QUOTIENT},
+    {"NODE_OWN_PRODUCT", NODE_OWN_PRODUCT},
+    {"NODE_MEAN", NODE_MEAN},
+    {"NODE_SUM", NODE_SUM},
+    {"NODE_PASSING", NODE_PASSING},
+    {"NODE_BRANCHING", NODE_BRANCHING},
+    {"NODE_ALIAS", NODE_ALIAS},
+    {"NODE_STACK", NODE_STACK},
+    {"NODE_DIFFERENCE", NODE_DIFFERENCE},
+    {"NODE_POWER", NODE_POWER},
+    {"NODE_ABSOLUTE", NODE_ABSOLUTE},
+    {"NODE_HINGE", NODE_HINGE},
+    {"NODE_NONLINEAR", NODE_NONLINEAR},
+    {"NODE_HAS_REDUCTION", NODE_HAS_REDUCTION},
+    {"NODE_HAS_TARGET", NODE_HAS_TARGET},
+    {"NODE_HAS_TOTAL_WEIGHT", NODE_HAS_TOTAL_WEIGHT},
     {"LIBRARY", OWNER_LIBRARY},
     {"LAUNCHER", OWNER_LAUNCHER},
     {"FRAMEWORK", OWNER_FRAMEWORK},
@@ -286,9 +311,14 @@ __attribute__((visibility("default"))) PyObject *PyInit__native(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gstrace._native", .m_size = -1,
                                      .m_methods = functions};
-    PyMethodDef *const tables[] = {calls_functions, capture_functions,    intercept_functions,  layers_functions,
-                                   nodes_functions, op_hooks_functions,   ops_functions,        optimizers_functions,
-                                   stack_functions, state_scan_functions, narrow_adam_functions};
+    PyMethodDef *const tables[] = {
+        calls_functions,       capture_functions,  intercept_functions,  layers_functions, nodes_functions,
+        op_hooks_functions,    ops_functions,      optimizers_functions, stack_functions,  state_scan_functions,
+        narrow_adam_functions, backward_functions, loss_graph_functions};
+    intercept_add_handlers(backward_handlers);
+    intercept_add_handlers(gradients_handlers);
+    intercept_add_handlers(scaler_handlers);
+    intercept_add_handlers(steps_handlers);
     PyObject *module = PyModule_Create(&definition);
     bool ok = module != NULL;
     for (size_t i = 0; ok && i < sizeof tables / sizeof *tables; i++)

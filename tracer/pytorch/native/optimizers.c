@@ -47,6 +47,17 @@ optimizer_facts *optimizer_in(int slot)
     return &optimizers[slot].facts;
 }
 
+int optimizers_slot_of(const PyObject *object)
+{
+    for (int slot = 0; slot < slots_used && object != Py_None; slot++) {
+        PyObject *alive = optimizers[slot].reference ? PyObject_CallNoArgs(optimizers[slot].reference) : NULL;
+        Py_XDECREF(alive);
+        if (alive && alive == object)
+            return slot;
+    }
+    return GS_NONE;
+}
+
 /* Loops go through the parameters in order, and fetch each gradient several times. */
 parameter_facts *optimizers_find(const PyObject *address)
 {
@@ -287,12 +298,15 @@ static void probe_weights(int slot, gs_gating gating)
     }
 }
 
-static int64_t collectives(void)
+int64_t optimizers_count_collectives(void)
 {
+    if (PyDict_GetItem(helper.process_groups, attribute._default_pg) == Py_None)
+        return -1;
     return bridge_integer(bridge_call(&counting, helper.collectives, "()"), -1);
 }
 
-const gs_front_end optimizers_front_end = {probe_gradients, probe_weights, state_scan_probe, collectives, batches_save};
+const gs_front_end optimizers_front_end = {probe_gradients, probe_weights, state_scan_probe,
+                                           optimizers_count_collectives, batches_save};
 
 /* Changes whenever autograd writes a gradient. 0 if there is none. With `any`, the first one found is enough. */
 static uint64_t gradient_signature(const parameter_list *list, bool any)

@@ -23,6 +23,9 @@ typedef struct {
     bool was_unreadable; /* a gradient, at any time */
     int steps;           /* counted up to a few */
     bool ignores_grad;   /* its passes are not summed in `.grad`, so what the script does to that has no effect */
+    bool has_stepped;
+    int hook_site;   /* of a hook on its gradients, or 0 */
+    int stood_in_by; /* the library whose stand-in a scaler has just stepped, or 0 */
 } optimizer_facts;
 
 /* What is known of a parameter by its address. */
@@ -37,6 +40,12 @@ typedef struct {
 extern const gs_front_end optimizers_front_end;
 
 optimizer_facts *optimizer_in(int slot);
+
+/* GS_NONE unless a slot was opened for this very object. */
+int optimizers_slot_of(const PyObject *object);
+
+/* How many this rank has started, or -1. */
+int64_t optimizers_count_collectives(void);
 
 /* NULL if no optimizer has it. */
 parameter_facts *optimizers_find(const PyObject *parameter);

@@ -64,7 +64,7 @@ static PyObject *site_of(PyObject *frame, PyObject *within)
 }
 
 /* A trainer that is itself an installed package has no frame of the user's, and then counts as theirs. */
-static PyObject *py_user_site(PyObject *self, PyObject *unused)
+PyObject *stack_find_user_site(void)
 {
     PyObject *frame = innermost_frame(), *installed = NULL, *within = NULL;
     code_owner within_owner = OWNER_LIBRARY;
@@ -96,14 +96,13 @@ void stack_forget(void)
 int stack_user_site(void)
 {
     static bridge_part part = {"Finding the script's lines", GS_NONE, false};
-    PyObject *site = part.off ? NULL : py_user_site(NULL, NULL);
+    PyObject *site = part.off ? NULL : stack_find_user_site();
     if (!site && !part.off)
         bridge_fail(&part);
     return (int)bridge_integer(site, 0);
 }
 
-/* Of all the user's lines on the stack, so that two losses that go through one helper differ. */
-static PyObject *py_stack_hash(PyObject *self, PyObject *unused)
+PyObject *stack_hash(void)
 {
     long long mixed = 0;
     for (PyObject *frame = innermost_frame(); frame; frame = caller_of(frame)) {
@@ -118,20 +117,36 @@ static PyObject *py_stack_hash(PyObject *self, PyObject *unused)
     return PyErr_Occurred() ? NULL : PyLong_FromLongLong(mixed);
 }
 
-/* For a handler: whether the user's code made the call itself. So many frames of ours lie between. */
-static PyObject *py_called_directly(PyObject *self, PyObject *own_frames)
+static bool is_relay(PyObject *frame)
+{
+    PyCodeObject *code = PyFrame_GetCode((PyFrameObject *)frame);
+    Py_DECREF(code);
+    return (PyObject *)code == helper.relay_code;
+}
+
+PyObject *stack_called_directly(long own_frames)
 {
     PyObject *frame = innermost_frame();
-    for (long between = PyLong_AsLong(own_frames); frame && between > 0; between--)
+    while (frame && (own_frames-- > 0 || is_relay(frame)))
         frame = caller_of(frame);
     code_owner owner = frame ? owner_of(frame) : OWNER_LIBRARY;
     Py_XDECREF(frame);
     return PyErr_Occurred() ? NULL : PyBool_FromLong(owner >= OWNER_INSTALLED);
 }
 
+static PyObject *py_user_site(PyObject *self, PyObject *unused)
+{
+    return stack_find_user_site();
+}
+
+/* Only the handler's own frame lies between. */
+static PyObject *py_called_directly(PyObject *self, PyObject *unused)
+{
+    return stack_called_directly(1);
+}
+
 PyMethodDef stack_functions[] = {
     {"user_site", py_user_site, METH_NOARGS, NULL},
-    {"stack_hash", py_stack_hash, METH_NOARGS, NULL},
-    {"called_directly", py_called_directly, METH_O, NULL},
+    {"called_directly", py_called_directly, METH_NOARGS, NULL},
     {0},
 };

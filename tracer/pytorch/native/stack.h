@@ -17,6 +17,15 @@ typedef enum {
 /* The id of the innermost one, with the line of a package that it has called; or 0. Leaves no exception. */
 int stack_user_site(void);
 
+/* These give a new reference, or NULL with an exception. The first is that same id. */
+PyObject *stack_find_user_site(void);
+
+/* Of all the user's lines on the stack, so that two losses that go through one helper differ. */
+PyObject *stack_hash(void);
+
+/* For a handler: whether the user's code made the call itself. So many frames of ours lie between. */
+PyObject *stack_called_directly(long own_frames);
+
 /* At the end of a run: a notebook's cell that is run again has the same file and another number. */
 void stack_forget(void);
 

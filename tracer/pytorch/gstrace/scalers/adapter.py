@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from gstrace import _loss, _native, _optimizer, _sites, _weak
+from gstrace import _loss, _native, _sites, _weak
 from gstrace._patch import call
 
 
@@ -34,7 +34,7 @@ def forget_run() -> None:
 
 
 class Family:
-    """The scalers of one library. `flags` and `error` are those of the library's call, which has just ended."""
+    """The scalers of one library."""
 
     def __init__(self, name: str, policy_of: Callable[[Any], Policy]) -> None:
         self._name, self._policy_of, self._ids = name, policy_of, _weak.Numbers()
@@ -66,11 +66,6 @@ class Family:
     def scale_was_read(self, scaler: Any) -> None:
         _native.record(call(_native.CALL_GET_SCALE, 0, scaler=self.id_of(scaler)))
 
-    def scaled(self, scaler: Any, scale: Any, loss: Any, scaled_loss: Any, flags: int = 0) -> None:
-        """A backward pass carries the scale only if its graph turns out to hold `scaled_loss`."""
-        scaling = call(_native.CALL_SCALE, _sites.user_site(), flags, self.id_of(scaler))
-        _loss.tag(scaled_loss, _native.scale(scaling, scale, loss))
-
     @contextlib.contextmanager
     def scaling_within(self, scaler: Any, loss: Any) -> Iterator[Callable[[Any], None]]:
         """Around a call that may multiply the loss and run backward on it. The scale is read from the graph.
@@ -80,8 +75,9 @@ class Family:
         since = torch._C._autograd._get_sequence_nr()
 
         def claim(product: Any) -> None:
-            if (scale := _loss.factor_since(product, since)) is not None:
-                self.scaled(scaler, scale, loss, product)
+            if (scale := _native.factor_since(product, since)) is not None:
+                scaling = call(_native.CALL_SCALE, _sites.user_site(), scaler=self.id_of(scaler))
+                _native.scale(scaling, scale, loss, product)
 
         _loss.claimants.append(claim)
         try:
@@ -89,23 +85,6 @@ class Family:
         finally:
             _loss.claimants.pop()
 
-    def unscaled(self, scaler: Any, scale: Any, optimizer: Any, flags: int, error: BaseException | None) -> None:
-        unscaling = call(_native.CALL_UNSCALE, _sites.user_site(), flags, self.id_of(scaler), error)
-        _native.unscale(unscaling, _optimizer.slot_of(optimizer), scale)
-
-    def guard(self, scaler: Any, optimizer: Any, flags: int) -> _optimizer.Guard:
-        """Before the call in which the scaler decides whether the optimizer steps."""
-        guard = _optimizer.Guard(self.id_of(scaler), _sites.user_site(), _optimizer.slot_of(optimizer), [])
-        _native.record(call(_native.CALL_SCALER_STEP, guard.site, flags, guard.scaler), guard.slot)
-        return guard
-
-    def refused(self, guard: _optimizer.Guard, flags: int, error: BaseException) -> None:
-        _native.record(call(_native.CALL_SCALER_STEP, guard.site, flags, guard.scaler, error), guard.slot)
-
-    def before_update(self, scaler: Any, scale: Any) -> None:
-        self.id_of(scaler)
-        _native.before_update(scale)
-
-    def updated(self, scaler: Any, scale: Any, flags: int, error: BaseException | None) -> None:
-        _native.update(call(_native.CALL_UPDATE, _sites.user_site(), flags, self.id_of(scaler), error), scale)
-        _loss.end_update()
+    def updated(self, scaler: Any, before: Any, after: Any) -> None:
+        updating = call(_native.CALL_UPDATE, _sites.user_site(), scaler=self.id_of(scaler))
+        _native.update(updating, before, after)

@@ -16,11 +16,6 @@ from gstrace._patch import Args, Handling, Kwargs, handler
 _sharding: list["weakref.ref[Any]"] = []  # handles of flat parameters that are split over several ranks
 
 
-@handler("FSDP's clip", _native.CALL_CLIP)
-def _clip(args: Args, kwargs: Kwargs) -> Handling:
-    return _optimizer.clip(args, kwargs, "max_norm", 0)
-
-
 @handler("FSDP's sharding", role=_native.ON_ANY_THREAD)
 def _shard(args: Args, kwargs: Kwargs) -> Handling:
     handle = args[0]
@@ -40,6 +35,6 @@ def _gradients_are_in_shards() -> bool:
 
 def install() -> None:
     wrapper = sys.modules["torch.distributed.fsdp.fully_sharded_data_parallel"].FullyShardedDataParallel
-    _patch.hook(inspect.unwrap(wrapper.clip_grad_norm_), _clip)
+    _patch.hook(inspect.unwrap(wrapper.clip_grad_norm_), _patch.native_handler("FSDP's clip"))
     _patch.hook(inspect.unwrap(sys.modules["torch.distributed.fsdp._flat_param"].FlatParamHandle.shard), _shard)
     _optimizer.clips_see_a_shard.append(_gradients_are_in_shards)

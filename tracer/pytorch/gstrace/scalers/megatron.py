@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from gstrace import _backward, _boot, _managed, _native, _patch, _progress, _registry, _tensors
+from gstrace import _boot, _managed, _native, _patch, _progress, _registry, _tensors
 from gstrace._managed import Scaling
 from gstrace._patch import Args, Handling, Kwargs, argument, handler
 from gstrace.scalers.adapter import Family, Policy, fixed
@@ -130,7 +130,7 @@ def _init(args: Args, kwargs: Kwargs) -> Handling:
         if (scaler := vars(args[0]).get("grad_scaler")) is not None:
             _family.made(scaler)
         _unclaimed.append(weakref.ref(args[0]))
-        _registry.claims.append(_claim)
+        _registry.announce_claim(_claim)
 
 
 @handler("Megatron's updates", _native.CALL_STEP)
@@ -147,12 +147,6 @@ def _scale_loss(args: Args, kwargs: Kwargs) -> Handling:
             product, error = yield None
         if error is None:
             claim(product)
-
-
-@handler("Megatron's backward passes", _native.CALL_BACKWARD)
-def _custom_backward(args: Args, kwargs: Kwargs) -> Handling:
-    """It calls autograd's engine itself, on an output whose values are gone."""
-    return _backward.backward(args, kwargs, has_value=False)
 
 
 @handler("the restoring of Megatron's scaler", _native.CALL_SCALER_LOAD, _native.BESIDE_THE_LOOP)
@@ -182,7 +176,7 @@ def _hook_optimizers(module: Any) -> None:
 
 def _hook_schedules(module: Any) -> None:
     _patch.patch(module, "backward_step", _managed.around_backward)
-    _patch.patch(module, "custom_backward", _custom_backward)
+    _patch.patch(module, "custom_backward", _patch.native_handler("Megatron's backward passes"))
 
 
 def _hook_buffers(module: Any) -> None:

@@ -1,0 +1,19 @@
+/* Reads the top of a loss's graph, before backward, for the runtime's account of its terms and its scale. */
+#ifndef GS_LOSS_GRAPH_H
+#define GS_LOSS_GRAPH_H
+
+#include "tracer/pytorch/native/work.h"
+#include "tracer/runtime/recorder.h"
+
+/* Records a scaling. A backward pass carries that scale only if its graph turns out to hold `scaled`. */
+void loss_graph_scale(work *w, const gs_call *call, PyObject *scale, PyObject *loss, PyObject *scaled);
+
+/* A scaler has been updated. */
+void loss_graph_end_update(void);
+
+/* Reports the root's terms. Gives the targets of the first that has any, or NULL. */
+PyObject *loss_graph_examine(work *w, PyObject *root);
+
+extern PyMethodDef loss_graph_functions[];
+
+#endif
