@@ -86,7 +86,7 @@ class Helpers:
     save_batch = _batches.save
     # For native/loop.
     relay_code = _patch.RELAY_CODE
-    process_groups = vars(sys.modules.get("torch.distributed.distributed_c10d", torch.distributed))
+    process_groups = getattr(sys.modules.get("torch.distributed.distributed_c10d"), "_world", None)
     optimizer_type = torch.optim.Optimizer
     enter_autocast = torch.autocast_increment_nesting
     leave_autocast = torch.autocast_decrement_nesting

@@ -130,12 +130,17 @@ static bool is_followed(void)
            bridge_is_traced_thread(PyThread_get_thread_ident());
 }
 
+/* A library's call fetches each gradient several times in a row. */
 static PyObject *get_grad(PyObject *tensor, void *unused)
 {
     grad_access_total++;
-    optimizers_see_fetch(tensor);
+    if (optimizers_await_fetch)
+        optimizers_see_fetch(tensor);
+    if (grad_access_mode == ACCESS_IGNORED ||
+        (grad_access_mode != ACCESS_BY_HAND && tensor == grad_access.last_fetched))
+        return tensor_grad_property->get(tensor, tensor_grad_property->closure);
     PyObject *gradient = tensor_grad_property->get(tensor, tensor_grad_property->closure);
-    if (!gradient || !is_followed() || (grad_access_mode != ACCESS_BY_HAND && tensor == grad_access.last_fetched))
+    if (!gradient || !is_followed())
         return gradient;
     grad_access.last_fetched = tensor;
     grad_access.last_had_gradient = gradient != Py_None;

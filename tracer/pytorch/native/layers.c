@@ -21,6 +21,7 @@ typedef enum {
 } attention;
 
 static address_map ids; /* of modules, plus 1; the id 0 is a module that counts as part of its caller */
+static GS_ARRAY(const void *) addresses; /* by id */
 static bridge_part part = {"Probing layers", GS_NONE, false};
 static bool enabled;
 
@@ -103,14 +104,23 @@ long long layers_sequence_at_exit(void)
     return since.sequence_at_exit;
 }
 
+/* -1 if it has none yet. Modules mostly run in the order of their ids, which saves a cache miss in the map. */
+static int known_id_of(const PyObject *module)
+{
+    static int last;
+    if ((size_t)last + 1 < addresses.capacity && addresses.items[last + 1] == module)
+        return ++last;
+    return last = (int)address_map_get(&ids, module) - 1;
+}
+
 static int id_of(PyObject *module)
 {
-    uint64_t known = address_map_get(&ids, module);
-    if (!known) {
+    int id = known_id_of(module);
+    if (id < 0) {
         Py_XDECREF(bridge_call(&part, helper.name_module, "(Oi)", module, bridge_module));
-        known = address_map_get(&ids, module);
+        id = known_id_of(module);
     }
-    return known ? (int)known - 1 : 0;
+    return id < 0 ? 0 : id;
 }
 
 static attention attention_for_outermost(void)
@@ -214,7 +224,7 @@ static int enter(module_scope *scope, const vector_call *call, bool outermost)
 static PyObject *call_watched(const vector_call *call, bool outermost)
 {
     module_scope scope;
-    int caller = bridge_module, id = outermost || !pass.reports ? 0 : (int)address_map_get(&ids, call->values[0]) - 1;
+    int caller = bridge_module, id = outermost || !pass.reports ? 0 : known_id_of(call->values[0]);
     if (id > 0 && id != caller && scopes_enter_quickly(&scope, id, call))
         bridge_module = id;
     else
@@ -303,7 +313,13 @@ static PyObject *py_set_module(PyObject *self, PyObject *args)
     PyObject *reference = NULL;
     if (!PyArg_ParseTuple(args, "Ki|O", &address, &id, &reference))
         return NULL;
-    address_map_set(&ids, (const void *)(uintptr_t)address, (uint64_t)id + 1); // NOLINT(performance-no-int-to-ptr)
+    const void *module = (const void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+    int before = known_id_of(module);
+    if (before > 0 && (size_t)before < addresses.capacity)
+        addresses.items[before] = NULL;
+    address_map_set(&ids, module, (uint64_t)id + 1);
+    if (id > 0 && GS_RESERVE(addresses, (size_t)id + 1))
+        addresses.items[id] = module;
     Py_RETURN_NONE;
 }
 

@@ -151,6 +151,9 @@ typedef struct {
 } method_call;
 
 static hooked_method with_keywords[MOST_METHODS], without_keywords[MOST_METHODS];
+/* Their original C functions, close together: a call that nobody listens to needs nothing else. */
+static PyCFunctionWithKeywords plain_with_keywords[MOST_METHODS];
+static PyCFunction plain_without_keywords[MOST_METHODS];
 
 static PyObject *make_method_call(const method_call *made)
 {
@@ -190,9 +193,11 @@ __attribute__((noinline)) static PyObject *call_method(const hooked_method *meth
                        SIXTY_FOUR(X, 04) SIXTY_FOUR(X, 05) SIXTY_FOUR(X, 06) SIXTY_FOUR(X, 07)
 #define DEFINE_ENTRIES(n) \
     static PyObject *with_##n(PyObject *tensor, PyObject *args, PyObject *kwargs) \
-        { return call_method(&with_keywords[n], tensor, args, kwargs); } \
+        { return op_hooks_listener ? call_method(&with_keywords[n], tensor, args, kwargs) \
+                                   : plain_with_keywords[n](tensor, args, kwargs); } \
     static PyObject *without_##n(PyObject *tensor, PyObject *args) \
-        { return call_method(&without_keywords[n], tensor, args, NULL); }
+        { return op_hooks_listener ? call_method(&without_keywords[n], tensor, args, NULL) \
+                                   : plain_without_keywords[n](tensor, args); }
 #define LIST_ENTRIES(n) {with_##n, without_##n},
 
 EACH_METHOD(DEFINE_ENTRIES)
@@ -216,6 +221,10 @@ static bool hook_method(PyObject *descriptor, op_label label)
     *method = (hooked_method){label, original, *original};
     method->replacement.ml_meth =
         takes_keywords ? (PyCFunction)(void (*)(void))entries[index].with_keywords : entries[index].without_keywords;
+    if (takes_keywords)
+        plain_with_keywords[index] = (PyCFunctionWithKeywords)(void (*)(void))original->ml_meth;
+    else
+        plain_without_keywords[index] = original->ml_meth;
     interpose_set_definition(descriptor, &method->replacement);
     return true;
 }

@@ -34,8 +34,9 @@ static int slots_used;
 static address_map positions; /* in `known`, plus 1 */
 static GS_ARRAY(parameter_facts) known;
 static bool names_are_stale;
-static bool reductions_are_open;         /* the script has started collectives that may still be writing gradients */
-static uint32_t awaiting_fetch, fetched; /* managed slots, in a backward pass */
+static bool reductions_are_open; /* the script has started collectives that may still be writing gradients */
+uint32_t optimizers_await_fetch;
+static uint32_t fetched; /* managed slots, in a backward pass */
 static bool gradients_are_due;
 static bridge_part finding = {"Finding the gradients that a library keeps", GS_NONE, false};
 static bridge_part awaiting = {"Waiting for reductions of gradients", GS_NONE, false};
@@ -300,8 +301,11 @@ static void probe_weights(int slot, gs_gating gating)
 
 int64_t optimizers_count_collectives(void)
 {
-    if (PyDict_GetItem(helper.process_groups, attribute._default_pg) == Py_None)
+    PyObject *group = PyObject_GetAttr(helper.process_groups, attribute._default_pg);
+    Py_XDECREF(group);
+    if (group == Py_None)
         return -1;
+    PyErr_Clear();
     return bridge_integer(bridge_call(&counting, helper.collectives, "()"), -1);
 }
 
@@ -325,10 +329,10 @@ static uint64_t gradient_signature(const parameter_list *list, bool any)
 void optimizers_before_backward(void)
 {
     optimizers_refresh();
-    awaiting_fetch = fetched = 0;
+    optimizers_await_fetch = fetched = 0;
     for (int slot = 0; slot < slots_used; slot++) {
         optimizer *each = &optimizers[slot];
-        awaiting_fetch |= each->facts.is_managed ? 1u << slot : 0;
+        optimizers_await_fetch |= each->facts.is_managed ? 1u << slot : 0;
         if (each->facts.working_cleared && gradient_signature(&each->own, true) == 0) {
             gs_call call = gs_call_of(GS_CALL_ZERO, 0, GS_BY_HAND | GS_APPROXIMATE_LINE);
             gs_loop_zero(slot, &call);
@@ -345,9 +349,9 @@ void optimizers_before_backward(void)
 
 void optimizers_see_fetch(const PyObject *address)
 {
-    const parameter_facts *facts = awaiting_fetch && !bridge_busy ? optimizers_find(address) : NULL;
+    const parameter_facts *facts = !bridge_busy ? optimizers_find(address) : NULL;
     fetched |= facts ? facts->managers : 0;
-    awaiting_fetch &= ~fetched;
+    optimizers_await_fetch &= ~fetched;
 }
 
 static bool has_weights_in(const optimizer *each, int module)
@@ -364,7 +368,7 @@ uint32_t optimizers_after_backward(int last_module)
 {
     uint32_t reached = fetched, sharded = 0;
     bool ran_a_sharded_model = false;
-    awaiting_fetch = 0;
+    optimizers_await_fetch = 0;
     optimizers_refresh();
     for (int slot = 0; slot < slots_used; slot++) {
         optimizer *each = &optimizers[slot];

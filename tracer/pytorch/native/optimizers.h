@@ -60,6 +60,7 @@ void optimizers_before_backward(void);
 
 /* A library's hook takes a gradient out of `.grad` before the pass ends. Its fetch shows whom the pass reached. */
 void optimizers_see_fetch(const PyObject *address);
+extern uint32_t optimizers_await_fetch; /* the managed slots that are yet to show so */
 
 /* The slots whose gradients have changed since then. `last_module` is the last with weights that ran, or 0. */
 uint32_t optimizers_after_backward(int last_module);

@@ -6,10 +6,9 @@
 #include "tracer/pytorch/native/window.h"
 
 typedef struct {
-    value_names outputs;
     bool is_library_leaf, wants_site;
     bool keeps_its_arguments, has_changed_them; /* in the calls that were reported */
-    value_names inputs;
+    value_names outputs, inputs;
 } layer;
 
 static GS_ARRAY(layer) layers;
@@ -85,6 +84,8 @@ bool scopes_enter_quickly(module_scope *scope, int module, const vector_call *ca
     if (!pass.is_lean || !pass.innermost || !layers.items[module].keeps_its_arguments)
         return false;
     open_scope(scope, module, call);
+    __builtin_prefetch(&layers.items[module + 1]);
+    __builtin_prefetch(gs_module(module));
     return true;
 }
 
@@ -118,14 +119,13 @@ static bool passes_a_glance(const module_scope *scope, PyObject *result)
     return pass.is_lean = !search.has_bad;
 }
 
-/* A library's layer with weights has just written its output, so its storage needs no check. */
 bool scopes_leave_quickly(module_scope *scope, PyObject *result)
 {
-    if (!pass.is_lean || scope->is_reported || !result || limit_reading(scope->module) != READS_ALL)
+    if (!pass.is_lean || scope->is_reported || !result)
         return false;
     value_search search = search_of_outputs(scope);
     bridge_busy++;
-    bool is_clean = values_pass_over_fresh(result, &search);
+    bool is_clean = values_pass_over(result, limit_reading(scope->module) == READS_ALL, &search);
     bridge_busy--;
     pass.dtypes |= search.dtypes;
     pass.innermost = is_clean ? scope->outer : scope;

@@ -133,12 +133,21 @@ static void glance_at(tensor_view *view, value_search *search, PyObject *key)
     gs_forward_pass_over(search->module, name_of(search, view->layout.dtype, key), stats.peak);
 }
 
-bool values_pass_over_fresh(PyObject *output, value_search *search)
+bool values_pass_over(PyObject *output, bool is_fresh, value_search *search)
 {
+    static struct {
+        const void *object, *data;
+        int64_t count;
+    } last;
     tensor_view view;
     gs_stats stats;
-    if (!tensor_peek(output, &view) || view.count > WORTH_SPARING)
+    if ((!is_fresh && output != last.object) || !tensor_peek(output, &view) || view.count > WORTH_SPARING)
         return false;
+    if (!is_fresh && (view.layout.data != last.data || view.count != last.count))
+        return false;
+    last.object = output;
+    last.data = view.layout.data;
+    last.count = view.count;
     gs_stats_of(&view.layout, GS_PASS_PEAK, &stats);
     if (!gs_stats_finite(&stats))
         return false;
