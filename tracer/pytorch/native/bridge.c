@@ -149,13 +149,18 @@ void bridge_show(PyObject *frame_callback)
         resume_debuggers(PyThreadState_Get());
 }
 
+/* A guard keeps the state that it replaced, so only one shield at a time can have this one. */
+static PyObject *spare_guard;
+
 static bridge_shield enter(bool without_torch_function)
 {
     bridge_busy++;
     bridge_shield shield = {bridge_hide(), NULL};
     if (!without_torch_function)
         return shield;
-    if ((shield.function_guard = PyObject_CallNoArgs(helper.disable_function_modes)))
+    shield.function_guard = spare_guard ? spare_guard : PyObject_CallNoArgs(helper.disable_function_modes);
+    spare_guard = NULL;
+    if (shield.function_guard)
         Py_XDECREF(bridge_method(shield.function_guard, attribute.__enter__));
     PyErr_Clear();
     return shield;
@@ -166,9 +171,14 @@ bridge_shield bridge_enter(void)
     return enter(true);
 }
 
+bool bridge_function_mode_is_on(void)
+{
+    return bridge_is_true(PyObject_CallNoArgs(helper.function_mode_is_on));
+}
+
 bridge_shield bridge_enter_for_plain_tensors(void)
 {
-    return enter(bridge_is_true(PyObject_CallNoArgs(helper.function_mode_is_on)));
+    return enter(bridge_function_mode_is_on());
 }
 
 void bridge_leave(bridge_shield shield)
@@ -176,7 +186,8 @@ void bridge_leave(bridge_shield shield)
     if (shield.function_guard) {
         Py_XDECREF(
             PyObject_CallMethodObjArgs(shield.function_guard, attribute.__exit__, Py_None, Py_None, Py_None, NULL));
-        Py_DECREF(shield.function_guard);
+        Py_XDECREF(spare_guard);
+        spare_guard = shield.function_guard;
         PyErr_Clear();
     }
     bridge_show(shield.frame_callback);

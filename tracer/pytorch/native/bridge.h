@@ -103,6 +103,9 @@ void bridge_leave(bridge_shield shield);
 /* Cheaper, for code that calls nothing on a tensor subclass. */
 bridge_shield bridge_enter_for_plain_tensors(void);
 
+/* Whether a `__torch_function__` of the script's would see a call on a plain tensor. */
+bool bridge_function_mode_is_on(void);
+
 /* The part of the shield that is safe on any thread: it hides our code from dynamo, and from debuggers, profilers and
  * coverage. The first gives what the second takes over. */
 PyObject *bridge_hide(void);

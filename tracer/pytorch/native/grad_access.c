@@ -52,6 +52,11 @@ static void note_line(const PyObject *value)
         ops_listen(true);
 }
 
+static bool is_clearing(const PyObject *assigned)
+{
+    return assigned == Py_None || grad_access_mode == ACCESS_ZEROING;
+}
+
 static void first_touch(int slot, bool clearing)
 {
     if (clearing)
@@ -73,55 +78,62 @@ static void follow_masters(int slot, bool assigning)
     grad_access.masters_given[slot] = assigning ? grad_access.masters_given[slot] + 1 : INT_MIN;
 }
 
-/* Before the touch takes effect. `value` is what is being assigned, or NULL for a read. */
-static void note_parameter(const PyObject *tensor, bool had_gradient, const PyObject *value)
+/* `value` is what is being assigned, or NULL for a read. */
+static void count_touch(parameter_facts *facts, bool had_gradient, const PyObject *value)
 {
-    bool emptying = value == Py_None, clearing = emptying || grad_access_mode == ACCESS_ZEROING;
-    parameter_facts facts = *optimizers_find(tensor);
-    if (facts.is_master && clearing)
-        return;
-    for (uint32_t fresh = facts.owners & ~grad_access.reached; fresh; fresh &= fresh - 1)
-        first_touch(__builtin_ctz(fresh), clearing);
-    grad_access.reached |= facts.owners;
-    grad_access.assigned |= value && !emptying ? facts.owners : 0;
-
-    for (uint32_t owners = facts.owners; owners; owners &= owners - 1) {
+    bool emptying = value == Py_None, clearing = is_clearing(value), is_master = facts->is_master;
+    bool is_new = had_gradient && facts->touched_in != window;
+    bool is_newly_cleared = had_gradient && clearing && facts->cleared_in != passes;
+    facts->touched_in = is_new ? window : facts->touched_in;
+    facts->cleared_in = is_newly_cleared ? passes : facts->cleared_in;
+    grad_access.assigned |= value && !emptying ? facts->owners : 0;
+    for (uint32_t owners = facts->owners; owners; owners &= owners - 1) {
         int slot = __builtin_ctz(owners);
         optimizer_facts *optimizer = optimizer_in(slot);
-        grad_access.counts[slot] += had_gradient && facts.touched_in != window;
+        grad_access.counts[slot] += is_new;
         grad_access.emptied[slot] += had_gradient && emptying;
-        optimizer->cleared += had_gradient && clearing && facts.cleared_in != passes;
+        optimizer->cleared += is_newly_cleared;
         optimizer->all_none &= emptying || !value;
-        optimizer->at_masters |= facts.is_master;
-        if (facts.is_master && grad_access_mode == ACCESS_BY_HAND)
+        optimizer->at_masters |= is_master;
+        if (is_master && grad_access_mode == ACCESS_BY_HAND)
             follow_masters(slot, value != NULL);
-    }
-    parameter_facts *kept = optimizers_find(tensor); /* probing may have rebuilt the index */
-    if (kept && had_gradient) {
-        kept->touched_in = window;
-        kept->cleared_in = clearing ? passes : kept->cleared_in;
     }
 }
 
+/* The first touch of an optimizer's gradients in a window, or the first by one instruction of the script's. */
+__attribute__((noinline)) static void note_slowly(const PyObject *tensor, bool had_gradient, const PyObject *value,
+                                                  bool wants_line)
+{
+    bridge_shield shield = bridge_enter();
+    parameter_facts *facts = optimizers_find(tensor);
+    if (facts && !(facts->is_master && is_clearing(value))) {
+        uint32_t owners = facts->owners;
+        for (uint32_t fresh = owners & ~grad_access.reached; fresh; fresh &= fresh - 1)
+            first_touch(__builtin_ctz(fresh), is_clearing(value));
+        grad_access.reached |= owners;
+        if ((facts = optimizers_find(tensor))) /* probing may have rebuilt the index */
+            count_touch(facts, had_gradient, value);
+    }
+    if (wants_line)
+        note_line(value);
+    bridge_leave(shield);
+}
+
+/* Before the touch takes effect. */
 static void note(const PyObject *tensor, bool had_gradient, const PyObject *value)
 {
     grad_access.any_tensor = true;
     if (!had_gradient && (!value || value == Py_None))
         return;
-    const parameter_facts *facts = optimizers_find(tensor);
+    parameter_facts *facts = optimizers_find(tensor);
     if (facts && !facts->owners)
         return;
-    bool has_new_owner = facts && (facts->owners & ~grad_access.reached);
+    grad_access.other_gradient |= !facts && !value;
     bool wants_line = grad_access_mode == ACCESS_BY_HAND && (facts || !value) && is_new_place();
-    bridge_shield shield = has_new_owner || wants_line ? bridge_enter() : (bridge_shield){0};
-    if (facts)
-        note_parameter(tensor, had_gradient, value);
-    else
-        grad_access.other_gradient |= !value;
-    if (wants_line)
-        note_line(value);
-    if (has_new_owner || wants_line)
-        bridge_leave(shield);
+    if (wants_line || (facts && (facts->owners & ~grad_access.reached)))
+        note_slowly(tensor, had_gradient, value, wants_line);
+    else if (facts && !(facts->is_master && is_clearing(value)))
+        count_touch(facts, had_gradient, value);
 }
 
 static bool is_followed(void)

@@ -9,7 +9,7 @@ typedef struct {
     unsigned flags;
 } op_label;
 
-/* Steps without a listener, after which builtin functions are called directly again. */
+/* Steps without a listener, after which functions are called directly again. */
 enum { IDLE_STEPS = 16 };
 
 static const op_listener *op_hooks_listener;
@@ -112,19 +112,19 @@ static bool hook_function(PyObject *function, op_label label)
 
 static int idle_steps;
 
-/* Nothing can tell a builtin function's caller, unlike a method's definition. */
-static void attach_builtins(bool on)
+/* Nothing can tell a function's caller, unlike a method's definition. One that has been hooked anew is left so. */
+static void attach_functions(bool on)
 {
-    for (size_t i = 0; i < functions.count; i++) {
-        if (!functions.items[i].caller)
-            interpose_set_caller(functions.items[i].function, on ? call_function : NULL);
+    for (const hooked_function *each = functions.items; each < functions.items + functions.count; each++) {
+        if (interpose_caller_of(each->function) == (on ? each->caller : call_function))
+            interpose_set_caller(each->function, on ? call_function : each->caller);
     }
 }
 
 void op_hooks_listen(const op_listener *listener)
 {
     if (listener && idle_steps == IDLE_STEPS)
-        attach_builtins(true);
+        attach_functions(true);
     idle_steps = listener ? 0 : idle_steps;
     op_hooks_listener = listener;
 }
@@ -132,7 +132,7 @@ void op_hooks_listen(const op_listener *listener)
 void op_hooks_see_step(void)
 {
     if (!op_hooks_listener && idle_steps < IDLE_STEPS && ++idle_steps == IDLE_STEPS)
-        attach_builtins(false);
+        attach_functions(false);
 }
 
 /* Methods. Python tells a method's C function nothing but the arguments, so each needs an entry point of its own. */

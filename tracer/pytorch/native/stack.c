@@ -17,12 +17,17 @@ static PyObject *remembered(PyObject **table, PyObject *key, PyObject *ask, PyOb
     return answer;
 }
 
+/* Borrowed from the frame. */
+static PyObject *code_of(PyObject *frame)
+{
+    PyObject *code = (PyObject *)PyFrame_GetCode((PyFrameObject *)frame);
+    Py_DECREF(code);
+    return code;
+}
+
 static PyObject *file_of(PyObject *frame)
 {
-    PyCodeObject *code = PyFrame_GetCode((PyFrameObject *)frame);
-    PyObject *file = PyObject_GetAttr((PyObject *)code, attribute.co_filename);
-    Py_DECREF(code);
-    return file;
+    return PyObject_GetAttr(code_of(frame), attribute.co_filename);
 }
 
 /* OWNER_UNKNOWN with an exception set. */
@@ -63,10 +68,49 @@ static PyObject *site_of(PyObject *frame, PyObject *within)
     return site;
 }
 
+/* The calls of a loop mostly come straight from the same few instructions of the user's. */
+enum { KNOWN_INSTRUCTIONS = 8 };
+
+static struct {
+    PyObject *code, *site;
+    long long offset;
+} instructions[KNOWN_INSTRUCTIONS];
+static unsigned instruction_count;
+
+static long long offset_in(PyObject *frame)
+{
+    return bridge_integer(PyObject_GetAttr(frame, attribute.f_lasti), 0);
+}
+
+/* Borrowed, or NULL. */
+static PyObject *known_site(PyObject *frame)
+{
+    PyObject *code = code_of(frame);
+    long long offset = offset_in(frame);
+    for (int i = 0; i < KNOWN_INSTRUCTIONS; i++) {
+        if (instructions[i].code == code && instructions[i].offset == offset)
+            return instructions[i].site;
+    }
+    return NULL;
+}
+
+static void keep_site(PyObject *frame, PyObject *site)
+{
+    unsigned i = instruction_count++ % KNOWN_INSTRUCTIONS;
+    Py_XDECREF(instructions[i].code);
+    Py_XDECREF(instructions[i].site);
+    instructions[i].code = frame ? Py_NewRef(code_of(frame)) : NULL;
+    instructions[i].site = Py_XNewRef(site);
+    instructions[i].offset = frame ? offset_in(frame) : 0;
+}
+
 /* A trainer that is itself an installed package has no frame of the user's, and then counts as theirs. */
 PyObject *stack_find_user_site(void)
 {
-    PyObject *frame = innermost_frame(), *installed = NULL, *within = NULL;
+    PyObject *innermost = (PyObject *)PyEval_GetFrame(), *known = innermost ? known_site(innermost) : NULL;
+    if (known)
+        return Py_NewRef(known);
+    PyObject *frame = Py_XNewRef(innermost), *installed = NULL, *within = NULL;
     code_owner within_owner = OWNER_LIBRARY;
     for (; frame; frame = caller_of(frame)) {
         code_owner owner = owner_of(frame);
@@ -82,6 +126,8 @@ PyObject *stack_find_user_site(void)
     }
     PyObject *chosen = frame ? frame : installed;
     PyObject *site = PyErr_Occurred() ? NULL : chosen ? site_of(chosen, within) : PyLong_FromLong(0);
+    if (site && frame && frame == innermost)
+        keep_site(frame, site);
     Py_XDECREF(frame);
     Py_XDECREF(installed);
     Py_XDECREF(within);
@@ -91,6 +137,8 @@ PyObject *stack_find_user_site(void)
 void stack_forget(void)
 {
     Py_CLEAR(sites);
+    for (int i = 0; i < KNOWN_INSTRUCTIONS; i++)
+        keep_site(NULL, NULL);
 }
 
 int stack_user_site(void)
@@ -112,22 +160,15 @@ PyObject *stack_hash(void)
             break;
         }
         if (owner == OWNER_USER)
-            mixed = (mixed * HASH_FACTOR + bridge_integer(PyObject_GetAttr(frame, attribute.f_lasti), 0)) & HASH_MASK;
+            mixed = (mixed * HASH_FACTOR + offset_in(frame)) & HASH_MASK;
     }
     return PyErr_Occurred() ? NULL : PyLong_FromLongLong(mixed);
-}
-
-static bool is_relay(PyObject *frame)
-{
-    PyCodeObject *code = PyFrame_GetCode((PyFrameObject *)frame);
-    Py_DECREF(code);
-    return (PyObject *)code == helper.relay_code;
 }
 
 PyObject *stack_called_directly(long own_frames)
 {
     PyObject *frame = innermost_frame();
-    while (frame && (own_frames-- > 0 || is_relay(frame)))
+    while (frame && (own_frames-- > 0 || code_of(frame) == helper.relay_code))
         frame = caller_of(frame);
     code_owner owner = frame ? owner_of(frame) : OWNER_LIBRARY;
     Py_XDECREF(frame);

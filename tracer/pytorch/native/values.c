@@ -141,9 +141,10 @@ bool values_pass_over(PyObject *output, bool is_fresh, value_search *search)
     } last;
     tensor_view view;
     gs_stats stats;
-    if ((!is_fresh && output != last.object) || !tensor_peek(output, &view) || view.count > WORTH_SPARING)
+    if (!tensor_peek(output, &view) || view.count > WORTH_SPARING)
         return false;
-    if (!is_fresh && (view.layout.data != last.data || view.count != last.count))
+    bool has_just_passed = output == last.object && view.layout.data == last.data && view.count == last.count;
+    if (!is_fresh && !has_just_passed && (bridge_function_mode_is_on() || !tensor_is_readable(&view)))
         return false;
     last.object = output;
     last.data = view.layout.data;

@@ -37,8 +37,8 @@ void values_report(PyObject *container, value_search *search);
 /* For the call of a module, which is itself the first argument. */
 void values_report_arguments(const vector_call *call, value_search *search);
 
-/* A glance that needs no shield and no check of the storage, at a small tensor that a kernel has just written or that
- * has just passed, as when a container hands on its child's output. False unless it has passed. */
+/* A glance at a small tensor that needs no shield. False unless it has passed. Its storage is not checked if a kernel
+ * has just written it, or it has just passed, as when a container hands on its child's output. */
 bool values_pass_over(PyObject *output, bool is_fresh, value_search *search);
 
 /* The sum of the versions of the tensors among a module's arguments; negative if any may change without that showing.
