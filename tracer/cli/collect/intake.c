@@ -25,6 +25,9 @@ enum { OUTRUN_BYTES = 2 << 20 }; /* some 10,000 steps that came within one batch
  * long as a round brings a small part of what a socket holds. The longest is well within a sender's patience. */
 enum { SHORTEST_REST_US = 200, LONGEST_REST_US = 20000, SMALL_ROUND_BYTES = 4096 };
 
+/* For the same reason we go on looking, rather than wait to be woken, until so many rounds have brought nothing. */
+enum { EMPTY_ROUNDS = 16 };
+
 enum { SLOT_FINISH, SLOT_LISTENER, FIRST_CONNECTION, SLOT_COUNT = FIRST_CONNECTION + MOST_CONNECTIONS };
 
 static const char out_of_memory[] = "the collector ran out of memory";
@@ -46,7 +49,7 @@ struct intake {
     const char *turned_away;
     int listener, finish_event;
     size_t slots_used, round_bytes;
-    int rest_us;
+    int rest_us, looks_left;
     struct pollfd slots[SLOT_COUNT];
     connection connections[SLOT_COUNT]; /* by slot */
 };
@@ -190,6 +193,7 @@ static void rest(intake *self)
 {
     int longer = 2 * self->rest_us < LONGEST_REST_US ? 2 * self->rest_us : LONGEST_REST_US;
     self->rest_us = self->round_bytes < SMALL_ROUND_BYTES && longer > 0 ? longer : SHORTEST_REST_US;
+    self->looks_left = self->round_bytes > 0 ? EMPTY_ROUNDS : self->looks_left - (self->looks_left > 0);
     self->round_bytes = 0;
     usleep((useconds_t)self->rest_us);
 }
@@ -218,7 +222,7 @@ static void drain(intake *self)
 static void *work(void *argument)
 {
     intake *self = argument;
-    while (!serve(self, -1)) {
+    while (!serve(self, self->looks_left > 0 ? 0 : -1)) {
         rest(self);
         wait_for_room(self);
     }
