@@ -83,10 +83,12 @@ static bool is_blend(term_list terms, double scale)
     return unequal && is_same(sum, 1);
 }
 
+/* One with a weight of 0, as for DDP's unused parameters, has no gradient to lose. */
 static bool has_unscaled_term(term_list terms)
 {
     for (const gs_call *each = terms.first; each < terms.end; each++) {
-        if (each->term.scalings == 0 && each->term.multiplier <= 1)
+        if (each->term.scalings == 0 && each->term.multiplier <= 1 && each->term.multiplier != 0 &&
+            each->term.weight != 0)
             return true;
     }
     return false;

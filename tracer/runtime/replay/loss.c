@@ -7,7 +7,8 @@
 enum {
     REMEMBERED_SCALINGS = 64,
     MOST_OPEN_PASSES = 64, /* one for each thread */
-    MOST_STORED_TERMS = 16
+    FIRST_TERMS = 16,
+    MOST_STORED_TERMS = 20
 };
 
 /* Under this, the scaled loss may have lost digits to fp32's subnormals. */
@@ -49,7 +50,7 @@ struct gs_losses {
     kept_loss kept_losses[MOST_OPEN_PASSES];
     term current;
     root_summary root, first_root;
-    int roots;
+    int roots, stored_count;
     gs_call stored_terms[MOST_STORED_TERMS]; /* of the first root */
     gs_stats targets;                        /* the first that are not finite, if any are */
 };
@@ -79,7 +80,7 @@ void gs_losses_see_begin(gs_losses *self)
     begin_term(self);
     self->root = (root_summary){0};
     self->targets = (gs_stats){0};
-    self->roots = 0;
+    self->roots = self->stored_count = 0;
 }
 
 static void add_scaling(gs_losses *self, uint64_t serial)
@@ -132,6 +133,19 @@ void gs_losses_see_link(gs_losses *self, const gs_link *link)
     }
 }
 
+/* A loss with a penalty on each weight has hundreds of terms. Past the first ones, only those are kept that are scaled
+ * more often, or less, than any before that counts. */
+static void store_term(gs_losses *self, const gs_call *call)
+{
+    bool is_most = true, is_least = call->term.weight > 0;
+    for (const gs_call *each = self->stored_terms; each < self->stored_terms + self->stored_count; each++) {
+        is_most &= call->term.scalings > each->term.scalings;
+        is_least &= call->term.scalings < each->term.scalings || each->term.weight == 0;
+    }
+    if (self->stored_count < FIRST_TERMS || ((is_most || is_least) && self->stored_count < MOST_STORED_TERMS))
+        self->stored_terms[self->stored_count++] = *call;
+}
+
 void gs_losses_see_term(gs_losses *self, const gs_term *end)
 {
     gs_call *call = &self->current.call;
@@ -149,8 +163,8 @@ void gs_losses_see_term(gs_losses *self, const gs_term *end)
     root->factor = root->terms == 0 ? call->term.multiplier : fmin(root->factor, call->term.multiplier);
     if (root->terms == 0 || call->term.scalings > root->most_scaled.call.term.scalings)
         root->most_scaled = self->current;
-    if (self->roots == 0 && root->terms < MOST_STORED_TERMS)
-        self->stored_terms[root->terms] = *call;
+    if (self->roots == 0)
+        store_term(self, call);
     root->terms++;
     begin_term(self);
 }
@@ -228,7 +242,7 @@ gs_loss gs_losses_take(gs_losses *self, const gs_backward *pass)
         loss.call.scaler = root->most_scaled.call.scaler;
         loss.call.backward.scale = root->most_scaled.scale;
         loss.call.backward.repeats = pass->repeats;
-        loss.call.backward.terms = fmin(root->terms, MOST_STORED_TERMS);
+        loss.call.backward.terms = self->stored_count;
         loss.factor = root->factor;
         loss.bad_targets = gs_stats_finite(&self->targets) ? NULL : &self->targets;
     }

@@ -8,7 +8,9 @@
 
 #include <stdlib.h>
 
-enum { MOST_NODES = 64, MOST_TAGS = 64, MEAN_REDUCTION = 1 };
+/* Sums are opened among the first nodes only. The terms that are then left still get their factors read. */
+enum { NODES_WITH_SUMS = 64, MOST_NODES = 128 };
+enum { MOST_TAGS = 64, MEAN_REDUCTION = 1 };
 
 /* A scaler's multiplication. Each thread numbers its nodes from 0, and a graph may hold those of two, so the number of
  * its source tells them apart. */
@@ -20,6 +22,7 @@ typedef struct {
 static tag tags[MOST_TAGS];
 static size_t tag_count;
 static bool scaled_in_update, lost_a_scaling;
+static int scalings_since_pass;
 
 /* A subclass of Tensor gets each result as an alias. */
 static PyObject *product_behind(work *w, PyObject *tensor)
@@ -52,6 +55,7 @@ void loss_graph_scale(work *w, const gs_call *call, PyObject *scale, PyObject *l
     gs_ticket scale_ticket = loop_number(scale);
     uint64_t serial = gs_loop_scale(call, scale_ticket, loop_number(loss));
     scaled_in_update = true;
+    scalings_since_pass += scalings_since_pass < MOST_TAGS;
     lost_a_scaling |= !tensor_check(scaled);
     PyObject *product = tensor_check(scaled) ? product_behind(w, scaled) : NULL;
     if (product)
@@ -218,11 +222,12 @@ static void report_links(const path *last)
     gs_loss_link(&link);
 }
 
-/* Gives its targets. */
-static PyObject *report_term(work *w, PyObject *end, const path *last)
+/* Gives its targets. The search for a scale below may cover the whole model, so it needs a reason. */
+static PyObject *report_term(work *w, PyObject *end, const path *last, bool is_unread)
 {
+    bool may_be_scaled = has_link(last, GS_LINK_SCALING) ? is_unread && scalings_since_pass > 1 : scaled_in_update;
     path scaling = {last, .link.kind = GS_LINK_SCALING}, unknown = {&scaling, .link.kind = GS_LINK_OVER};
-    if (scaled_in_update && !has_link(last, GS_LINK_SCALING) && (scaling.link.count = scaling_below(w, end)))
+    if (may_be_scaled && (scaling.link.count = scaling_below(w, end)))
         last = &unknown;
     node_type type = graph_node_type(w, end);
     gs_term term = {.signature = type.signature, .ends_in_loss = type.traits & (NODE_HAS_REDUCTION | NODE_NONLINEAR)};
@@ -235,6 +240,11 @@ static PyObject *report_term(work *w, PyObject *end, const path *last)
     gs_loss_end_term(&term);
     gs_probe_launch();
     return target;
+}
+
+static PyObject *report_unread(work *w, place at)
+{
+    return report_term(w, at.node, &(path){at.above, .link.kind = GS_LINK_OVER}, true);
 }
 
 /* Of one of torch's losses. That over classes counts only the labels that it does not ignore. */
@@ -262,17 +272,21 @@ PyObject *loss_graph_examine(work *w, PyObject *root)
         bool is_a_loss = graph_node_is(w, at.node, NODE_HAS_REDUCTION);
         PyObject *edges = is_a_loss ? NULL : graph_node_edges(w, at.node), *target = NULL;
         const path *below = through(w, at.node, edges, at.above, room);
-        if (below == &term_ends)
-            target = report_term(w, at.node, with_own_mean(w, at.node, at.above, room));
-        for (Py_ssize_t i = 0; below != &term_ends && i < graph_edge_count(edges); i++)
+        bool is_unread =
+            below != &term_ends && room >= rooms + NODES_WITH_SUMS && graph_node_is(w, at.node, NODE_BRANCHING);
+        if (is_unread)
+            target = report_unread(w, at);
+        else if (below == &term_ends)
+            target = report_term(w, at.node, with_own_mean(w, at.node, at.above, room), false);
+        for (Py_ssize_t i = 0; below != &term_ends && !is_unread && i < graph_edge_count(edges); i++)
             push(&pending, graph_source(edges, i), below);
         first_target = first_target ? first_target : target;
     }
     for (size_t i = 0; i < pending.count; i++) {
-        path unknown = {pending.items[i].above, .link.kind = GS_LINK_OVER};
-        PyObject *target = report_term(w, pending.items[i].node, &unknown);
+        PyObject *target = report_unread(w, pending.items[i]);
         first_target = first_target ? first_target : target;
     }
+    scalings_since_pass = 0;
     if (!work_failed(w))
         gs_loss_end_root(&(gs_root){scaled_in_update, lost_a_scaling});
     return first_target;

@@ -1,0 +1,15 @@
+# expect: none
+# verdict: ok
+
+import torch
+
+from rules.toy import Scaler, data, mse
+
+model = torch.nn.Sequential(*(torch.nn.LayerNorm(8) for _ in range(30)), torch.nn.Linear(8, 1))
+opt, scaler = torch.optim.SGD(model.parameters(), lr=0.01), Scaler()
+for x, y in data:
+    loss = mse(x, y, model) + sum(0.01 * p.pow(2).sum() for p in model.parameters())
+    scaler.scale(loss).backward()
+    scaler.step(opt)
+    scaler.update()
+    opt.zero_grad()
