@@ -39,6 +39,7 @@ def check_wording(source, report):
         assert report["summary"]["verdict"] == verdict, report["verdict"]
         assert report["verdict"].startswith(f"{verdict.upper()}: ")
     words = [finding[key] for finding in report["findings"] for key in ("message", "fix")]
+    words += [row["text"] for finding in report["findings"] for row in finding["evidence"]]
     said = " ".join([report["verdict"].partition(".py:")[2] or report["verdict"], *words, *report["coverage"]])
     for phrase in label(source, "says"):
         assert " ".join(phrase) in said

@@ -68,6 +68,17 @@ static void describe_untraced(const observer *of, text *out)
         text_add(out, ". If the trainer logs its scale, `gsanalyze import` can judge how that moves.");
 }
 
+/* A run may well end within a group of microbatches, or with a few passes for a saliency map. */
+static void describe_last_passes(const observer *of, text *out)
+{
+    enum { FEW_PASSES = 8 };
+    if (of->tallies.count > 0 && of->passes_since_step > 2 * of->most_passes_before_a_step + FEW_PASSES)
+        text_add(out,
+                 "%s backward passes came after the last update, and no optimizer used them. If they were meant to "
+                 "train, see why the loop stopped stepping.",
+                 spell_number((double)of->passes_since_step).s);
+}
+
 static void describe_losses(const attempt *of, text *out)
 {
     int64_t records = 0, rows = 0;
@@ -95,6 +106,8 @@ sentences verdict_coverage(const analysis *of)
         describe_blindness(each, &next);
         add_once(&all, &next);
         describe_untraced(each, &next);
+        add_once(&all, &next);
+        describe_last_passes(each, &next);
         add_once(&all, &next);
         if (ran_without_amp(each))
             text_add(&next, "The scaler was disabled, so the handling of the scale was not checked. If that was not "

@@ -67,6 +67,9 @@ static void say_place(description *out, const finding *found)
     } else if (is_in_c(found)) {
         say_missing_mark(out, found);
     }
+    const layer *named = found->origin ? found->origin->layer : found->place.layer;
+    if (named && *named->name && process_has_namesake(found->process, named))
+        say_literally(out, "Model", "%s", named->model);
     const site *definition = definition_for(found);
     if (definition)
         say_literally(out, "Defined", "%s:%d  %s", path_in_package(definition), definition->line,
@@ -74,6 +77,24 @@ static void say_place(description *out, const finding *found)
     if (at && at->within)
         say_literally(out, "Within", "%s:%d  %s", path_in_package(at->within), at->within->line,
                       at->within->source ? at->within->source : "");
+}
+
+/* With several, the order may show the very call that the advice asks for, made for another. */
+static void say_optimizer(description *out, const finding *found)
+{
+    const loop *seen = &observer_of(out, found)->loop;
+    const gradients *own = loop_optimizer(seen, found->optimizer);
+    if (!own || found->has_several_optimizers || found->rule->group >= GROUP_SET_UP || !own->last_step.site ||
+        own->last_step.site == found->culprit.site)
+        return;
+    int others = 0;
+    for (const gradients *each = seen->optimizers; each < seen->optimizers + seen->optimizer_count; each++) {
+        if (each != own && each->last_step.site == own->last_step.site)
+            return;
+        others += each != own && each->steps > 0;
+    }
+    if (others > 0)
+        say(out, "Which", "The optimizer that is stepped at %s.", spell_line(found, own->last_step.site).s);
 }
 
 static void say_ranks(description *out, const finding *found)
@@ -115,6 +136,7 @@ void describe(const analysis *of, const finding *found, description *out)
 {
     *out = (description){.analysis = of};
     say_place(out, found);
+    say_optimizer(out, found);
     say_ranks(out, found);
     if (found->order.count)
         say(out, "Order", "%s", text_of(&found->order));

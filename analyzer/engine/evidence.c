@@ -36,6 +36,16 @@ static bool holds_a_pass_of_unknown_scale(const context *now)
     return false;
 }
 
+static bool holds_a_pass_that_raised(const context *now)
+{
+    uint64_t number = 0;
+    for (const pass *each; (each = loop_next_pass(now->loop, now->gradients, &number));) {
+        if (each->call.flags & GS_FAILED)
+            return true;
+    }
+    return false;
+}
+
 void note_missing_evidence(context *now, const gs_call *step)
 {
     const gradients *of = now->gradients;
@@ -48,6 +58,10 @@ void note_missing_evidence(context *now, const gs_call *step)
         leave_unchecked(now, MAY_BE_SCALED,
                         "The script changed or assigned scaled gradients, and no division by the scale was seen. "
                         "Unscale them first, and that can be checked.");
+    } else if (of->held.unsure && holds_a_pass_that_raised(now)) {
+        leave_unchecked(now, "an update used what a failed backward pass left",
+                        "A backward pass raised after it had written some gradients, and they went into the next "
+                        "update, which was not judged. Call zero_grad() where the exception is caught.");
     } else if (of->held.unsure && !now->loop->after_gap) {
         leave_unchecked(now, may_be_scaled ? "some gradients came from no backward pass that was seen" : NULL,
                         "Some gradients were assigned or cleared in a way that no backward pass accounts for, so "
@@ -55,6 +69,7 @@ void note_missing_evidence(context *now, const gs_call *step)
     } else if (may_be_scaled && holds_a_pass_of_unknown_scale(now)) {
         leave_unchecked(now, "the scale of a backward pass is unknown",
                         "The graph of a backward pass did not show whether it carried a scale, as with "
-                        "backward(gradient=...). Check that it carries the one that the gradients are divided by.");
+                        "backward(gradient=...), or a list of losses that are not scaled alike. Check that it carries "
+                        "the one that the gradients are divided by.");
     }
 }

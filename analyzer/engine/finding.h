@@ -36,6 +36,7 @@ typedef struct finding {
     LIST(int) ranks;                      /* lowest first */
     process *process;                     /* in which it was first seen */
     int optimizer;
+    bool has_several_optimizers;
     int first_counter, last_counter; /* the optimizers in whose steps `first_step` and `last_step` count */
     checkpoint checkpoint;           /* the last before it */
     guilty_batch batch;

@@ -42,6 +42,7 @@ typedef struct observer {
     LIST(tally) tallies;
     overflow_list start_up, routine;
     int64_t clean_ticks; /* in a row */
+    int64_t passes_since_step, most_passes_before_a_step;
     bool is_past_start_up;
     bool saw_training, saw_scaler, saw_disabled_scaler, saw_refused_scaler, saw_layer_rows;
     LIST(const char *) unjudged; /* what rules have said under coverage */

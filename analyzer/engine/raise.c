@@ -13,6 +13,7 @@ finding *raise_at(context *now, const place *where)
     }
     if (found->optimizer == GS_NONE && now->gradients)
         found->optimizer = now->gradients->id;
+    found->has_several_optimizers |= now->gradients && now->gradients->id != found->optimizer;
     return found;
 }
 

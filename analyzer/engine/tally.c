@@ -40,6 +40,8 @@ void tally_call(observer *of, const record *in, const gs_call *call)
     const uint64_t training =
         CALL(SCALE) | CALL(BACKWARD) | CALL(UNSCALE) | CALL(SCALER_STEP) | CALL(STEP) | CALL(ORIGIN);
     of->saw_training |= (training >> call->kind) & 1;
+    of->passes_since_step +=
+        call->kind == GS_CALL_BACKWARD && call->optimizer != GS_NONE && !(call->flags & GS_SAME_CALL);
     of->saw_scaler |= call->scaler != GS_NONE;
     of->saw_disabled_scaler |= call->kind == GS_CALL_SCALER_NEW && (call->flags & GS_DISABLED);
     of->saw_refused_scaler |= call->kind == GS_CALL_SCALER_NEW && (call->flags & GS_TURNED_OFF);
@@ -69,6 +71,9 @@ void tally_update(observer *of, const record *update)
     while (i < of->tallies.count && of->tallies.items[i].optimizer != update->optimizer)
         i++;
     of->saw_training = true;
+    if (of->passes_since_step > of->most_passes_before_a_step)
+        of->most_passes_before_a_step = of->passes_since_step;
+    of->passes_since_step = 0;
     if (i == TALLIED_OPTIMIZERS)
         return;
     if (i == of->tallies.count)
@@ -107,7 +112,8 @@ void tally_layers(observer *of, const record *update)
 void tally_tick(observer *of, int optimizer, const scaler *scale, const tick *turn)
 {
     bool cured = !turn->skipped && scale->streak.length > 0 && !scale->streak.incurable &&
-                 (scale->opening || !scale->streak.is_spiral);
+                 (scale->opening || !scale->streak.is_spiral) &&
+                 !(scale->streak.is_hidden && turn->scale >= scale->streak.first_scale);
     bool after_restart = turn->certainty.is_summary && scale->opening;
     overflow_list *list = of->is_past_start_up && !after_restart ? &of->routine : &of->start_up;
     for (int64_t i = 0; cured && i < scale->streak.length; i++, list->count++) {

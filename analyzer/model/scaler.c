@@ -38,6 +38,14 @@ int scaler_id_of(const record *update)
     return update->scaler != GS_NONE ? update->scaler : -2 - update->optimizer % (1 << 30);
 }
 
+bool is_hidden_from_scaler(const record *update)
+{
+    bool is = update->skipped && update->scaler != GS_NONE && update->call_count > 0;
+    for (const gs_call *each = update->calls; is && each < update->calls + update->call_count; each++)
+        is = each->kind != GS_CALL_UNSCALE && each->kind != GS_CALL_STEP;
+    return is;
+}
+
 static void follow_rise(scaler *model, const gs_call *call, double from, double to, bool is_by_hand)
 {
     if (!(to > from))
@@ -154,6 +162,7 @@ void scaler_begin_tick(scaler *model, const tick *now)
     }
     bool unchanged = model->streak.length > 1 && now->scale == model->last.scale;
     model->streak.unchanged = unchanged ? model->streak.unchanged + 1 : 1;
+    model->streak.is_hidden = now->is_hidden && (model->streak.length == 1 || (model->streak.is_hidden && unchanged));
     model->streak.incurable |= is_incurable(now->origin);
     model->streak.is_unplaced |= now->certainty.placement != PLACED;
     model->streak.is_spiral |= makes_a_spiral(model, now);

@@ -14,6 +14,7 @@ typedef struct {
     int64_t step;
     double scale;
     bool skipped;
+    bool is_hidden;       /* the script dropped it before its scaler had looked at the gradients */
     const origin *origin; /* the best that any rank has for it */
     int origin_rank;
 
@@ -53,6 +54,7 @@ typedef struct {
         double first_scale;
         int64_t unchanged; /* the last ones that had the same scale */
         bool is_spiral, incurable;
+        bool is_hidden;   /* all of them were, and the scale has not moved */
         bool is_unplaced; /* it is not known whether they came in a row */
     } streak;
 
@@ -71,6 +73,8 @@ scaler *scalers_find(scaler_set *set, int id, bool *is_new);
 
 /* The id under which an update's scale is modelled. */
 int scaler_id_of(const record *update);
+
+bool is_hidden_from_scaler(const record *update);
 
 void scaler_apply(scaler *model, const gs_call *call);
 

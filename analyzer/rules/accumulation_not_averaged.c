@@ -24,6 +24,10 @@ static void on_call(context *now, const gs_call *use)
     const pass *oldest = loop_pass(now->loop, now->gradients->held.first_pass);
     if (oldest && oldest->used_by) /* for an optimizer that steps more often, each may be a whole loss */
         return;
+    if (micro.all_means && !micro.one_value && isnan(micro.weight) && nearly(micro.most_weight, 1))
+        leave_unjudged(now,
+                       "The mean losses of several microbatches were summed, and then clamped by hand so hard that "
+                       "a division may hide in it. Divide each loss before backward, and that can be judged.");
     if (!micro.all_means || micro.one_value || !nearly(micro.weight, 1)) {
         own->averaged++;
         if (own->summed == 1)

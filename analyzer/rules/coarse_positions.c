@@ -38,7 +38,7 @@ static void describe_positions(const finding *found, description *out)
     text_add(row, ". That reaches %s, where its values lie %s apart.", spell_number(worst->coarse.peak).s,
              spell_number(worst->coarse.spacing).s);
     if (worst->coarse.spacing > 1)
-        say(out, "Damage", "Of the positions up to there, %s collide with another.",
+        say(out, "Damage", "Of the whole numbers up to there, %s collide with another.",
             spell_share(share_that_collides(worst)).s);
     else
         say(out, "Damage", "Such an angle is off by up to half a radian.");

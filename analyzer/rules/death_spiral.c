@@ -11,6 +11,9 @@ enum { RECOVERED_UPDATES = 20 };
 
 static const char lower_the_floor[] = "Lower the floor, or let the scale be dynamic.";
 
+static const char leave_it_to_the_scaler[] = "Remove the script's own check of the gradients, and let the scaler step "
+                                             "and update after every batch: it skips a bad one by itself.";
+
 typedef struct {
     ballot blame; /* for the streak in progress */
     finding *open;
@@ -23,7 +26,7 @@ typedef struct {
     double first_scale, lowest_scale;
     double latest_scale; /* since it was over */
     int64_t applied_since;
-    bool opening, at_floor, has_floor, over, has_no_scale, recovered;
+    bool opening, at_floor, has_floor, over, has_no_scale, recovered, is_hidden;
     certainty certainty;
 } evidence;
 
@@ -98,6 +101,7 @@ static void on_tick(context *now, const tick *turn)
     seen->lowest_scale = fmin(seen->lowest_scale, fmin(turn->scale, turn->scale_after));
     seen->certainty = turn->certainty;
     seen->has_no_scale = !now->loop->seen_fp16 && !scale->ever_scaled && turn->certainty.ending != GAVE_UP_AT_THE_FLOOR;
+    seen->is_hidden = scale->streak.is_hidden && scale->policy.policy.backoff < 1;
     seen->has_floor = scale->policy.policy.floor > 0;
     seen->at_floor = scale->streak.unchanged > HYSTERESIS_SKIPS && turn->scale > 0;
 }
@@ -161,6 +165,8 @@ static const char *why_backing_off_fails(const finding *found)
     if (found->cause)
         return "The mistake in the loop puts inf into the gradients whatever the scale is, so a minimum scale will "
                "not help.";
+    if (((const evidence *)found->evidence)->is_hidden)
+        return "The script drops these batches before the scaler has seen their gradients, so it never backs off.";
     if (((const evidence *)found->evidence)->at_floor)
         return "The scale is fixed or at its floor, so it cannot back off. A lower one may cure the overflows; a "
                "minimum scale is what prevents that.";
@@ -229,8 +235,9 @@ static void describe_spiral(const finding *found, description *out)
     if (seen->recovered)
         say_recovery(seen, out);
 
+    const char *fix = seen->at_floor && !seen->has_no_scale ? lower_the_floor : found->rule->fix;
     if (!borrow_fix(out, found))
-        text_add(&out->fix, "%s", seen->at_floor && !seen->has_no_scale ? lower_the_floor : found->rule->fix);
+        text_add(&out->fix, "%s", seen->is_hidden ? leave_it_to_the_scaler : fix);
     int64_t good = seen->last_applied;
     if (found->cause && found->cause->first_step <= good)
         good = found->cause->first_step - 1;

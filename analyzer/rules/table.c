@@ -16,6 +16,7 @@
     ROW(missing_update)                \
     ROW(scheduler_on_skipped_step)     \
     ROW(scheduler_outruns_optimizer)   \
+    ROW(scheduler_never_stepped)       \
     ROW(edit_before_unscale)           \
     ROW(step_with_unsynced_grads)      \
     ROW(zero_grad_mid_accumulation)    \

@@ -78,7 +78,9 @@ static void see_zero(context *now, optimizer_history *history, const gs_call *ze
 {
     const gradients *of = now->gradients;
     history->zero_site = zero->site;
-    if (of->held.unsure || (zero->flags & (GS_PARTIAL | GS_NONFINITE)))
+    const pass *latest = loop_pass(now->loop, now->loop->pass_count);
+    bool follows_an_exception = latest && (latest->call.flags & GS_FAILED);
+    if (of->held.unsure || follows_an_exception || (zero->flags & (GS_PARTIAL | GS_NONFINITE)))
         return;
     uint64_t number = 0;
     for (const pass *each; (each = loop_next_pass(now->loop, of, &number));) {
@@ -214,6 +216,13 @@ static void judge(context *now, state *own, optimizer_history *history, const di
     history->opening = found;
 }
 
+/* That says nothing of the gradients. */
+static bool is_refused_for_lack_of_update(const gradients *of, const gs_call *call)
+{
+    return (call->flags & GS_FAILED) &&
+           (call->kind == GS_CALL_UNSCALE ? of->awaiting != GS_CALL_UPDATE : of->awaiting == GS_CALL_STEP);
+}
+
 static void see_use(context *now, state *own, optimizer_history *history, const gs_call *call)
 {
     const gradients *of = now->gradients;
@@ -221,7 +230,8 @@ static void see_use(context *now, state *own, optimizer_history *history, const 
     bool failed = call->flags & GS_FAILED;
     const discarded_passes *lost = &history->lost[history->lost[0].count == 0];
     if (lost->count > 0 && was_its_own(now, own, lost, failed)) {
-        if (!of->held.unsure && was_meant_for_the_step(now, history, lost, failed))
+        if (!of->held.unsure && !is_refused_for_lack_of_update(of, call) &&
+            was_meant_for_the_step(now, history, lost, failed))
             judge(now, own, history, lost, call);
     } else if (kept) {
         if (history->opening && history->opening->tentative)

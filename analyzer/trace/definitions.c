@@ -183,6 +183,18 @@ const layer *process_layer(process *owner, int id)
     return look_up(owner, GS_MODULES, id, build_layer);
 }
 
+bool process_has_namesake(const process *owner, const layer *named)
+{
+    trace_file *file = owner->reader->file;
+    sqlite3_stmt *row = file_prepare(file, "SELECT 1 FROM modules WHERE process = ? AND name = ? AND model != ?");
+    sqlite3_bind_int64(row, 1, owner->reader->id);
+    sqlite3_bind_text(row, 2, named->name, -1, SQLITE_STATIC);
+    sqlite3_bind_text(row, 3, named->model, -1, SQLITE_STATIC);
+    bool found = file_step(file, row);
+    sqlite3_finalize(row);
+    return found;
+}
+
 const tensor *process_tensor(process *owner, int id)
 {
     return look_up(owner, GS_TENSORS, id, build_tensor);

@@ -185,6 +185,9 @@ const layer *process_layer(process *owner, int id);
 const origin *process_origin(process *owner, int id);
 const char *process_text(process *owner, int id);
 
+/* Whether another of the process's models has a layer of that name. */
+bool process_has_namesake(const process *owner, const layer *named);
+
 bool same_site(const site *a, const site *b);
 bool same_layer(const layer *a, const layer *b);
 

@@ -92,12 +92,20 @@ MUTATIONS = {
         "after_backward": ["clip_grad_norm_(params, 0.03 * scaler.get_scale())" + FAULT]
     },
     "missing-zero-grad": lambda loop: {"zero": "pass", "backward": loop.backward + FAULT},
-    "accumulation-not-averaged": lambda loop: {"backward": f"scaler.scale({loop.loss}).backward()" + FAULT},
+    "accumulation-not-averaged": lambda loop: {
+        "backward": f"scaler.scale({loop.loss}).backward()" + FAULT,
+        "before_step": [line for line in loop.before_step if "clamp_" not in line],  # it may hide a division
+    },
     "closure-unsupported": lambda loop: {"step": "scaler.step(opt, closure=lambda: None)" + FAULT},
     "scheduler-outruns-optimizer": lambda loop: {
         "set_up": ["schedule = torch.optim.lr_scheduler.LinearLR(opt, 1.0, 0.0, 16)"],
         "after_backward": ["schedule.step()" + FAULT],
         "steps": 20,
+    },
+    "scheduler-never-stepped": lambda loop: {
+        "set_up": ["schedule = torch.optim.lr_scheduler.LambdaLR(opt, lambda tick: min(tick / 4, 1))"],
+        "step": loop.step + FAULT,
+        "steps": 24,
     },
     "edit-before-unscale": lambda loop: {
         "before_step": ["for p in params: p.grad += 0.01 * torch.randn_like(p)" + FAULT, *loop.before_step],

@@ -112,6 +112,7 @@ class Helpers:
     clips_see_a_shard = _optimizer.clips_see_a_shard
     as_number = _optimizer.as_number
     follow_closure = _optimizer.follow_closure
+    is_scheduled_to_zero = _optimizer.is_scheduled_to_zero
     describe_step = _optimizer.describe_step
     starts_with_closure = _optimizer.starts_with_closure
     id_of_scaler = grad_scaler.family.id_of

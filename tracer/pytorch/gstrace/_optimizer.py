@@ -140,6 +140,13 @@ def as_number(value: Any) -> Any:
     return float(value) if type(value).__module__ in ("builtins", "numpy") else value
 
 
+def is_scheduled_to_zero(optimizer: Any) -> bool:
+    """A scheduler keeps each group's own rate as `initial_lr`. A rate in a tensor is not read, which could wait."""
+    pairs = [(group.get("lr"), group.get("initial_lr")) for group in optimizer.param_groups]
+    rates = [pair for pair in pairs if all(isinstance(each, int | float) for each in pair)]
+    return len(rates) == len(pairs) and not any(now for now, _ in rates) and any(own for _, own in rates)
+
+
 def _name_of_scheduler(scheduler: Any, slot: int) -> int:
     known = _schedulers.setdefault(slot, [])
     for reference, name in known:

@@ -168,6 +168,10 @@ static void record(handling *now, int slot, step_facts facts)
     PyObject *found_inf = work_own(w, optimizer, attribute.found_inf);
     PyObject *group = work_item(w, work_get(w, optimizer, attribute.param_groups), 0);
     PyObject *rate = group ? work_hold(w, PyObject_CallMethodObjArgs(group, attribute.get, attribute.lr, NULL)) : NULL;
+    gs_call no_rate = gs_call_of(GS_CALL_NO_RATE, 0, 0);
+    if (rate && PyFloat_Check(rate) && PyFloat_AsDouble(rate) == 0 &&
+        work_call(w, helper.is_scheduled_to_zero, "(O)", optimizer) == Py_True)
+        gs_loop_call(&no_rate, slot, 0, 0);
     if (!work_failed(w))
         steps_record(call, slot, found_inf, rate, facts.own_scale);
 }

@@ -1,0 +1,58 @@
+#include "analyzer/engine/rule.h"
+
+/* A warm-up that is ticked once an epoch also begins at 0, so the finding is taken back once the rate rises. */
+enum { LEAST_UPDATES = 16 };
+
+typedef struct {
+    bool is_at_zero, has_begun;
+    int64_t updates, first_step;
+    finding *raised;
+} state;
+
+static void on_call(context *now, const gs_call *call)
+{
+    state *own = now->state;
+    if (call->kind == GS_CALL_NO_RATE) {
+        own->is_at_zero = true;
+        return;
+    }
+    if (call->kind == GS_CALL_STEP && (call->flags & (GS_SKIPPED | GS_FAILED)))
+        return;
+    own->has_begun |= call->kind == GS_CALL_SCHEDULER || !own->is_at_zero;
+    own->is_at_zero = false;
+    if (own->has_begun) {
+        if (own->raised)
+            own->raised->withdrawn = true;
+        return;
+    }
+    own->first_step = own->updates++ == 0 ? now->step : own->first_step;
+    if (own->updates < LEAST_UPDATES)
+        return;
+    finding *found = own->raised = raise_on(now, call);
+    found->first_step = own->first_step;
+    found->count = own->updates;
+    found->tentative = true;
+    rest_on(found, "That the run did not end before a schedule that ticks once an epoch was first due.");
+}
+
+static void describe_rate(const finding *found, description *out)
+{
+    say(out, "Damage", "Every parameter group had a learning rate of 0 for %s, which learnt nothing.",
+        spell_count(found->count, "update").s);
+}
+
+const rule scheduler_never_stepped = {
+    .id = "scheduler-never-stepped",
+    .severity = SEVERITY_WARNING,
+    .group = GROUP_ORDER,
+    .summary = "A warm-up set the learning rate to 0, and its scheduler was never stepped",
+    .harm = "Every update counts as applied, and none moves a weight.",
+    .quiet_on = "A rate that rises later; a rate of 0 that no scheduler has set; one group at 0 among others.",
+    .fix = "Call scheduler.step() after each update.",
+    .scope = PER_OPTIMIZER,
+    .state_size = sizeof(state),
+    .updates_in_order = 1,
+    .calls = CALL(NO_RATE) | CALL(SCHEDULER) | CALL(STEP),
+    .on_call = on_call,
+    .describe = describe_rate,
+};
