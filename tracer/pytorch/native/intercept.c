@@ -105,7 +105,7 @@ static void run_first_half(handling *now)
 {
     if (!now->by->native)
         intercept_nest(now, intercept_pass_on(now, now->by->generator_function));
-    else if (vector_positional(now->call) > 0 || now->call->names)
+    else
         now->wants_second_half = now->by->native->before(now);
     end_half(now);
 }

@@ -51,6 +51,12 @@ static inline PyObject *vector_make(vector_function *caller, const vector_call *
     return caller(call->callable, call->values, call->count_and_flag, call->names);
 }
 
+/* A method's object; None if there is no positional argument. */
+static inline PyObject *vector_self(const vector_call *call)
+{
+    return vector_positional(call) > 0 ? call->values[0] : Py_None;
+}
+
 /* Borrowed, or NULL if it was not given. */
 PyObject *vector_keyword(const vector_call *call, PyObject *name);
 

@@ -26,7 +26,7 @@ static bool before_zero(handling *now)
 {
     if (loop_is_inside_a_step || intercept_in_backward() || loop_library_is_busy())
         return false;
-    PyObject *holder = now->call->values[0];
+    PyObject *holder = vector_self(now->call);
     loop_open_announced(&now->work);
     int slot =
         PyObject_TypeCheck(holder, (PyTypeObject *)helper.optimizer_type) ? loop_slot_of(&now->work, holder) : GS_NONE;

@@ -21,7 +21,7 @@ void scaler_forget(void)
 static int id_of(handling *now)
 {
     work *w = &now->work;
-    PyObject *scaler = now->call->values[0];
+    PyObject *scaler = vector_self(now->call);
     if (latest.reference && work_hold(w, PyObject_CallNoArgs(latest.reference)) == scaler)
         return latest.id;
     int id = (int)work_integer(w, work_call(w, helper.id_of_scaler, "(O)", scaler));
@@ -32,14 +32,14 @@ static int id_of(handling *now)
 
 static PyObject *scale_of(handling *now)
 {
-    PyObject *scaler = now->call->values[0], *scale = work_get(&now->work, scaler, attribute._scale);
+    PyObject *scaler = vector_self(now->call), *scale = work_get(&now->work, scaler, attribute._scale);
     return scale == Py_None ? work_get(&now->work, scaler, attribute._init_scale) : scale;
 }
 
 static bool open_method(handling *now, gs_call_kind kind)
 {
     if ((open_methods & GS_KIND_BIT(kind)) || loop_library_is_busy() ||
-        !work_is_true(&now->work, work_find(&now->work, now->call->values[0], attribute._enabled, NULL)))
+        !work_is_true(&now->work, work_find(&now->work, vector_self(now->call), attribute._enabled, NULL)))
         return false;
     open_methods |= GS_KIND_BIT(kind);
     return true;
@@ -77,7 +77,7 @@ static void after_scale(handling *now)
         return;
     bool is_direct = work_hold(w, stack_called_directly(0)) == Py_True;
     gs_call call = call_of(now, GS_CALL_SCALE, is_direct ? GS_DIRECT : 0);
-    PyObject *scale = work_get(w, now->call->values[0], attribute._scale);
+    PyObject *scale = work_get(w, vector_self(now->call), attribute._scale);
     PyObject *given = vector_argument(now->call, 1, attribute.outputs), *scaled = now->result;
     if (work_failed(w))
         return;
@@ -142,7 +142,7 @@ static void after_step(handling *now)
         if (intercept_may_record(now))
             gs_loop_call(&refused, guard.slot, 0, 0);
     } else if (guard.slot != GS_NONE && !(guard.stepped & (1u << guard.slot))) {
-        work_call(&now->work, helper.record_unseen_step, "(OOiii)", now->call->values[0],
+        work_call(&now->work, helper.record_unseen_step, "(OOiii)", vector_self(now->call),
                   or_none(vector_argument(now->call, 1, attribute.optimizer)), guard.slot, guard.site, guard.scaler);
     }
 }
