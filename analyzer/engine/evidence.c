@@ -63,9 +63,11 @@ void note_missing_evidence(context *now, const gs_call *step)
                         "A backward pass raised after it had written some gradients, and they went into the next "
                         "update, which was not judged. Call zero_grad() where the exception is caught.");
     } else if (of->held.unsure && !now->loop->after_gap) {
-        leave_unchecked(now, may_be_scaled ? "some gradients came from no backward pass that was seen" : NULL,
-                        "Some gradients were assigned or cleared in a way that no backward pass accounts for, so "
-                        "accumulation, zeroing and clips were not judged for them. Check those by eye.");
+        leave_unchecked(
+            now,
+            may_be_scaled || now->loop->seen_bf16 ? "some gradients came from no backward pass that was seen" : NULL,
+            "Some gradients were assigned or cleared in a way that no backward pass accounts for, so "
+            "accumulation, zeroing and clips were not judged for them. Check those by eye.");
     } else if (may_be_scaled && holds_a_pass_of_unknown_scale(now)) {
         leave_unchecked(now, "the scale of a backward pass is unknown",
                         "The graph of a backward pass did not show whether it carried a scale, as with "

@@ -2,8 +2,14 @@
 #include "analyzer/rules/origin_common.h"
 
 enum { STORY_POINTS = 4 };
+enum { RECOVERY_STEPS = 8 }; /* without inf or NaN, after which lost weights must have been restored */
 
 static const double CLEAR_GROWTH = 4; /* from the first peak to the last */
+
+typedef struct {
+    bool has_lost_weights;
+    int64_t lost_at, last_bad_step;
+} state;
 
 typedef struct {
     outcomes batches;
@@ -47,8 +53,23 @@ static const op_advice advice[] = {
     {NULL, NULL},
 };
 
+/* A model that swaps its weights in for each call hides which layer has the lost ones. */
+static bool may_spread_from_lost_weights(context *now, const gs_call *call)
+{
+    state *own = now->state;
+    const origin *born = process_origin(now->process, call->detail);
+    own->has_lost_weights &= now->step <= own->last_bad_step + RECOVERY_STEPS;
+    if (call->kind == GS_CALL_STATE && born && born->tensor && born->tensor->role == ROLE_WEIGHT &&
+        !own->has_lost_weights)
+        *own = (state){true, .lost_at = now->step};
+    own->last_bad_step = now->step;
+    return own->has_lost_weights && born && !born->op && call->origin.inf_count == 0 && now->step > own->lost_at;
+}
+
 static void on_call(context *now, const gs_call *call)
 {
+    if (may_spread_from_lost_weights(now, call) || call->kind == GS_CALL_STATE)
+        return;
     const origin *born = origin_of_phase(now, call, PHASE_FORWARD);
     /* Synchronised layers hand one rank's bad input to the others. */
     if (!born || (now->cause && now->cause->phase == PHASE_INPUT && now->record->origin == born))
@@ -168,7 +189,8 @@ const rule nonfinite_forward = {
     .fix = "Keep the op's arguments in range. If it overflows in fp16, run its layer in fp32, or train in bf16.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},
     .evidence_size = sizeof(evidence),
-    .calls = CALL(ORIGIN),
+    .state_size = sizeof(state),
+    .calls = CALL(ORIGIN) | CALL(STATE),
     .on_call = on_call,
     .describe = describe_forward,
 };

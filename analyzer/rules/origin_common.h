@@ -7,6 +7,7 @@
 /* What became of the batches. Starts as {0}. */
 typedef struct {
     int64_t skipped, applied, dropped, evaluations;
+    bool last_was_unharmed; /* it was applied, with finite gradients */
 } outcomes;
 
 /* The origin of an ORIGIN call if it is of that phase, else NULL. */

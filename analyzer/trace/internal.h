@@ -33,20 +33,20 @@ typedef struct {
 typedef struct {
     const char *path;
     char real_path[PATH_MAX];
-    int descriptor; /* open for as long as `db`, since closing it would give up SQLite's locks */
     sqlite3 *db;
-    bool is_copy; /* `db` is a private copy, made at `stamp` */
+    int descriptor; /* open for as long as `db`, since closing it would give up SQLite's locks */
+    bool is_copy;   /* `db` is a private copy, made at `stamp` */
+    bool is_lent;   /* `db` belongs to `fetcher` */
+    bool had_log;
+    _Atomic bool failed;
     file_stamp stamp;
     int64_t next_copy_ms;
-    bool had_log;
     text queries[GS_TABLES];             /* for the columns that the file had at the last file_learn_columns */
     sqlite3_stmt *statements[GS_TABLES]; /* of those, once prepared */
     text unknown_columns;
     read_ahead *filling;
-    bool is_lent; /* `db` belongs to `fetcher` */
     pthread_t fetcher;
     LIST(struct process_reader *) fetched_for;
-    _Atomic bool failed;
 } trace_file;
 
 bool file_open(trace_file *file, const char *path);

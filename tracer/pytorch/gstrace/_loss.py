@@ -20,7 +20,7 @@ _TRAITS = {
     _native.NODE_OWN_QUOTIENT: "DivBackward1",
     _native.NODE_MEAN: "MeanBackward.*",
     _native.NODE_SUM: "SumBackward.*",
-    _native.NODE_PASSING: "(ToCopy|View|Reshape|ReshapeAlias|UnsafeView|Squeeze|Unsqueeze|Neg|Alias|Clone)Backward[012]",
+    _native.NODE_PASSING: "(ToCopy|(Unsafe)?View|Reshape(Alias)?|Squeeze|Unsqueeze|Neg|Alias|Clone)Backward[012]",
     _native.NODE_BRANCHING: "AddBackward[01]|SubBackward0|RsubBackward1|StackBackward0",
     _native.NODE_ALIAS: "AliasBackward0",
     _native.NODE_STACK: "StackBackward0",

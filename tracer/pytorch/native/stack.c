@@ -116,7 +116,7 @@ PyObject *stack_find_user_site(void)
         code_owner owner = owner_of(frame);
         if (owner == OWNER_USER || owner == OWNER_UNKNOWN)
             break;
-        if (owner > within_owner && (!within || (within_owner == OWNER_LAUNCHER && owner == OWNER_FRAMEWORK))) {
+        if (owner > within_owner && (!within || (within_owner == OWNER_LAUNCHER))) {
             Py_XDECREF(within);
             within = Py_NewRef(frame);
             within_owner = owner;

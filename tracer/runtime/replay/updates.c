@@ -37,6 +37,8 @@ typedef struct {
     int id;
     division division;
     bool consumed;
+    bool was_dropped;    /* the last update ended as the script cleared its bad gradients, and no pass has come since */
+    bool is_idle_step;   /* the step that is ending had nothing to apply after that, and so is no further update */
     bool used_elsewhere; /* another optimizer has stepped on the last pass */
 
     uint64_t weights_hash, hash_at_last_pass; /* 0 if not taken */
@@ -92,6 +94,7 @@ void gs_updates_open(gs_updates *self, const gs_loop_event *event)
     gs_step_clock_open(gs_records_clock(self->origins.records), event->slot);
     of->hand = (gs_hand_scale){0};
     of->recent_norm = 0;
+    of->was_dropped = false;
     of->weights_hash = of->hash_at_last_pass = of->last_pass = 0;
     hold_nothing(of);
     begin_update(of);
@@ -225,6 +228,7 @@ static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_c
         of->update.skipped = true;
         of->update.origin_id = gs_incident_record(&self->origins, &of->incident, &of->update, 0);
         end_update(self, of, event);
+        of->was_dropped = true;
     } else {
         if (unused)
             gs_incident_record(&self->origins, &of->incident, &of->update, GS_DROPPED);
@@ -384,7 +388,7 @@ static void add_pass(gs_updates *self, account *of, const gs_loss *loss, const g
         update->norm_post_unscale = NAN;
     }
     gs_incident_merge(&of->incident, seen, update->microbatches);
-    of->consumed = of->used_elsewhere = false;
+    of->consumed = of->used_elsewhere = of->was_dropped = false;
     of->last_pass = self->passes;
 
     /* Twenty-four bits, so that the hash survives being stored as a float. */
@@ -532,6 +536,10 @@ void gs_updates_step(gs_updates *self, const gs_loop_event *event)
         record(self, call, of);
         return;
     }
+    of->is_idle_step = of->was_dropped && (call.flags & GS_EMPTY);
+    of->was_dropped = false;
+    if (of->is_idle_step)
+        return;
     if (update->microbatches == 0 && !of->division)
         update->norm_pre_unscale = NAN;
     if (!of->division && update->scale == 1) {
@@ -558,7 +566,8 @@ void gs_updates_step(gs_updates *self, const gs_loop_event *event)
 
 void gs_updates_end(gs_updates *self, const gs_loop_event *event)
 {
-    end_update(self, &self->accounts[event->slot], event);
+    if (!self->accounts[event->slot].is_idle_step)
+        end_update(self, &self->accounts[event->slot], event);
 }
 
 bool gs_updates_has_incident(const gs_updates *self, int slot)

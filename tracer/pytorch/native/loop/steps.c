@@ -31,9 +31,9 @@ void steps_record(gs_call call, int slot, PyObject *found_inf, PyObject *learnin
 {
     optimizer_facts *optimizer = optimizer_in(slot);
     gs_step step = {.call = call, .sharded = optimizer->sharded};
-    step.call.flags |= (optimizer->has_fp16 ? GS_IN_FP16 : 0) |
-                       (optimizer->hooked && !optimizer->is_managed ? GS_HOOKED : 0) |
-                       (optimizer->frozen ? GS_FROZEN : 0);
+    step.call.flags |=
+        (optimizer->has_fp16 ? GS_IN_FP16 : 0) | (optimizer->hooked && !optimizer->is_managed ? GS_HOOKED : 0) |
+        (optimizer->frozen ? GS_FROZEN : 0) | (optimizer->all_none && !optimizer->is_managed ? GS_EMPTY : 0);
     step.found_inf = loop_number(found_inf);
     step.learning_rate = loop_number(learning_rate);
     step.own_scale = loop_number(own_scale);
@@ -71,7 +71,7 @@ static gs_step_guard guard_of(handling *now)
 {
     if (!steps_guard.is_open || vector_keyword(now->call, attribute.grad_scaler))
         return GS_STEP_UNGUARDED;
-    return work_own(&now->work, now->call->values[0], attribute.found_inf) ? GS_STEP_FUSED : GS_STEP_CHECKED;
+    return work_own(&now->work, vector_self(now->call), attribute.found_inf) ? GS_STEP_FUSED : GS_STEP_CHECKED;
 }
 
 static bool before_step(handling *now)
@@ -81,7 +81,7 @@ static bool before_step(handling *now)
         intercept_nest(now, intercept_pass_on(now, helper.inner_step));
         return false;
     }
-    int slot = loop_slot_of(w, now->call->values[0]);
+    int slot = loop_slot_of(w, vector_self(now->call));
     if (is_stray(w, slot))
         return false;
     if (intercept_in_backward()) {
@@ -119,7 +119,7 @@ static step_facts describe(handling *now)
 {
     static PyObject *plain_type, *plain_step; /* the latest of torch's own, of which there is nothing to say */
     work *w = &now->work;
-    PyObject *type = (PyObject *)Py_TYPE(now->call->values[0]), *step = work_get(w, type, attribute.step);
+    PyObject *type = (PyObject *)Py_TYPE(vector_self(now->call)), *step = work_get(w, type, attribute.step);
     if (type == plain_type && step == plain_step)
         return (step_facts){0};
     PyObject *answer = intercept_pass_on(now, helper.describe_step);
@@ -145,7 +145,7 @@ static bool is_in_autocast_region(work *w)
 static void record(handling *now, int slot, step_facts facts)
 {
     work *w = &now->work;
-    PyObject *optimizer = now->call->values[0];
+    PyObject *optimizer = vector_self(now->call);
     optimizer_facts *known = optimizer_in(slot);
     bool is_guarded = steps_guard.is_open;
     gs_call call = loop_call(now, GS_CALL_STEP, is_guarded ? steps_guard.site : loop_user_site(w),
