@@ -268,11 +268,12 @@ static bool is_followed(unsigned long thread)
     if (bridge_is_capturing || bridge_busy || (bridge_set_eval_frame && is_compiling()))
         return false;
     if (bridge_is_in_module)
-        return pass.attention != IGNORING && gs_plan->probe_layers && thread == pass.thread;
+        return pass.attention != IGNORING && thread == pass.thread;
     return gs_tracing && enabled && !part.off && bridge_is_traced_thread(thread);
 }
 
-static PyObject *call_module(PyObject *function, PyObject *const *values, size_t count_and_flag, PyObject *names)
+__attribute__((noinline)) static PyObject *follow_call(PyObject *function, PyObject *const *values,
+                                                       size_t count_and_flag, PyObject *names)
 {
     vector_call call = {function, values, count_and_flag, names};
     unsigned long thread = PyThread_get_thread_ident();
@@ -282,6 +283,13 @@ static PyObject *call_module(PyObject *function, PyObject *const *values, size_t
     bridge_is_in_module = true;
     pass.thread = thread;
     return call_watched(&call, outermost);
+}
+
+/* Under --level steps an inner module costs one jump, and no frame. */
+static PyObject *call_module(PyObject *function, PyObject *const *values, size_t count_and_flag, PyObject *names)
+{
+    bool is_passed_over = bridge_is_in_module && !gs_plan->probe_layers;
+    return (is_passed_over ? interpose_plain_call : follow_call)(function, values, count_and_flag, names);
 }
 
 void layers_install(PyObject *module_call)
