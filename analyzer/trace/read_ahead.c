@@ -14,6 +14,7 @@
 enum {
     SMALL_BATCH_BYTES = 20 << 10, /* enough to pay for the search in the table */
     ALL_BATCHES_BYTES = 512 << 10,
+    STACK_BYTES = 512 << 10,        /* the default of 8 MB counts against a limit on memory */
     MOST_PROCESSES_FOR_A_THREAD = 8 /* with more, a batch takes hardly longer than starting a thread does */
 };
 
@@ -106,7 +107,11 @@ void file_take_back(trace_file *file)
 static void start_fetcher(trace_file *file)
 {
     file_hold(file);
-    file->is_lent = pthread_create(&file->fetcher, NULL, fetch_next_batches, file) == 0;
+    pthread_attr_t settings;
+    pthread_attr_init(&settings);
+    pthread_attr_setstacksize(&settings, STACK_BYTES);
+    file->is_lent = pthread_create(&file->fetcher, &settings, fetch_next_batches, file) == 0;
+    pthread_attr_destroy(&settings);
     while (!file->is_lent && file->fetched_for.count > 0)
         file->fetched_for.items[--file->fetched_for.count]->has_coming = false;
 }

@@ -37,6 +37,7 @@ SETTINGS = {
         16,
         {"gstrace": [], "--backend torch": ["--backend", "torch"]},
     ),
+    "gpu-host-bound": (["--model", "deep-narrow", "--device", "cuda"], 64, 2, 64, {"gstrace": []}),
 }
 
 
@@ -78,7 +79,7 @@ def one_round(setting, with_peers, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "settings", nargs="*", default=[name for name in SETTINGS if name != "gpu"], help=", ".join(SETTINGS)
+        "settings", nargs="*", default=[name for name in SETTINGS if "gpu" not in name], help=", ".join(SETTINGS)
     )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", action="store_true", help="also time " + ", ".join(PEERS))

@@ -25,6 +25,10 @@ ALARMS = """
         except TimeoutError:
             signal.setitimer(signal.ITIMER_REAL, 0)
             torch.set_grad_enabled(True)  # torch's own no_grad() can be cut short
+            for _ in range(torch.autocast_increment_nesting()):  # and so can its autocast
+                torch.autocast_decrement_nesting()
+            torch.set_autocast_enabled("cpu", False)
+            torch.clear_autocast_cache()
     assert len(rings) <= 33  # Python itself loses one that lands in a finalizer
 """
 

@@ -22,7 +22,7 @@ static struct {
 
 static struct {
     const gs_kernel_log *log;
-    uint64_t launches;
+    uint64_t launches_before, launches;
     result ranges[KEPT_KERNEL_RANGES];
     size_t next_range;
 } kernels;
@@ -52,9 +52,11 @@ gs_stats *gs_results_prepare(void)
         return NULL;
     result *slot = slot_of(results.issued + 1);
     slot->ticket = 0;
-    if (kernels.log) {
-        slot->launches_before = kernels.launches;
-        slot->launches = kernels.launches = kernels.log->launches();
+    if (kernels.log) { /* probes with no launch between them, as of an op's inputs and output, share the kernels */
+        uint64_t launches = kernels.log->launches();
+        slot->launches_before = kernels.launches_before =
+            launches > kernels.launches ? kernels.launches : kernels.launches_before;
+        slot->launches = kernels.launches = launches;
     }
     return &slot->stats;
 }
