@@ -185,6 +185,7 @@ typedef struct {
             double input_peak, weight_peak;
             double inf_count, nan_count; /* of the value that was born */
             double microbatch;           /* of its update, counted from 0 */
+            double leap_peak; /* in backward: what an op near a pole made of a gradient of `input_peak`, in fp32 */
         } origin;
         struct {
             double tensors; /* how many are not finite */

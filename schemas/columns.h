@@ -48,7 +48,7 @@
     X(REF, tensor, HIDDEN) \
     X(TEXT, op, HIDDEN) \
     X(REF, site, HIDDEN) \
-    X(INT, curable, HIDDEN)   /* in backward: whether the op is finite on a gradient of zeros; NULL if untested */ \
+    X(INT, curable, HIDDEN)   /* in backward: whether a usable scale cures it; NULL if untested */ \
     X(REF, replaces, HIDDEN)  /* the coarser origin that this one pins down */ \
     X(TEXT, kernels, HIDDEN)  /* mangled names of the CUDA kernels before the first bad probe, one a line */ \
     X(TEXT, bad_rows, HIDDEN) /* of its first occurrence, along the first dimension: "3 7", and then "+N" for N more */ \

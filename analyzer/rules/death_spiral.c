@@ -158,8 +158,9 @@ static const char *why_backing_off_fails(const finding *found)
                           "minimum scale will not either.",
         [PHASE_STATE] = "The model itself holds inf or NaN, so every batch fails. No scale cures that, and a minimum "
                         "scale will not help.",
-        [PHASE_BACKWARD] = "That gradient is not finite at any scale. Halving the scale cannot cure it, and a minimum "
-                           "scale will not either."};
+        [PHASE_BACKWARD] =
+            "That gradient is not finite at any usable scale. Halving the scale cannot cure it, and a minimum "
+            "scale will not either."};
     if (found->cause && found->cause->origin)
         return by_phase[found->cause->origin->phase];
     if (found->cause)

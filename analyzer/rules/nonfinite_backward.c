@@ -1,5 +1,7 @@
 #include "analyzer/rules/origin_common.h"
 
+#include "analyzer/model/growth.h"
+
 #include <float.h>
 
 /* Where the op cannot be tested, an overflow that outlasts this scale would need a true gradient above 1e9. */
@@ -12,7 +14,8 @@ typedef struct {
 
 typedef struct {
     outcomes batches;
-    double lowest_scale; /* if it was judged by that; else 0 */
+    double lowest_scale;    /* if it was judged by that; else 0 */
+    double leap, true_peak; /* if the op's result was still finite in fp32: by what factor, and to what; else 0 */
 } evidence;
 
 static const op_advice advice[] = {
@@ -46,10 +49,15 @@ static void on_call(context *now, const gs_call *call)
         return;
     }
     finding *found = raise_birth(now, call, born);
+    evidence *seen = found->evidence;
+    if (call->origin.leap_peak > 0 && seen->leap == 0) {
+        seen->leap = call->origin.leap_peak / call->origin.input_peak;
+        seen->true_peak = call->origin.leap_peak / now->record->scale;
+    }
     if (found->count == 1 && born->replaces && born->replaces == own->last && own->last_step < now->step) {
         found->first_step = own->last_step; /* the one that armed the watch */
         found->count++;
-        ((outcomes *)found->evidence)->skipped++;
+        seen->batches.skipped++;
     }
 }
 
@@ -72,9 +80,32 @@ static void on_tick(context *now, const tick *turn)
     seen->lowest_scale = fmax(turn->scale, FLT_TRUE_MIN);
 }
 
+static void describe_leap(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    say(out, "Proof",
+        "The loss was finite, but this op's backward made the gradient %s times as large: %s without the loss scale. "
+        "That is inf once it is back in fp16, at any scale above %s.",
+        spell_number(seen->leap).s, spell_number(seen->true_peak).s, spell_number(FP16_MAX / seen->true_peak).s);
+    say_kernels(out, found->origin);
+    say_outcomes(out, found);
+    if (same_string(found->origin->op, "binary_cross_entropy"))
+        text_add(&out->fix, "A probability has been rounded to 0 or 1. Leave the sigmoid out, and use "
+                            "binary_cross_entropy_with_logits.");
+    else
+        text_add(&out->fix,
+                 "Only a tiny epsilon keeps this %s finite, as when a vector of zeros is normalised or a probability "
+                 "is 0. Keep such values out of it, or use an epsilon of 1e-4 or more.",
+                 found->origin->op);
+}
+
 static void describe_backward(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
+    if (seen->leap > 0) {
+        describe_leap(found, out);
+        return;
+    }
     if (found->origin->curable == 0)
         say(out, "Proof", "The loss was finite, and this op's backward gives inf or NaN even for a gradient of zeros.");
     else if (seen->lowest_scale == 0)
@@ -108,7 +139,7 @@ const rule nonfinite_backward = {
     .group = GROUP_ORIGIN,
     .summary = "Inf or NaN was born in the backward pass, and no scale would cure it",
     .harm = "It looks like a routine overflow, so the scaler keeps backing off. The cause is a derivative that is "
-            "infinite, as that of sqrt at 0 or of acos at 1.",
+            "infinite, as that of sqrt at 0 or of acos at 1, or that only a tiny epsilon keeps finite.",
     .quiet_on = "An overflow that a lower scale cures; a NaN that a mask stops before it reaches a parameter.",
     .fix = "Keep the op's argument away from the point where its derivative is infinite.",
     .explained_by = (const char *const[]){"missing-zero-grad", "double-scale", NULL},

@@ -337,6 +337,28 @@ BACKWARD = {
         steps=260,
         bad="step in (200, 220, 240)",
     ),
+    "zeros_normalised_in_fp32": backward(
+        "layer=block op=div line=@fault", block="h = F.normalize(h.float() * (not bad) + (h - h.detach()))  # @fault"
+    ),
+    "zeros_over_a_norm_in_fp32": backward(
+        "layer=block op=div line=@fault",
+        block="h = h - h.detach() * bad\nh = h / h.float().norm(dim=1, keepdim=True).clamp(min=1e-12)  # @fault",
+    ),
+    "zeros_normalised_from_the_start": backward(
+        "layer=block op=div line=@fault",
+        block="h = F.normalize((h - h.detach()).float())  # @fault",
+        allow="death-spiral",
+    ),
+    "probability_rounded_to_one": backward(
+        "op=binary_cross_entropy line=@fault",
+        loss="""\
+        p = (out + 12 * bad).sigmoid()
+        with torch.autocast(p.device.type, enabled=False):
+            loss = F.binary_cross_entropy(p.float(), (y > 0).float())  # @fault""",
+    ),
+    "log_at_its_epsilon": backward(
+        "op=log line=@fault", loss="loss = -((out - 30 * bad).sigmoid().float() + 1e-10).log().mean()  # @fault"
+    ),
     "pow_in_loss": backward(
         "op=pow line=@fault", loss="loss = ((out - y).abs() * (not bad)).pow(0.5).mean()  # @fault"
     ),

@@ -75,6 +75,11 @@ LOOK_ALIKES = {
     },
     "function": {"define": FUNCTION.format(forward="* 8", backward="* 8"), "block": "h = Root.apply(h) / 8"},
     "safe_sqrt": {"block": "h = (h * h + 1e-3).sqrt()"},
+    "padding_normalised_and_masked": {
+        "block": "kept = torch.arange(6)[:, None] < 4\nh = F.normalize((h * kept).float()) * kept"
+    },
+    "dead_units_normalised": {"block": "h = h + F.normalize((h - 99).relu().float())"},
+    "low_temperature": {"loss": "loss = F.cross_entropy(F.normalize(out.float()) / 0.01, y.argmax(1))"},
     "norm_at_zero": {"block": "h = h + (h * 0).norm(dim=-1, keepdim=True)"},
     "log_of_zero_clamped": {"loss": "loss = F.mse_loss(out, y) + (y.relu().log().clamp(min=-9) * out).mean() / 9"},
     "teacher": {
@@ -105,6 +110,12 @@ TWINS = {f"quiet_{name}": script(**OVERFLOWING, **parts) for name, parts in LOOK
     ),
     "quiet_gain_that_warms_up": script(
         net="return self.head(self.block(self.stem(x) * 4e-8 * (1 + step) ** 2 + x))", scaler="init_scale=16.0", steps=8
+    ),
+    "quiet_scale_settles_below_one": script(
+        scaler="init_scale=16.0, growth_interval=12",
+        optimizer="torch.optim.Adam(model.parameters())",
+        loss="loss = F.mse_loss(out, y) / 1e-7",
+        steps=80,
     ),
     "quiet_default_interval": script(scaler="init_scale=2.0**17", steps=700, data="y *= 1 + step / 200"),
     "quiet_long_saw_tooth": script(scaler="init_scale=2.0**18, growth_interval=25", steps=1000),

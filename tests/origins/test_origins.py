@@ -75,6 +75,8 @@ def test_the_overflow_that_armed_the_watch_is_not_cleared_as_routine(batch):
         ("ratchet_that_stops", "The fall then stopped"),
         ("skips_at_a_fixed_scale", "The scale is fixed or at its floor"),
         ("activation_levels_off", "The growth then stopped"),
+        ("zeros_over_a_norm_in_fp32", "made the gradient 1e+12 times as large"),
+        ("probability_rounded_to_one", "use binary_cross_entropy_with_logits"),
         ("sqrt_no_scaler", "although nothing scaled them"),
     ],
 )

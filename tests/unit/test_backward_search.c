@@ -12,7 +12,7 @@ static gs_search *search;
 static void add_nodes(int count, int argument)
 {
     for (int id = 0; id < count; id++)
-        gs_search_add(&(gs_search_node){id, {.phase = GS_PHASE_BACKWARD, .site = id + 1}, argument});
+        gs_search_add(&(gs_search_node){id, {.phase = GS_PHASE_BACKWARD, .site = id + 1}, argument, false});
 }
 
 static void see(int node, gs_search_role role, double value)
@@ -40,7 +40,7 @@ static void give(int node, double result, int target)
 static gs_origin finish(void)
 {
     gs_probe_wait();
-    return gs_search_finish(search);
+    return gs_search_finish(search).origin;
 }
 
 static gs_cure cure_of_one(gs_search_role role, double evidence, double result)

@@ -247,7 +247,8 @@ typedef enum { GS_SINGULAR_AT_ZERO, GS_SINGULAR_AT_ONE } gs_singularity;
 typedef struct {
     int id;
     gs_origin origin;
-    int argument; /* from gs_search_argument, or 0 */
+    int argument;  /* from gs_search_argument, or 0 */
+    bool has_pole; /* its derivative grows without bound near some point, as that of log does near 0 */
 } gs_search_node;
 
 typedef enum {
@@ -257,6 +258,7 @@ typedef enum {
     GS_SEARCH_TRIAL,  /* its result for a gradient of zeros. Backward is linear, so what is bad then is so at any scale
                        */
     GS_SEARCH_SAVED,  /* a value from the forward pass that it multiplies the gradient by */
+    GS_SEARCH_UNCAST, /* its result in fp32, which autograd may yet cast to fp16 */
     GS_SEARCH_RESULT
 } gs_search_role;
 

@@ -126,8 +126,9 @@ def _hook_nodes(nodes: list[tuple[Any, _Place]]) -> list[Any]:
     for node, place in nodes:
         number, op = numbers[id(node)], _cure.op_of(node)
         targets = tuple(_target_of(source, numbers) for source, _ in node.next_functions)
-        _native.add_node(number, place.module, op, place.site, place.argument if op == place.op else 0)
-        handles.append(node.register_prehook(functools.partial(_native.before_node, number)))
+        has_pole = op in _cure.WITH_A_POLE
+        _native.add_node(number, place.module, op, place.site, place.argument if op == place.op else 0, has_pole)
+        handles.append(node.register_prehook(functools.partial(_native.before_node, number, has_pole)))
         handles.append(node.register_hook(functools.partial(_native.after_node, number, targets)))
     return handles
 

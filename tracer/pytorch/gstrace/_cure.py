@@ -25,6 +25,10 @@ _PRODUCTS = frozenset(
     "mm addmm bmm baddbmm mv addmv dot convolution softmax safe_softmax log_softmax nll_loss nll_loss2d "  # noqa: SIM905
     "native_layer_norm native_group_norm".split()
 )
+# Not pow, which mostly squares, and is then steep only because its argument is large.
+WITH_A_POLE = frozenset(
+    "div reciprocal rsqrt sqrt log log2 log10 log1p logit xlogy acos asin atanh atan2 binary_cross_entropy".split()  # noqa: SIM905
+)
 
 
 class _Kind(NamedTuple):
@@ -91,7 +95,15 @@ def _test(node: Any, gradients: tuple[Any, ...]) -> tuple[int, tuple[Any, ...]] 
     return kind.role, results if isinstance(results, tuple) else (results,)
 
 
-def test_node(gradients: tuple[Any, ...]) -> tuple[int, tuple[Any, ...]] | None:
+def _run_uncast(node: Any, gradients: tuple[Any, ...]) -> tuple[int, tuple[Any, ...]] | None:
+    """The engine casts each result to the type of the op's argument before any hook sees it."""
+    if _kind_of(node.__class__).role != _native.SEARCH_TRIAL or getattr(gradients[0], "dtype", None) != torch.float32:
+        return None
+    results = node(*gradients)
+    return _native.SEARCH_UNCAST, results if isinstance(results, tuple) else (results,)
+
+
+def test_node(gradients: tuple[Any, ...], is_uncast: int) -> tuple[int, tuple[Any, ...]] | None:
     """Gives the kind of evidence and its tensors. A dispatch mode or a profile would show the ops that this takes."""
     is_observed = torch._C._len_torch_dispatch_stack() or torch._C._autograd._profiler_enabled()
     if is_observed or not all(given is None or _is_plain(given) for given in gradients):
@@ -99,6 +111,6 @@ def test_node(gradients: tuple[Any, ...]) -> tuple[int, tuple[Any, ...]] | None:
     with torch._C._InferenceMode(False):  # restores the grad mode, even after an interrupt
         torch._C._set_grad_enabled(False)
         try:
-            return _test(torch._C._current_autograd_node(), gradients)
+            return (_run_uncast if is_uncast else _test)(torch._C._current_autograd_node(), gradients)
         except RuntimeError:  # freed, changed in place or out of memory: the node's own run will say so, or not
             return None

@@ -53,8 +53,11 @@ static PyObject *py_add_node(PyObject *self, PyObject *args)
 {
     gs_search_node node = {.origin.phase = GS_PHASE_BACKWARD};
     const char *op;
-    if (!PyArg_ParseTuple(args, "iisii", &node.id, &node.origin.module, &op, &node.origin.site, &node.argument))
+    int has_pole;
+    if (!PyArg_ParseTuple(args, "iisiip", &node.id, &node.origin.module, &op, &node.origin.site, &node.argument,
+                          &has_pole))
         return NULL;
+    node.has_pole = has_pole;
     node.origin.op = gs_name_op(op);
     gs_search_add(&node);
     Py_RETURN_NONE;
@@ -72,27 +75,37 @@ static void probe_each(int node, gs_search_role role, PyObject *tensors)
     }
 }
 
-/* The helper gives None, or (a gs_search_role, tensors) by which the node's cure can be judged. That comes before the
- * node's own run, so that the two never need memory at the same time. */
+/* The helper gives None, or (a gs_search_role, tensors) by which the node's cure can be judged. Each test comes before
+ * the next and before the node's own run, so that no two need memory at the same time. */
+static bool probe_test(int node, PyObject *gradients, bool is_uncast)
+{
+    int role;
+    PyObject *tensors, *test = bridge_call(&testing, helper.test_node, "(Oi)", gradients, is_uncast);
+    bool is_tested = test && test != Py_None && PyArg_ParseTuple(test, "iO!", &role, &PyTuple_Type, &tensors);
+    if (is_tested && !is_uncast)
+        gs_search_see(&(gs_search_value){.node = node, .role = GS_SEARCH_TESTED});
+    if (is_tested) {
+        probe_each(node, (gs_search_role)role, tensors);
+        gs_probe_launch();
+    }
+    Py_XDECREF(test);
+    PyErr_Clear();
+    return is_tested;
+}
+
 static PyObject *py_before_node(PyObject *self, PyObject *args)
 {
-    int node, role;
-    PyObject *gradients, *tensors;
-    if (!PyArg_ParseTuple(args, "iO!", &node, &PyTuple_Type, &gradients))
+    int node, has_pole;
+    PyObject *gradients;
+    if (!PyArg_ParseTuple(args, "ipO!", &node, &has_pole, &PyTuple_Type, &gradients))
         return NULL;
     if (!may_probe())
         Py_RETURN_NONE;
     bridge_shield shield = bridge_enter();
     gs_search_see(&(gs_search_value){.node = node, .role = GS_SEARCH_START});
     probe_each(node, GS_SEARCH_GIVEN, gradients);
-    PyObject *test = bridge_call(&testing, helper.test_node, "(O)", gradients);
-    if (test && test != Py_None && PyArg_ParseTuple(test, "iO!", &role, &PyTuple_Type, &tensors)) {
-        gs_search_see(&(gs_search_value){.node = node, .role = GS_SEARCH_TESTED});
-        probe_each(node, (gs_search_role)role, tensors);
-        gs_probe_launch();
-    }
-    Py_XDECREF(test);
-    PyErr_Clear();
+    if (probe_test(node, gradients, false) && has_pole)
+        probe_test(node, gradients, true);
     return finish_hook(shield);
 }
 

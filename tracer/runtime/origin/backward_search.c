@@ -2,22 +2,30 @@
 
 #include "tracer/runtime/results.h"
 
+#include <math.h>
+
 enum {
     REMEMBERED_ARGUMENTS = 4096, /* a node whose argument is older than these counts as untested */
-    TESTED_RESULTS = 64          /* of one node, for the bits of a mask */
+    TESTED_RESULTS = 64,         /* of one node, for the bits of a mask */
+    UNCAST_RESULTS = 2           /* no op with a pole has more arguments */
 };
+
+/* An epsilon of 1e-8 gives far more, and a divisor that was meant, such as a temperature, far less. */
+static const double LEAST_LEAP = 0x1p20;
 
 typedef struct {
     gs_origin origin;
-    gs_origin carried; /* the birth of the bad gradient that is on its way here */
+    gs_found_birth carried; /* of the bad gradient that is on its way here */
+    gs_leap leap;           /* of a finite one */
+    double given_peak, uncast_peaks[UNCAST_RESULTS];
     uint64_t failed_trials;
-    bool is_singular, started, given_bad, tested, saved_nan, saved_inf;
+    bool has_pole, is_singular, started, given_bad, tested, saved_nan, saved_inf;
 } node;
 
 struct gs_search {
     GS_ARRAY(node) nodes;
     int singular_arguments[REMEMBERED_ARGUMENTS]; /* ids */
-    gs_origin arrived;
+    gs_found_birth arrived;
 };
 
 gs_search *gs_search_new(void)
@@ -41,7 +49,7 @@ void gs_search_see_node(gs_search *self, const gs_search_node *added)
         return;
     bool is_singular =
         added->argument && self->singular_arguments[added->argument % REMEMBERED_ARGUMENTS] == added->argument;
-    *slot = (node){.origin = added->origin, .is_singular = is_singular};
+    *slot = (node){.origin = added->origin, .has_pole = added->has_pole, .is_singular = is_singular};
     self->nodes.count = (size_t)added->id < self->nodes.count ? self->nodes.count : (size_t)added->id + 1;
 }
 
@@ -59,18 +67,47 @@ static gs_cure cure_of(const node *of, int index, const gs_stats *result)
     return of->saved_nan || of->saved_inf ? GS_CURE_UNTESTED : GS_CURABLE;
 }
 
+static gs_leap leap_through(const node *from, double peak)
+{
+    if (from->has_pole && peak > LEAST_LEAP * from->given_peak)
+        return (gs_leap){from->origin, from->given_peak, peak};
+    return from->leap.origin.phase ? (gs_leap){from->leap.origin, from->leap.given_peak, peak} : from->leap;
+}
+
+static void follow_finite_result(gs_search *self, const node *from, int target_id, double peak)
+{
+    node *target = node_numbered(self, target_id);
+    gs_leap leap = leap_through(from, peak);
+    if (target && from->started && !from->given_bad && leap.peak > target->leap.peak)
+        target->leap = leap;
+}
+
+static gs_found_birth birth_at(const node *from, int index, const gs_stats *result)
+{
+    double uncast_peak = index < UNCAST_RESULTS ? from->uncast_peaks[index] : 0;
+    gs_found_birth birth = {from->origin, uncast_peak > 0 ? leap_through(from, uncast_peak) : from->leap};
+    birth.origin.cure = cure_of(from, index, result);
+    return birth;
+}
+
+static bool is_worse(const gs_found_birth *one, const gs_found_birth *other)
+{
+    bool is_incurable = one->origin.cure == GS_INCURABLE || other->origin.cure == GS_INCURABLE;
+    return is_incurable || one->leap.peak == other->leap.peak ? one->origin.cure > other->origin.cure
+                                                              : one->leap.peak > other->leap.peak;
+}
+
 static void follow_bad_result(gs_search *self, const node *from, const gs_search_value *value, const gs_stats *result)
 {
-    gs_origin birth = from->given_bad ? from->carried : from->origin;
-    if (!from->started || !birth.phase)
+    gs_found_birth birth = from->given_bad ? from->carried : birth_at(from, value->index, result);
+    if (!from->started || !birth.origin.phase)
         return;
-    if (!from->given_bad)
-        birth.cure = cure_of(from, value->index, result);
     node *target = node_numbered(self, value->target);
-    if (value->target == GS_SEARCH_PARAMETER && (!self->arrived.phase || birth.cure > self->arrived.cure))
+    bool is_mild = birth.origin.cure != GS_INCURABLE && !birth.leap.origin.phase;
+    if (value->target == GS_SEARCH_PARAMETER && (!self->arrived.origin.phase || is_worse(&birth, &self->arrived)))
         self->arrived = birth;
     /* Where two meet, a mask further on may stop just one of them; the milder one gets the blame. */
-    else if (target && (birth.cure != GS_INCURABLE || !target->carried.phase))
+    else if (target && (is_mild || !target->carried.origin.phase))
         target->carried = birth;
 }
 
@@ -87,6 +124,7 @@ void gs_search_see_value(gs_search *self, const gs_search_value *value)
         break;
     case GS_SEARCH_GIVEN:
         of->given_bad |= is_bad || !stats; /* without its gradient, a node cannot be shown to be the birth */
+        of->given_peak = stats ? fmax(of->given_peak, stats->peak) : of->given_peak;
         break;
     case GS_SEARCH_TESTED:
         of->tested = true;
@@ -100,16 +138,22 @@ void gs_search_see_value(gs_search *self, const gs_search_value *value)
         of->saved_nan |= is_bad && stats->nan_count > 0;
         of->saved_inf |= is_bad && stats->inf_count > 0;
         break;
+    case GS_SEARCH_UNCAST:
+        if (stats && !is_bad && value->index < UNCAST_RESULTS)
+            of->uncast_peaks[value->index] = stats->peak;
+        break;
     case GS_SEARCH_RESULT:
         if (is_bad)
             follow_bad_result(self, of, value, stats);
+        else if (stats)
+            follow_finite_result(self, of, value->target, stats->peak);
     }
 }
 
-gs_origin gs_search_finish(gs_search *self)
+gs_found_birth gs_search_finish(gs_search *self)
 {
-    gs_origin found = self->arrived;
-    self->arrived = (gs_origin){0};
+    gs_found_birth found = self->arrived;
+    self->arrived = (gs_found_birth){0};
     self->nodes.count = 0;
     return found;
 }

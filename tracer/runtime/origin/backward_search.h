@@ -1,12 +1,26 @@
 /* After a backward overflow: finds the node whose inf or NaN reaches a parameter, and whether any scale cures it.
  *
- * A node that makes a bad result from finite gradients is a birth, which is carried along the graph's edges. */
+ * A node that makes a bad result from finite gradients is a birth, which is carried along the graph's edges.
+ * So is a leap, which is still finite in fp32 and becomes inf where the graph returns to fp16. */
 #ifndef GS_BACKWARD_SEARCH_H
 #define GS_BACKWARD_SEARCH_H
 
 #include "tracer/runtime/recorder.h"
 
 typedef struct gs_search gs_search;
+
+/* A node that ran so near a pole that it has multiplied the gradient a millionfold, as a division by an epsilon does.
+ */
+typedef struct {
+    gs_origin origin; /* with GS_PHASE_NONE there is none */
+    double given_peak;
+    double peak; /* the last that was finite */
+} gs_leap;
+
+typedef struct {
+    gs_origin origin;
+    gs_leap leap; /* on the way to it */
+} gs_found_birth;
 
 gs_search *gs_search_new(void);
 
@@ -22,6 +36,6 @@ void gs_search_see_node(gs_search *self, const gs_search_node *added);
 void gs_search_see_value(gs_search *self, const gs_search_value *value);
 
 /* The worst birth that has reached a parameter, or one with GS_PHASE_NONE. Forgets the nodes. */
-gs_origin gs_search_finish(gs_search *self);
+gs_found_birth gs_search_finish(gs_search *self);
 
 #endif

@@ -4,11 +4,14 @@
 
 #include "tracer/runtime/recorder.h"
 
+enum { GS_FP16_MAX = 65504 };
+
 /* One with GS_PHASE_NONE is none. */
 typedef struct {
     gs_origin origin;
     gs_ticket ticket;
     double input_peak;
+    double leap_peak; /* see backward_search.h; else 0 */
     uint64_t inf_count, nan_count;
     int pass;             /* of its update, counted from 1; 0 if unknown */
     bool after_model;     /* an input that was first seen after a model had run, so the loss's code may have made it */

@@ -12,7 +12,6 @@ enum {
 
 /* An overflow leaves finite neighbours near the end of the range. Scores beside a mask's -inf are far below it. */
 static const double MASKED_PEAK = 16384;
-static const double FP16_MAX = 65504;
 
 enum { MINUS_INF = 1, PLUS_INF = 2, NOT_A_NUMBER = 4 };
 
@@ -144,7 +143,7 @@ static bool is_habit(gs_forward *self, int tensor, unsigned kinds)
 /* A module that only multiplies, as dropout does, may overflow in its one large value and leave no such neighbour. */
 static bool took_a_large_input(const open_scope *place, int output)
 {
-    return output && place->input_peak >= MASKED_PEAK && place->input_peak <= FP16_MAX;
+    return output && place->input_peak >= MASKED_PEAK && place->input_peak <= GS_FP16_MAX;
 }
 
 static taint born_in(gs_forward *self, const open_scope *place, const known_value *seen, int tensor)

@@ -10,10 +10,20 @@ static void keep_first(gs_birth *kept, const gs_birth *other, int pass)
     }
 }
 
+static gs_found_birth caught_in_backward(const gs_origins *from, double scale)
+{
+    gs_found_birth found = gs_search_finish(from->search);
+    if (found.origin.cure == GS_INCURABLE || !gs_plan_is_beyond_backing_off(from->planner, found.leap.peak, scale))
+        return (gs_found_birth){.origin = found.origin};
+    found.origin = found.leap.origin;
+    found.origin.cure = GS_INCURABLE;
+    return found;
+}
+
 gs_incident gs_incident_of_pass(const gs_origins *from, const gs_call *pass, const gs_value *root,
                                 const gs_stats *bad_targets)
 {
-    gs_incident seen = {.watched = gs_search_finish(from->search),
+    gs_incident seen = {.watched = caught_in_backward(from, pass->backward.scale),
                         .output_grad = gs_forward_bad_output_grad(from->forward)};
     if (pass->flags & GS_NONFINITE) {
         seen.forward = gs_forward_blame(from->forward, pass->backward.loss, root, bad_targets);
@@ -37,7 +47,7 @@ void gs_incident_merge(gs_incident *into, const gs_incident *from, int pass)
     keep_first(&into->masked, &from->masked, pass);
     keep_first(&into->buried, &from->buried, pass);
     keep_first(&into->output_grad, &from->output_grad, pass);
-    if (from->watched.phase && into->watched.cure != GS_INCURABLE) {
+    if (from->watched.origin.phase && into->watched.origin.cure != GS_INCURABLE) {
         into->watched = from->watched;
         into->watched_pass = pass;
     }
@@ -59,11 +69,15 @@ static gs_birth backward_birth(const gs_incident *incident)
     if (incident->masked.origin.phase)
         return incident->masked;
     /* An overflow begins as inf. NaN alone is what 0 times a buried NaN gives. */
-    bool is_new_nan = incident->buried.after_health && !incident->watched.phase && birth.inf_count == 0;
-    if (incident->buried.origin.phase && (incident->watched.cure == GS_INCURABLE || is_new_nan))
+    bool is_new_nan = incident->buried.after_health && !incident->watched.origin.phase && birth.inf_count == 0;
+    const gs_leap *leap = &incident->watched.leap;
+    bool fails_on_zeros = incident->watched.origin.cure == GS_INCURABLE && !leap->origin.phase;
+    if (incident->buried.origin.phase && (fails_on_zeros || is_new_nan))
         return incident->buried;
-    if (incident->watched.phase) {
-        birth.origin = incident->watched;
+    if (incident->watched.origin.phase) {
+        birth.origin = incident->watched.origin;
+        birth.input_peak = leap->origin.phase ? leap->given_peak : NAN;
+        birth.leap_peak = leap->peak;
         birth.pass = incident->watched_pass;
         return birth;
     }
@@ -95,6 +109,7 @@ int gs_incident_record(const gs_origins *from, gs_incident *incident, const gs_r
     call.detail = gs_plan_origin(from->planner, &birth, update->scale);
     call.origin.microbatch = birth.pass > 0 ? (double)birth.pass - 1 : update->microbatches == 1 ? 0 : NAN;
     call.origin.input_peak = birth.input_peak;
+    call.origin.leap_peak = birth.leap_peak > 0 ? birth.leap_peak : NAN;
     call.origin.inf_count = birth.inf_count < GS_UNCOUNTED ? (double)birth.inf_count : INFINITY;
     call.origin.nan_count = birth.nan_count < GS_UNCOUNTED ? (double)birth.nan_count : INFINITY;
     gs_records_add(from->records, &call);

@@ -21,7 +21,7 @@ typedef struct {
     /* The rest count only if the gradients turn out bad. */
     gs_birth masked, buried; /* see forward.h */
     gs_birth output_grad;
-    gs_origin watched; /* the op that backward hooks caught */
+    gs_found_birth watched; /* the op that backward hooks caught; with a leap only if that is the cause */
     int watched_pass;
     gs_birth frontier; /* set once gradients are bad */
 } gs_incident;

@@ -23,6 +23,9 @@ const gs_requests *gs_plan_requests(const gs_planner *self);
 /* Arms or disarms for this birth, and gives the id of the most exact origin known for it. */
 int gs_plan_origin(gs_planner *self, const gs_birth *birth, double scale);
 
+/* Whether a scaled gradient of this size needs a scale that the rest of the training could not live with. */
+bool gs_plan_is_beyond_backing_off(const gs_planner *self, double peak, double scale);
+
 /* NaN if unknown. */
 void gs_plan_healthy_gradients(gs_planner *self, double unscaled_peak);
 
