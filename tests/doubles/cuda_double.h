@@ -46,6 +46,9 @@ extern cuda_double_controls cuda_double;
 /* Counts a call, and says whether it is the one to fail. */
 bool cuda_double_fails(void);
 
+/* The driver's questions about events and streams fail from now on, as after an assertion in a kernel. */
+void cuda_double_fail_assertion(void);
+
 /* Nothing that goes to the stream from now on finishes, and a wait for it blocks, until some thread resumes. */
 struct CUstream_st;
 void cuda_double_hang(struct CUstream_st *stream);

@@ -103,7 +103,14 @@ except KeyboardInterrupt:
     print(json.dumps({"interrupted_at": step}))
 """
 
+FAILED_ASSERTION = """
+train(6)
+ctypes.CDLL("libcuda.so.1").cuda_double_fail_assertion()
+train(3)
+"""
+
 SCRIPTS = {
+    "failed_assertion": script(FAILED_ASSERTION),
     "second_device": script(SECOND_DEVICE, "# devices: 2", '"cuda:1"'),
     "fused": script(BYTES_READ, fused=True),
     "scale_on_the_device": script(SCALE_ON_THE_DEVICE),
@@ -135,6 +142,12 @@ def test_a_backward_origin_has_the_layer_op_and_line_that_it_has_on_a_cpu(batch_
 def test_no_context_is_made_on_another_device(batch_on, backend):
     batch_on(backend).check("second_device")
     assert batch_on(backend).output("second_device") == "[1]\n"
+
+
+def test_a_gpu_that_has_stopped_gets_one_note_that_says_so(batch_on):
+    assert [note for note in batch_on("cuda").report("failed_assertion")["coverage"] if "CUDA" in note] == [
+        "The GPU stopped with CUDA_ERROR_ASSERT (710), so nothing more could be read from it."
+    ]
 
 
 def test_a_fused_step_has_its_gradients_read_and_not_its_weights(batch_on):

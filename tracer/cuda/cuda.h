@@ -22,6 +22,9 @@ bool gs_cuda_reads(const gs_tensor *tensor);
 /* NULL, or one sentence on why CUDA is unavailable or on its latest failure. The text lasts as long as the process. */
 const char *gs_cuda_problem(void);
 
+/* Whether that problem has ended all work on the device, the trainer's too. */
+bool gs_cuda_is_breakdown(const char *problem);
+
 /* While the backend or a self-test waits for a device, it polls, and calls `pause` between polls: by default a short
  * sleep. `pause` finds the thread's CUDA state as the trainer left it. It should sleep briefly, and may let other
  * threads and signal handlers run, but the backend must not be called until it returns. False gives up the wait:

@@ -19,6 +19,7 @@ struct gs_driver gs_driver;
 
 static bool loaded;
 static const char *_Atomic latest_problem;
+static const char *_Atomic latest_breakdown;
 static _Thread_local bool may_pass;
 
 /* Callers keep these sentences, so none is overwritten. */
@@ -60,6 +61,19 @@ bool gs_cuda_failure_may_pass(void)
     return may_pass;
 }
 
+/* A kernel has died, and the driver answers every later call in its context with the same error. */
+static bool is_sticky(CUresult result)
+{
+    return result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_ILLEGAL_ADDRESS ||
+           result == CUDA_ERROR_LAUNCH_TIMEOUT || result == CUDA_ERROR_ASSERT ||
+           (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
+}
+
+bool gs_cuda_is_breakdown(const char *problem)
+{
+    return problem == latest_breakdown;
+}
+
 bool gs_cuda_check(CUresult result, const char *call)
 {
     if (result == CUDA_SUCCESS)
@@ -69,7 +83,11 @@ bool gs_cuda_check(CUresult result, const char *call)
     const char *name;
     if (gs_driver.cuGetErrorName(result, &name) != CUDA_SUCCESS)
         name = "an unknown error";
-    return gs_cuda_fail("The CUDA driver's %s failed with %s (%d).", call, name, (int)result);
+    if (!is_sticky(result))
+        return gs_cuda_fail("The CUDA driver's %s failed with %s (%d).", call, name, (int)result);
+    gs_cuda_fail("The GPU stopped with %s (%d), so nothing more could be read from it.", name, (int)result);
+    latest_breakdown = latest_problem;
+    return false;
 }
 
 #define QUOTED(text) #text

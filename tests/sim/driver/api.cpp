@@ -10,6 +10,13 @@ using namespace sim;
 
 constexpr CUresult INJECTED_ERROR = CUDA_ERROR_UNKNOWN;
 
+static bool has_failed_an_assertion;
+
+void cuda_double_fail_assertion()
+{
+    has_failed_an_assertion = true;
+}
+
 static bool is_to_fail()
 {
     count("driver_calls");
@@ -20,6 +27,8 @@ static bool is_to_fail()
 template <class Body> static CUresult call(Body body, const char *name = __builtin_FUNCTION())
 {
     Call entered(name);
+    if (has_failed_an_assertion && (std::string(name) == "cuEventQuery" || std::string(name) == "cuStreamIsCapturing"))
+        return CUDA_ERROR_ASSERT;
     return is_to_fail() ? INJECTED_ERROR : enter(name, body);
 }
 
@@ -69,6 +78,7 @@ CUresult cuGetErrorName(CUresult error, const char **name)
         return *name = #code, CUDA_SUCCESS
     switch (error) {
         NAME(CUDA_ERROR_UNKNOWN);
+        NAME(CUDA_ERROR_ASSERT);
         NAME(CUDA_ERROR_INVALID_PTX);
         NAME(CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
     default:

@@ -195,8 +195,8 @@ def note_failure(what: str, error: BaseException) -> bool:
         frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__)
     ):
         return False
-    if str(error).startswith("CUDA error: device-side assert"):  # the job's own, which then fails every later call
-        _native.note("A kernel of the job's failed an assertion, so nothing more could be read from that GPU.")
-        return True
-    _native.note(text(f"{what} stopped after an error in the tracer ({type(error).__name__}: {error})."))
+    message = str(error).partition("\n")[0]
+    is_the_devices = message.startswith("CUDA error: ")  # which reaches whoever makes the next call
+    cause = message if is_the_devices else f"an error in the tracer ({type(error).__name__}: {message})"
+    _native.note(text(f"{what} stopped after {cause}."))
     return True

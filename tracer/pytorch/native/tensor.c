@@ -201,8 +201,11 @@ static void note_cuda_problem(void)
 {
     static const char *noted;
     const char *problem = gs_cuda_problem();
-    if (problem && problem != noted)
-        gs_note("%s From then on CUDA tensors were read with torch ops, which is slower.", noted = problem);
+    if (!problem || problem == noted)
+        return;
+    const char *way_out = " From then on CUDA tensors were read with torch ops, which is slower.";
+    gs_note("%s%s", problem, gs_cuda_is_breakdown(problem) ? "" : way_out);
+    noted = problem;
 }
 
 void tensor_finish(void)
