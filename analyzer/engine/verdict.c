@@ -12,14 +12,21 @@ static const char *script_name(const analysis *of)
 static void add_scope(const analysis *of, text *out)
 {
     const observer *lead = analysis_lead(of);
-    int64_t skipped_by_others = -analysis_summary(of)->skipped;
-    for (size_t i = 0; i < lead->tallies.count; i++)
+    const tally *first = analysis_summary(of);
+    int64_t made_by_others = -first->steps, skipped_by_others = -first->skipped;
+    for (size_t i = 0; i < lead->tallies.count; i++) {
+        made_by_others += lead->tallies.items[i].steps;
         skipped_by_others += lead->tallies.items[i].skipped;
-    if (skipped_by_others > 0)
-        text_add(out, " (first of %zu optimizers; the rest skipped %s)", lead->tallies.count,
-                 spell_number((double)skipped_by_others).s);
-    else if (lead->tallies.count > 1)
-        text_add(out, " (first of %zu optimizers)", lead->tallies.count);
+    }
+    if (lead->tallies.count > 1) {
+        bool did_more = made_by_others > first->steps;
+        text_add(out, " (first of %zu optimizers", lead->tallies.count);
+        if (did_more)
+            text_add(out, "; the rest made %s", spell_number((double)made_by_others).s);
+        if (skipped_by_others > 0)
+            text_add(out, "%s skipped %s", did_more ? " and" : "; the rest", spell_number((double)skipped_by_others).s);
+        text_add(out, ")");
+    }
     if (of->attempt->processes.count > 1)
         text_add(out, " on %zu ranks", of->attempt->processes.count);
 }

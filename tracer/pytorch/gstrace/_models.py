@@ -30,6 +30,7 @@ _WRAPPED_CHILD = {
     "DeepSpeedEngine": "module",
     "_BaseDataParallel": "module",
     "Float16Module": "module",
+    "_FabricModule": "_forward_module",
 }
 
 
