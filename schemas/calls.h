@@ -127,6 +127,10 @@ typedef enum {
     GS_EDIT_ASSIGNED    /* values that no recorded backward pass accounts for */
 } gs_edit_shape;
 
+/* An origin's op, for a birth in a gradient that is part of the loss: the call, or this before the op of the node. */
+#define GS_DERIVATIVE_CALL_NAME "autograd.grad"
+#define GS_DERIVATIVE_PREFIX "the derivative of "
+
 enum { GS_NONE = -1, GS_MAX_OPERANDS = 6 };
 
 /* A number that is not known is NaN. */

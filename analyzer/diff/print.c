@@ -47,8 +47,8 @@ static void list_figures(const side *of, figure out[FIGURES])
         {"skipped_by_others", "Skipped by others", spell_number, skipped_by_others(of, counts)},
         {NULL, "First scale", spell_scale, counts->first_scale},
         {NULL, "Last scale", spell_scale, counts->last_scale},
-        {"median_norm", "Median true norm", spell_number, series_median(&of->true_norms)},
-        {"largest_norm", "Largest true norm", spell_number, of->largest_norm},
+        {"median_norm", "Median unscaled norm", spell_number, series_median(&of->true_norms)},
+        {"largest_norm", "Largest unscaled norm", spell_number, of->largest_norm},
         {"median_norm_applied", "Median applied norm", spell_number, series_median(&of->applied_norms)},
         {"last_loss", "Last loss", spell_number, of->last_loss},
     };

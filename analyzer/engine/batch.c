@@ -68,7 +68,7 @@ static bool needs_rerun(const finding *found)
     const origin *born = found->origin;
     if (!born || !found->batch.trainer_step || is_in_c(found))
         return false;
-    return born->phase == PHASE_INPUT ? !found->batch.rows && !found->capture : !born->op;
+    return born->phase == PHASE_INPUT ? !found->batch.rows && !found->capture : !origin_is_exact(born);
 }
 
 /* Of a rerun from the nearest checkpoint. */

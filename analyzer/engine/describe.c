@@ -85,7 +85,7 @@ static void say_optimizer(description *out, const finding *found)
     const loop *seen = &observer_of(out, found)->loop;
     const gradients *own = loop_optimizer(seen, found->optimizer);
     if (!own || found->has_several_optimizers || found->rule->group >= GROUP_SET_UP || !own->last_step.site ||
-        own->last_step.site == found->culprit.site)
+        (own->last_step.site == found->culprit.site && found->culprit.kind != GS_CALL_BACKWARD))
         return;
     int others = 0;
     for (const gradients *each = seen->optimizers; each < seen->optimizers + seen->optimizer_count; each++) {

@@ -75,7 +75,7 @@ void attach_error(context *now, finding *found, const gs_call *call)
 
 static place place_of(const origin *born)
 {
-    return (place){born->site, born->layer, born->op, .is_coarse = !born->op};
+    return (place){born->site, born->layer, born->op, .is_coarse = !origin_is_exact(born)};
 }
 
 /* The finding that the coarser origin had is the same fault, now seen more exactly. */
@@ -100,7 +100,7 @@ finding *raise_at_origin(context *now, const origin *born)
     if (born->replaces)
         take_over(&now->analysis->findings, now->rule, born);
     finding *found = raise_at(now, &where);
-    if (!found->origin || (born->op && !found->origin->op))
+    if (!found->origin || (origin_is_exact(born) && !origin_is_exact(found->origin)))
         found->origin = born;
     return found;
 }

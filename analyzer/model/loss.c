@@ -38,7 +38,7 @@ static double common_factor(term_list terms)
 /* A weight may equal the scale for a while, but it does not follow it from one value to another. */
 static void learn_site(loss_model *model, const record *in, const gs_call *pass, double factor)
 {
-    if (factor == 1)
+    if (is_same(factor, 1))
         return;
     loss_site *known = site_of(model, pass->site);
     if (pass->scaler == GS_NONE) {

@@ -34,7 +34,7 @@ const rule closure_unsupported = {
     .summary = "A closure was given to an enabled scaler",
     .harm = "The scaler cannot unscale or check gradients that are made inside the optimizer's step. PyTorch raises "
             "for closure=, and lets a closure that is given by position through.",
-    .quiet_on = "A disabled scaler; the None that Accelerate passes on.",
+    .quiet_on = "A disabled scaler; the None that Accelerate passes on; a subclass with a step of its own.",
     .fix = "For L-BFGS, train in fp32 or bf16 without a scaler. For a method with two passes, such as SAM, write "
            "them out, each with its own unscale and update.",
     .updates_in_order = 1,

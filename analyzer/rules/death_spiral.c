@@ -26,7 +26,7 @@ typedef struct {
     double first_scale, lowest_scale;
     double latest_scale; /* since it was over */
     int64_t applied_since;
-    bool opening, at_floor, has_floor, over, has_no_scale, recovered, is_hidden;
+    bool opening, at_floor, has_floor, over, has_no_scale, recovered, is_hidden, is_shared;
     certainty certainty;
 } evidence;
 
@@ -102,6 +102,7 @@ static void on_tick(context *now, const tick *turn)
     seen->certainty = turn->certainty;
     seen->has_no_scale = !now->loop->seen_fp16 && !scale->ever_scaled && turn->certainty.ending != GAVE_UP_AT_THE_FLOOR;
     seen->is_hidden = scale->streak.is_hidden && scale->policy.policy.backoff < 1;
+    seen->is_shared = __builtin_popcount(scale->optimizers) > 1;
     seen->has_floor = scale->policy.policy.floor > 0;
     seen->at_floor = scale->streak.unchanged > HYSTERESIS_SKIPS && turn->scale > 0;
 }
@@ -125,6 +126,8 @@ static void say_headline(const finding *found, description *out)
     else
         text_add(&out->headline, "no update applied since step %lld (%s skipped in a row)",
                  trainer_step_of(found, seen->first_step - 1), skips.s);
+    if (seen->is_shared)
+        text_add(&out->headline, ", counting a skip by any of the scaler's optimizers");
     if (seen->spirals > 1)
         text_add(&out->headline, "; %lld such streaks", (long long)seen->spirals);
     if (seen->recovered)
@@ -208,7 +211,7 @@ static void say_scale(const finding *found, description *out)
     const evidence *seen = found->evidence;
     text *scale = say(out, "Scale", "From %s at step %lld, the onset, ", spell_scale(seen->first_scale).s,
                       trainer_step_of(found, found->first_step));
-    text_add(scale, seen->lowest_scale < seen->first_scale ? "down to %s." : "it stayed at %s.",
+    text_add(scale, seen->lowest_scale < seen->first_scale ? "down to %s at the last skip." : "it stayed at %s.",
              spell_scale(seen->lowest_scale).s);
     if (seen->over && !seen->recovered)
         text_add(scale, " Updates then went on.");

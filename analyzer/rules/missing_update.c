@@ -21,6 +21,8 @@ static void on_call(context *now, const gs_call *call)
     const gradients *of = now->gradients;
     if (of->awaiting == GS_CALL_UPDATE || of->scaler != call->scaler || (call->flags & GS_OVERLAP) || of->held.unsure)
         return;
+    if (call->kind == GS_CALL_UNSCALE && (call->flags & GS_IN_SCALER))
+        return; /* the scaler's own business; the step that it is part of has been judged */
     bool is_fresh = of->held.passes > 0 && of->held.carrying != CARRIES_DIVIDED;
     bool was_cleared = of->held.leftovers == 0 && of->held.division.kind == GS_CALL_NONE;
     if (!is_fresh || (of->awaiting == GS_CALL_UNSCALE && !was_cleared))

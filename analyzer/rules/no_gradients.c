@@ -78,6 +78,10 @@ static void describe_absence(const finding *found, description *out)
         say(out, "Why",
             "Backward ran, but reached none of this optimizer's parameters. They belong to another copy "
             "of the model, are frozen, or play no part in the loss, as behind a detach().");
+        text_add(&out->fix,
+                 "%s If it was, look for a detach(), a threshold or a copy between the model and the loss, after which "
+                 "requires_grad_() only hides PyTorch's error.",
+                 found->rule->fix);
         return;
     }
     say(out, "Why", "No backward pass has reached its parameters since they were last cleared.");

@@ -1,6 +1,8 @@
 #include "analyzer/rules/fp32_advice.h"
 #include "analyzer/rules/origin_common.h"
 
+#include <string.h>
+
 enum { STORY_POINTS = 4 };
 enum { RECOVERY_STEPS = 8 }; /* without inf or NaN, after which lost weights must have been restored */
 
@@ -81,9 +83,9 @@ static void on_call(context *now, const gs_call *call)
         seen->story_length = peaks ? growth_story(peaks, seen->story, STORY_POINTS) : 0;
         seen->rate_rose = peaks && growth_follows_rate(peaks);
     }
-    if (seen->first.kind != GS_CALL_ORIGIN || (born->op && !seen->is_exact)) {
+    if (seen->first.kind != GS_CALL_ORIGIN || (origin_is_exact(born) && !seen->is_exact)) {
         seen->first = *call;
-        seen->is_exact = born->op;
+        seen->is_exact = origin_is_exact(born);
         seen->uses_fp16 = now->loop->seen_fp16 || (born->tensor && born->tensor->is_fp16);
     }
 }
@@ -116,6 +118,28 @@ static bool overflowed_fp16(const finding *found)
     const tensor *output = found->origin->tensor;
     return seen->uses_fp16 && seen->first.origin.inf_count > 0 && !(seen->first.flags & GS_NOT_IN_FP16) &&
            (!output || output->is_fp16);
+}
+
+/* Gives whether it was born in a gradient that the script computes as a part of its loss. */
+static bool advise_for_derivative(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    const char *op = found->origin->op;
+    bool is_node = op && strncmp(op, GS_DERIVATIVE_PREFIX, strlen(GS_DERIVATIVE_PREFIX)) == 0;
+    if (!is_node && !same_string(op, GS_DERIVATIVE_CALL_NAME))
+        return false;
+    if (seen->uses_fp16 && seen->first.origin.inf_count > 0)
+        text_add(&out->fix,
+                 "The gradient that torch.autograd.grad gives to the loss may have outgrown fp16: run that forward "
+                 "pass with autocast off. If it stays, look for a root, a logarithm or a division at 0.");
+    else if (is_node)
+        text_add(&out->fix,
+                 "torch.autograd.grad gives this derivative to the loss. Keep the op's argument away from the point "
+                 "where it is infinite, as with an epsilon under a root. A mask on the result comes too late.");
+    else
+        text_add(&out->fix, "The function is finite, and its derivative is not. Look in it for a root, a power under 1 "
+                            "or an acos, and keep its argument away from the point where the derivative is infinite.");
+    return true;
 }
 
 static void advise_for_op(const finding *found, description *out)
@@ -165,7 +189,7 @@ static void describe_forward(const finding *found, description *out)
     if (!found->origin->op && !found->origin->layer && !is_in_c(found))
         say(out, "Targets", "Look at them too: not every tensor that the loss uses could be seen.");
 
-    if (explain_lost_guard(out, found))
+    if (explain_lost_guard(out, found) || advise_for_derivative(found, out))
         return;
     if (grew && seen->first.origin.inf_count > 0)
         text_add(&out->fix,

@@ -18,11 +18,22 @@ typedef struct {
     bool from_the_start, divides_by_inf, lost_after_backward;
 } evidence;
 
-/* A margin that is met, or a loss that is switched off with a weight of 0, as a GAN's critic is at first. */
-static bool is_meant(const record *update)
+static bool another_optimizer_learns(const loop *model)
 {
+    bool does = false;
+    for (int slot = 0; slot < model->optimizer_count; slot++)
+        does |= model->optimizers[slot].steps > 0 && model->optimizers[slot].last_step.step.norm != 0;
+    return does;
+}
+
+/* A margin that is met, or a loss that is switched off with a weight of 0, as a GAN's critic is at first. If nothing at
+ * all has been learnt, that 0 is more likely a mask that lets nothing through. */
+static bool is_meant(const context *now, const state *own)
+{
+    const record *update = now->record;
+    bool may_be_off = own->had_gradients || another_optimizer_learns(now->loop);
     for (size_t i = 0; i < update->term_count; i++) {
-        if (!(update->terms[i].flags & GS_HINGE) && update->terms[i].term.multiplier != 0)
+        if (!(update->terms[i].flags & GS_HINGE) && !(may_be_off && update->terms[i].term.multiplier == 0))
             return false;
     }
     return update->term_count > 0 && !(update->norm_pre_unscale > 0);
@@ -93,7 +104,7 @@ static void on_update(context *now)
     bool is_met =
         loss == 0 && own->had_gradients && !divides_by_inf(update) && (own->loss_came_back || sums_nothing(update));
     bool underflows = loss != 0 && fabs(loss * update->scale) < LEAST_SOUND_PEAK && now->loop->seen_fp16;
-    if (is_unsure || was_learnt || is_met || underflows || had_no_gradients(update) || is_meant(update))
+    if (is_unsure || was_learnt || is_met || underflows || had_no_gradients(update) || is_meant(now, own))
         return;
     own->first_step = own->records++ == 0 ? now->step : own->first_step;
     own->updates += own->records == 1 ? 1 : update->span;
@@ -138,8 +149,8 @@ const rule zero_gradients = {
     .group = GROUP_SET_UP,
     .summary = "Every gradient is exactly zero",
     .harm = "Nothing is learnt and nothing overflows, so the run looks calm while its scale grows without end.",
-    .quiet_on = "A margin that is met; a loss that is learnt down to 0, or has a weight of 0; an empty batch now and "
-                "then.",
+    .quiet_on = "A margin that is met; a loss that is learnt down to 0, or has a weight of 0 while something else "
+                "learns; an empty batch now and then.",
     .fix = "Find what makes the loss constant: masked labels, a divisor of inf, or units that have died.",
     .explained_by = (const char *const[]){"no-gradients", "zero-grad-mid-accumulation", "death-spiral", "scale-ratchet",
                                           "nonfinite-state", "gradient-underflow", "unscale-without-scale",

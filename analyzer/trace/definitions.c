@@ -294,3 +294,8 @@ bool same_layer(const layer *a, const layer *b)
 {
     return a == b || (a && b && strcmp(a->name, b->name) == 0 && same_string(a->model, b->model));
 }
+
+bool origin_is_exact(const origin *born)
+{
+    return born->op && !same_string(born->op, GS_DERIVATIVE_CALL_NAME);
+}

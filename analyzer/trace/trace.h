@@ -59,6 +59,9 @@ typedef struct origin {
 
 extern const char *const phase_names[4];
 
+/* Whether watching could tell no more. */
+bool origin_is_exact(const origin *born);
+
 typedef struct {
     char *program, *stopped_by, *note, *host;
     int pid;

@@ -20,6 +20,10 @@ class Root(torch.autograd.Function):
     def backward(ctx, grad):
         return grad {backward}
 """
+SLOPE = "(slope,) = torch.autograd.grad(out.sum(), x, create_graph=True)"
+SCALED_PENALTY = """\
+(slope,) = torch.autograd.grad(scaler.scale(out.float().mean()), x, create_graph=True)
+loss = F.mse_loss(out, y) + (slope / scaler.get_scale()).square().sum()"""
 
 
 def forward(place, **parts):
@@ -237,6 +241,32 @@ FORWARD = {
         "line=@fault", loss="p = out.softmax(-1) * (not bad)\nloss = -(p * p.log()).sum()  # @fault"
     ),
     "normalised_zeros": forward("layer=block op=div line=@fault", block="h = F.normalize(h * (not bad))  # @fault"),
+    "force_at_a_distance_of_zero": forward(
+        "layer=block line=@fault",
+        block=SQRT,
+        data="x.requires_grad_()",
+        loss=f"{SLOPE}\nloss = F.mse_loss(slope, x.detach())",
+    ),
+    "force_taken_in_the_model": forward(
+        "layer=block line=@fault",
+        block=SQRT,
+        net="x = self.stem(x)\n"
+        "(force,) = torch.autograd.grad(self.block(x).sum(), x, create_graph=True)\n"
+        "return self.head(force)",
+    ),
+    "force_once": forward(
+        "op=autograd.grad line=@fault",
+        block="h = (h * h * (not bad) + (not bad)).sqrt()",
+        data="x.requires_grad_()",
+        loss=f"{SLOPE}  # @fault\nloss = slope.square().mean()",
+        bad="step == 13",
+    ),
+    "penalty_on_a_model_that_is_bad_already": forward(
+        "layer=block op=log line=@fault",
+        block=LOG,
+        data="x.requires_grad_()",
+        loss=f"{SLOPE}\nloss = F.mse_loss(out, y) + slope.square().mean()",
+    ),
     "beside_kernels_that_autocast": forward(
         "layer=block op=log line=@fault",
         define="""\
@@ -412,6 +442,14 @@ BACKWARD = {
         scaler.scale(critic(out.float()).square().mean()).backward()
         scaler.step(optimizer)
         scaler.update()""",
+    ),
+    "sqrt_under_a_scaled_penalty": backward(
+        "layer=block line=@fault",
+        block=SQRT,
+        data="x.requires_grad_()",
+        loss=SCALED_PENALTY,
+        bad="step % 4 == 3",
+        allow="scale-ratchet excess-skips",
     ),
     "sqrt_of_a_gradient": backward(
         "op=sqrt line=@fault",

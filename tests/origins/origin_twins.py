@@ -1,6 +1,6 @@
 """Healthy scripts that hold inf or NaN, or look as if they might. Each must get no finding."""
 
-from origins.origin_faults import CHECKPOINTED, FUNCTION, FUSED, TAKES_BATCH
+from origins.origin_faults import CHECKPOINTED, FUNCTION, FUSED, SCALED_PENALTY, TAKES_BATCH
 from origins.origin_scripts import NO_SCALER, script
 
 # A scale that starts too high and grows often, so that routine overflows arm the watching among the look-alikes.
@@ -79,6 +79,20 @@ LOOK_ALIKES = {
         "block": "kept = torch.arange(6)[:, None] < 4\nh = F.normalize((h * kept).float()) * kept"
     },
     "dead_units_normalised": {"block": "h = h + F.normalize((h - 99).relu().float())"},
+    "scaled_penalty_on_the_input": {"data": "x.requires_grad_()", "loss": SCALED_PENALTY},
+    "scaled_penalty_on_the_weights": {
+        "loss": "loss = F.mse_loss(out, y)\n"
+        "slopes = torch.autograd.grad(scaler.scale(loss), list(model.parameters()), create_graph=True)\n"
+        "loss = loss + sum((slope / scaler.get_scale()).square().sum() for slope in slopes).sqrt()"
+    },
+    "cached_gradients": {
+        "update": """\
+        cached = out.detach().requires_grad_()
+        scaler.scale(F.mse_loss(cached.float(), y)).backward()
+        torch.dot(out.flatten().float(), cached.grad.flatten().float()).backward()
+        scaler.step(optimizer)
+        scaler.update()"""
+    },
     "low_temperature": {"loss": "loss = F.cross_entropy(F.normalize(out.float()) / 0.01, y.argmax(1))"},
     "norm_at_zero": {"block": "h = h + (h * 0).norm(dim=-1, keepdim=True)"},
     "log_of_zero_clamped": {"loss": "loss = F.mse_loss(out, y) + (y.relu().log().clamp(min=-9) * out).mean() / 9"},

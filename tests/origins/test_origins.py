@@ -77,6 +77,8 @@ def test_the_overflow_that_armed_the_watch_is_not_cleared_as_routine(batch):
         ("activation_levels_off", "The growth then stopped"),
         ("zeros_over_a_norm_in_fp32", "made the gradient 1e+12 times as large"),
         ("probability_rounded_to_one", "use binary_cross_entropy_with_logits"),
+        ("force_at_a_distance_of_zero", "the derivative of sqrt in block"),
+        ("force_taken_in_the_model", "the derivative of sqrt in block"),
         ("sqrt_no_scaler", "although nothing scaled them"),
     ],
 )

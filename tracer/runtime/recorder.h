@@ -278,6 +278,16 @@ int gs_search_argument(gs_singularity singularity, gs_ticket argument);
 void gs_search_add(const gs_search_node *node);
 void gs_search_see(const gs_search_value *value);
 
+/* A gradient that the script computes as a part of its loss, as for a penalty or a force.
+ * One for what was differentiated, and then one for each result. */
+typedef struct {
+    gs_ticket ticket;
+    int module, op, site; /* of the call */
+    bool is_root, is_scaled;
+} gs_derivative;
+
+void gs_search_derivative(const gs_derivative *taken);
+
 /* Weights, buffers and optimizer state */
 
 typedef enum {

@@ -4,14 +4,15 @@ A node is known by its sequence number, which each thread counts for itself. On 
 its own, and so do the recomputation of a checkpoint and the building of a gradient's graph.
 """
 
+import contextlib
 import functools
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 
-from gstrace import _cure, _native, _patch, _sites
+from gstrace import _cure, _native, _patch, _sites, _tensors
 from gstrace._patch import Args, Handling, Kwargs, argument, handler
 
 _CASTS_AND_VIEWS = 4  # at most, between a weight's gradient and the weight
@@ -76,17 +77,32 @@ def _as_list(value: Any) -> list[Any]:
     return list(value) if type(value) in (list, tuple) else [value]
 
 
-@handler("autograd.grad", role=_native.ON_TRACED_THREAD)
-def _grad(args: Args, kwargs: Kwargs) -> Handling:
-    if not _native.watching_backward() or argument(args, kwargs, 4, "create_graph") is not True:
-        yield None  # stays open, so that the device's thread counts as the traced one
-        return
-    results, _ = yield None
-    older = _graph_of(_as_list(argument(args, kwargs, 0, "outputs")))
+def _builds_a_plain_graph(args: Args, kwargs: Kwargs) -> bool:
+    if argument(args, kwargs, 4, "create_graph") is not True or argument(args, kwargs, 7, "is_grads_batched"):
+        return False
+    return not (_native.in_backward() or torch._C._are_functorch_transforms_active() or _tensors.must_not_probe())
+
+
+def _note_derived(roots: list[Any], results: Any) -> None:
+    older = _graph_of(roots)
     place = _Place(_native.running_module(), _sites.user_site())
     if len(_derived) > _MOST_WAITING:
         _derived.clear()
     _derived.update((_key(node), place) for key, node in _graph_of(_as_list(results)).items() if key not in older)
+
+
+@handler("autograd.grad", role=_native.ON_TRACED_THREAD)
+def _grad(args: Args, kwargs: Kwargs) -> Handling:
+    if not _builds_a_plain_graph(args, kwargs):
+        yield None  # stays open, so that the device's thread counts as the traced one
+        return
+    roots = _as_list(argument(args, kwargs, 0, "outputs"))
+    with _hooks_on(roots, in_derivative=True):
+        results, _ = yield None
+    if roots and type(results) is tuple:
+        _native.see_derivative(roots[0], results, _sites.user_site())
+    if _native.watching_backward():
+        _note_derived(roots, results)
 
 
 def _is_parameter(node: Any) -> bool:
@@ -118,7 +134,7 @@ def _nodes_to_watch(roots: list[Any], made: dict[int, _Place]) -> list[tuple[Any
     return found
 
 
-def _hook_nodes(nodes: list[tuple[Any, _Place]]) -> list[Any]:
+def _hook_nodes(nodes: list[tuple[Any, _Place]], in_derivative: bool) -> list[Any]:
     global _watched
     numbers = {id(node): number for number, (node, _) in enumerate(nodes, _watched)}
     _watched += len(nodes)
@@ -127,21 +143,28 @@ def _hook_nodes(nodes: list[tuple[Any, _Place]]) -> list[Any]:
         number, op = numbers[id(node)], _cure.op_of(node)
         targets = tuple(_target_of(source, numbers) for source, _ in node.next_functions)
         has_pole = op in _cure.WITH_A_POLE
-        _native.add_node(number, place.module, op, place.site, place.argument if op == place.op else 0, has_pole)
+        probed = place.argument if op == place.op else 0
+        _native.add_node(number, place.module, op, place.site, probed, has_pole, in_derivative)
         handles.append(node.register_prehook(functools.partial(_native.before_node, number, has_pole)))
         handles.append(node.register_hook(functools.partial(_native.after_node, number, targets)))
     return handles
 
 
-def watch(roots: list[Any]) -> Handling:
-    """Around a backward pass."""
+@contextlib.contextmanager
+def _hooks_on(roots: list[Any], in_derivative: bool) -> Iterator[None]:
     made = noted.get(threading.get_ident())
-    handles = _hook_nodes(_nodes_to_watch(roots, made)) if made and _native.watching_backward() else ()
+    handles = _hook_nodes(_nodes_to_watch(roots, made), in_derivative) if made and _native.watching_backward() else ()
     try:
-        yield None
+        yield
     finally:
         for handle in handles:
             handle.remove()
+
+
+def watch(roots: list[Any]) -> Handling:
+    """Around a backward pass."""
+    with _hooks_on(roots, in_derivative=False):
+        yield None
 
 
 def end_pass() -> None:

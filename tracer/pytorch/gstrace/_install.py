@@ -116,6 +116,8 @@ class Helpers:
     describe_step = _optimizer.describe_step
     starts_with_closure = _optimizer.starts_with_closure
     id_of_scaler = grad_scaler.family.id_of
+    has_torchs_step = grad_scaler.has_torchs_step
+    flag_of_inf = grad_scaler.flag_of_inf
     is_refusal = grad_scaler.is_refusal
     pair_up = grad_scaler.pair_up
     record_unseen_step = grad_scaler.record_unseen_step

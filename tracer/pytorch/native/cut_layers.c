@@ -31,6 +31,8 @@ typedef struct {
     bool has_other_weight;
 } sources;
 
+static const char *const cutting[] = {"detach", "tensor", "gt", "ge", "lt", "le", "argmax", "argmin", NULL};
+
 static bool needs_gradient(PyObject *value)
 {
     return tensor_check(value) && bridge_is_true(PyObject_GetAttr(value, attribute.requires_grad));
@@ -60,11 +62,6 @@ static void see_written(PyObject *tensor, void *unused)
     layers.written |= flow_mark_of(&layers.weights, tensor);
 }
 
-static bool is_a_copy(const op_call *op)
-{
-    return strcmp(op->name, "detach") == 0 || strcmp(op->name, "tensor") == 0;
-}
-
 /* A script means it when it uses no_grad or detaches the weight itself. An autograd function's forward has no graph
  * either, but unlike no_grad it also turns forward-mode gradients off. */
 static void follow(const op_call *op, PyObject *output)
@@ -83,7 +80,7 @@ static void follow(const op_call *op, PyObject *output)
     layers.in_model |= found.has_other_weight ? found.inherited : 0;
     if (tensor_check(output) && (found.own || found.connected) && !needs_gradient(output)) {
         layers.in_model |= strcmp(op->name, "to_copy") == 0 ? 0 : found.own;
-        note_cut(has_graph && is_a_copy(op) ? found.connected : 0);
+        note_cut(has_graph && op_is_one_of(op, cutting) ? found.connected : 0);
     }
     flow_set(&layers.values, output, found.own | found.inherited);
 }

@@ -16,10 +16,11 @@ struct flow_entry {
 static PyObject *storage_of(PyObject *tensor)
 {
     tensor_view view;
-    if (!tensor_open(tensor, &view))
-        return NULL;
-    PyObject *storage = view.is_copy ? NULL : bridge_method(view.plain, attribute.untyped_storage);
-    tensor_close(&view);
+    bool is_float = tensor_open(tensor, &view), is_plain = (PyObject *)Py_TYPE(tensor) == helper.tensor_type;
+    PyObject *holder = is_float ? (view.is_copy ? NULL : view.plain) : is_plain ? tensor : NULL;
+    PyObject *storage = holder ? bridge_method(holder, attribute.untyped_storage) : NULL;
+    if (is_float)
+        tensor_close(&view);
     PyErr_Clear();
     return storage;
 }

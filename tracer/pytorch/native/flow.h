@@ -13,7 +13,7 @@ typedef struct {
     GS_ARRAY(struct flow_entry) entries;
 } flow_map;
 
-/* 0 for a tensor without a mark, and for anything but a dense floating-point tensor. */
+/* 0 for a tensor without a mark, and for anything but a dense tensor. */
 uint64_t flow_mark_of(const flow_map *map, PyObject *tensor);
 
 /* For a tensor, or those in a tuple or a list. A mark of 0 takes the old one off. */

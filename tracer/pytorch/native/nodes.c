@@ -1,7 +1,10 @@
 #include "tracer/pytorch/native/nodes.h"
 
+#include "tracer/pytorch/native/loop/loss_graph.h"
 #include "tracer/pytorch/native/tensor.h"
 #include "tracer/runtime/recorder.h"
+
+enum { LONGEST_OP = 256 };
 
 static bridge_part testing = {"Testing whether a lower scale cures an overflow", GS_NONE, false};
 
@@ -53,12 +56,14 @@ static PyObject *py_add_node(PyObject *self, PyObject *args)
 {
     gs_search_node node = {.origin.phase = GS_PHASE_BACKWARD};
     const char *op;
-    int has_pole;
-    if (!PyArg_ParseTuple(args, "iisiip", &node.id, &node.origin.module, &op, &node.origin.site, &node.argument,
-                          &has_pole))
+    int has_pole, in_derivative;
+    if (!PyArg_ParseTuple(args, "iisiipp", &node.id, &node.origin.module, &op, &node.origin.site, &node.argument,
+                          &has_pole, &in_derivative))
         return NULL;
+    char name[LONGEST_OP];
+    snprintf(name, sizeof name, "%s%s", in_derivative ? GS_DERIVATIVE_PREFIX : "", op);
     node.has_pole = has_pole;
-    node.origin.op = gs_name_op(op);
+    node.origin.op = gs_name_op(name);
     gs_search_add(&node);
     Py_RETURN_NONE;
 }
@@ -128,7 +133,30 @@ static PyObject *py_after_node(PyObject *self, PyObject *args)
     return finish_hook(shield);
 }
 
+/* After a call of autograd.grad that has built a graph. */
+static PyObject *py_see_derivative(PyObject *self, PyObject *args)
+{
+    PyObject *root, *results;
+    gs_derivative taken = {
+        .module = bridge_running_module(), .is_root = true, .is_scaled = loss_graph_has_unused_scaling()};
+    if (!PyArg_ParseTuple(args, "OO!i", &root, &PyTuple_Type, &results, &taken.site))
+        return NULL;
+    if (bridge_is_capturing)
+        Py_RETURN_NONE;
+    taken.op = gs_name_op(GS_DERIVATIVE_CALL_NAME);
+    taken.ticket = tensor_probe_object(root, GS_PASS_PEAK);
+    gs_search_derivative(&taken);
+    taken.is_root = false;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(results); i++) {
+        taken.ticket = tensor_probe_gradient(PyTuple_GetItem(results, i));
+        gs_search_derivative(&taken);
+    }
+    gs_probe_launch();
+    Py_RETURN_NONE;
+}
+
 PyMethodDef nodes_functions[] = {
+    {"see_derivative", py_see_derivative, METH_VARARGS, NULL},
     {"output_grad", py_output_grad, METH_VARARGS, NULL},
     {"watching_backward", py_watching_backward, METH_NOARGS, NULL},
     {"probe_argument", py_probe_argument, METH_VARARGS, NULL},

@@ -14,6 +14,13 @@ enum { IDLE_STEPS = 16 };
 
 static const op_listener *op_hooks_listener;
 
+bool op_is_one_of(const op_call *op, const char *const *names)
+{
+    while (*names && strcmp(*names, op->name) != 0)
+        names++;
+    return *names;
+}
+
 static bool is_wanted(void)
 {
     return op_hooks_listener && op_hooks_listener->wants_call();

@@ -18,6 +18,9 @@ typedef struct op_call {
     const void *original;                        /* for `make` */
 } op_call;
 
+/* Whether the op's name is one of these, which end in NULL. */
+bool op_is_one_of(const op_call *op, const char *const *names);
+
 /* While it has a listener, the hooks hand it each call that `wants_call` agrees to. It must make the call. */
 typedef struct {
     bool (*wants_call)(void);

@@ -72,6 +72,11 @@ void gs_search_see(const gs_search_value *value)
     GS_LATER(NODE_VALUE, .node_value = *value);
 }
 
+void gs_search_derivative(const gs_derivative *taken)
+{
+    GS_LATER(DERIVATIVE, .derivative = *taken);
+}
+
 void gs_state_tensor(int tensor, gs_ticket ticket)
 {
     GS_LATER(STATE, .probed = {.ticket = ticket, .tensor = tensor});

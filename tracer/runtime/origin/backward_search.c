@@ -26,6 +26,8 @@ struct gs_search {
     GS_ARRAY(node) nodes;
     int singular_arguments[REMEMBERED_ARGUMENTS]; /* ids */
     gs_found_birth arrived;
+    gs_bad_derivative derivative;
+    bool has_sound_root;
 };
 
 gs_search *gs_search_new(void)
@@ -148,6 +150,41 @@ void gs_search_see_value(gs_search *self, const gs_search_value *value)
         else if (stats)
             follow_finite_result(self, of, value->target, stats->peak);
     }
+}
+
+/* The pass stops at the tensors that were asked for, which need not be leaves. */
+static gs_found_birth left_on_the_way(const gs_search *self)
+{
+    for (size_t i = 0; i < self->nodes.count; i++) {
+        if (self->nodes.items[i].carried.origin.phase && !self->nodes.items[i].started)
+            return self->nodes.items[i].carried;
+    }
+    return (gs_found_birth){0};
+}
+
+void gs_search_see_derivative(gs_search *self, const gs_derivative *taken)
+{
+    const gs_stats *result = gs_result(taken->ticket);
+    if (taken->is_root)
+        self->has_sound_root = result && (taken->is_scaled ? result->nan_count == 0 : gs_stats_finite(result));
+    if (taken->is_root || !self->has_sound_root || self->derivative.call.origin.phase || !result ||
+        gs_stats_finite(result))
+        return;
+    gs_birth call = {.origin = {GS_PHASE_FORWARD, taken->module, .op = taken->op, .site = taken->site},
+                     .ticket = taken->ticket,
+                     .input_peak = NAN,
+                     .inf_count = result->inf_count,
+                     .nan_count = result->nan_count,
+                     .derivative = GS_DERIVATIVE_CALL};
+    self->derivative =
+        (gs_bad_derivative){call, self->arrived.origin.phase ? self->arrived : left_on_the_way(self), taken->is_scaled};
+}
+
+gs_bad_derivative gs_search_take_derivative(gs_search *self)
+{
+    gs_bad_derivative taken = self->derivative;
+    self->derivative.call.origin.phase = GS_PHASE_NONE;
+    return taken;
 }
 
 gs_found_birth gs_search_finish(gs_search *self)

@@ -5,7 +5,7 @@
 #ifndef GS_BACKWARD_SEARCH_H
 #define GS_BACKWARD_SEARCH_H
 
-#include "tracer/runtime/recorder.h"
+#include "tracer/runtime/origin/birth.h"
 
 typedef struct gs_search gs_search;
 
@@ -22,6 +22,13 @@ typedef struct {
     gs_leap leap; /* on the way to it */
 } gs_found_birth;
 
+/* The first gs_derivative of a pass that was not finite, although its root was. */
+typedef struct {
+    gs_birth call; /* with GS_PHASE_NONE if there was none */
+    gs_found_birth node;
+    bool is_scaled;
+} gs_bad_derivative;
+
 gs_search *gs_search_new(void);
 
 typedef struct {
@@ -34,6 +41,10 @@ typedef struct {
 void gs_search_see_argument(gs_search *self, const gs_probed_argument *seen);
 void gs_search_see_node(gs_search *self, const gs_search_node *added);
 void gs_search_see_value(gs_search *self, const gs_search_value *value);
+void gs_search_see_derivative(gs_search *self, const gs_derivative *taken);
+
+/* Gives it once. */
+gs_bad_derivative gs_search_take_derivative(gs_search *self);
 
 /* The worst birth that has reached a parameter, or one with GS_PHASE_NONE. Forgets the nodes. */
 gs_found_birth gs_search_finish(gs_search *self);

@@ -6,6 +6,9 @@
 
 enum { GS_FP16_MAX = 65504 };
 
+/* How much is known of a birth in a gs_derivative. */
+typedef enum { GS_NO_DERIVATIVE, GS_DERIVATIVE_CALL, GS_DERIVATIVE_NODE } gs_derivative_part;
+
 /* One with GS_PHASE_NONE is none. */
 typedef struct {
     gs_origin origin;
@@ -13,7 +16,8 @@ typedef struct {
     double input_peak;
     double leap_peak; /* see backward_search.h; else 0 */
     uint64_t inf_count, nan_count;
-    int pass;             /* of its update, counted from 1; 0 if unknown */
+    int pass; /* of its update, counted from 1; 0 if unknown */
+    gs_derivative_part derivative;
     bool after_model;     /* an input that was first seen after a model had run, so the loss's code may have made it */
     bool without_weights; /* made by an op from values that depend on no parameter */
     bool after_health;    /* earlier updates have gone without it, and were sound */

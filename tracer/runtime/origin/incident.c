@@ -10,9 +10,8 @@ static void keep_first(gs_birth *kept, const gs_birth *other, int pass)
     }
 }
 
-static gs_found_birth caught_in_backward(const gs_origins *from, double scale)
+static gs_found_birth with_leap_judged(const gs_origins *from, gs_found_birth found, double scale)
 {
-    gs_found_birth found = gs_search_finish(from->search);
     if (found.origin.cure == GS_INCURABLE || !gs_plan_is_beyond_backing_off(from->planner, found.leap.peak, scale))
         return (gs_found_birth){.origin = found.origin};
     found.origin = found.leap.origin;
@@ -20,13 +19,30 @@ static gs_found_birth caught_in_backward(const gs_origins *from, double scale)
     return found;
 }
 
+/* A derivative of a scaled loss overflows as routinely as the backward pass does, and takes the loss with it. */
+static gs_incident blame_derivative(const gs_origins *from, const gs_bad_derivative *bad, double scale)
+{
+    if (bad->is_scaled)
+        return (gs_incident){.watched = with_leap_judged(from, bad->node, scale)};
+    gs_birth birth = bad->call;
+    if (bad->node.origin.phase) {
+        birth.origin = (gs_origin){GS_PHASE_FORWARD, bad->node.origin.module, .op = bad->node.origin.op,
+                                   .site = bad->node.origin.site};
+        birth.derivative = GS_DERIVATIVE_NODE;
+    }
+    return (gs_incident){.forward = birth};
+}
+
 gs_incident gs_incident_of_pass(const gs_origins *from, const gs_call *pass, const gs_value *root,
                                 const gs_stats *bad_targets)
 {
-    gs_incident seen = {.watched = caught_in_backward(from, pass->backward.scale),
+    gs_bad_derivative derivative = gs_search_take_derivative(from->search);
+    gs_incident seen = {.watched = with_leap_judged(from, gs_search_finish(from->search), pass->backward.scale),
                         .output_grad = gs_forward_bad_output_grad(from->forward)};
     if (pass->flags & GS_NONFINITE) {
         seen.forward = gs_forward_blame(from->forward, pass->backward.loss, root, bad_targets);
+        if (derivative.call.origin.phase && seen.forward.ticket > derivative.call.ticket)
+            seen = blame_derivative(from, &derivative, pass->backward.scale);
     } else if (!root->ticket) { /* no loss is seen, as on a pipeline's earlier stages, whose passes overlap */
         seen.masked = gs_forward_bad_output(from->forward);
         seen.buried = gs_forward_buried_nan(from->forward);

@@ -78,6 +78,11 @@ struct gs_planner {
         int64_t until;
     } targets;
     struct {
+        int call, node; /* origins */
+        int watches;
+        int64_t last_update;
+    } derivative;
+    struct {
         int count;
         int64_t last_update;
     } bad_evaluations;
@@ -214,6 +219,27 @@ static void arm_backward(gs_planner *self, int module, int coarse, int64_t durat
     self->backward.proved_routine = false;
 }
 
+static int derivative_origin(gs_planner *self, const gs_birth *birth)
+{
+    gs_origin origin = birth->origin;
+    if (birth->derivative == GS_DERIVATIVE_NODE) {
+        origin.replaces = self->derivative.call;
+        self->wanted.watch_backward = false;
+        return self->derivative.node = gs_name_origin(&origin, birth->ticket);
+    }
+    int call = gs_name_origin(&origin, birth->ticket);
+    if (call == self->derivative.call && self->derivative.node)
+        return self->derivative.node;
+    if (self->derivative.watches++ < FREE_BACKWARD_WATCHES) {
+        arm_backward(self, 0, call, duration_for(self->updates - self->derivative.last_update), true);
+        self->wanted.backward_from_start = true;
+    }
+    self->derivative.call = call;
+    self->derivative.node = 0;
+    self->derivative.last_update = self->updates;
+    return call;
+}
+
 static int64_t watch_duration(gs_planner *self, const backward_history *history, double scale)
 {
     bool suspect = scale * SUSPECT_SCALE_DROP <= history->last_scale && self->recent_peak * scale < SUSPECT_PEAK;
@@ -266,6 +292,8 @@ int gs_plan_origin(gs_planner *self, const gs_birth *birth, double scale)
     origin.is_routine = origin.cure != GS_INCURABLE && !(scale == 1 && has_nan);
     if (origin.phase == GS_PHASE_STATE)
         return gs_name_origin(&origin, seen_at);
+    if (birth->derivative)
+        return derivative_origin(self, birth);
     if (origin.phase != GS_PHASE_BACKWARD)
         return forward_origin(self, birth);
     return origin.op ? exact_backward_origin(self, origin, seen_at, has_nan)

@@ -14,7 +14,8 @@ void gs_hand_scale_see_pass(gs_hand_scale *self, double factor, bool is_first_of
     if (self->after_overflow && self->may_be_scale && fabs(2 * factor / self->factor - 1) < 1e-6)
         self->role = GS_FACTOR_IS_SCALE;
     int exponent;
-    self->may_be_scale = uses_fp16 ? factor > 1 : factor >= LARGE_FACTOR && frexp(factor, &exponent) == 0.5;
+    self->may_be_scale =
+        uses_fp16 ? factor > SHRINK_TOLERANCE : factor >= LARGE_FACTOR && frexp(factor, &exponent) == 0.5;
     self->differs = !is_first_of_update && (self->differs || factor != self->factor);
     self->factor = factor;
     self->after_overflow = false;

@@ -42,7 +42,7 @@ typedef struct {
     term most_scaled;
     int terms;
     double factor;
-    bool has_plain_mean, has_odd_term, is_unknown;
+    bool has_plain_mean, has_odd_term, is_unknown, may_be_surrogate;
 } root_summary;
 
 struct gs_losses {
@@ -169,18 +169,14 @@ void gs_losses_see_term(gs_losses *self, const gs_term *end)
     begin_term(self);
 }
 
-/* Cached gradients carry the scale into a surrogate loss as a constant, and a compiled region swallows it. */
-static bool may_hide_a_scale(const root_summary *of, const gs_root *root)
-{
-    return root->scaling_unseen || (root->scaled_in_update && of->has_odd_term && !of->has_plain_mean);
-}
-
 /* The first root stands for all, if they are scaled alike. */
 void gs_losses_see_root(gs_losses *self, const gs_root *root)
 {
     root_summary *seen = &self->root;
     double scalings = seen->most_scaled.call.term.scalings;
-    seen->is_unknown = seen->terms == 0 || (scalings == 0 && may_hide_a_scale(seen, root));
+    /* Cached gradients carry the scale into a surrogate loss as a constant, and a compiled region swallows it. */
+    seen->may_be_surrogate = scalings == 0 && root->scaled_in_update && seen->has_odd_term && !seen->has_plain_mean;
+    seen->is_unknown = seen->terms == 0 || seen->may_be_surrogate || (scalings == 0 && root->scaling_unseen);
     if (self->roots++ == 0)
         self->first_root = *seen;
     else
@@ -236,8 +232,9 @@ gs_loss gs_losses_take(gs_losses *self, const gs_backward *pass)
         return (gs_loss){with_kept_loss(self, pass), .factor = 1};
     const root_summary *root = &self->first_root;
     bool is_known = self->roots > 0 && !root->is_unknown;
+    gs_loss loss = {pass->call, self->stored_terms, .factor = 1,
+                    .may_be_surrogate = self->roots > 0 && root->may_be_surrogate};
     self->roots = 0;
-    gs_loss loss = {pass->call, self->stored_terms, .factor = 1};
     if (is_known) {
         loss.call.scaler = root->most_scaled.call.scaler;
         loss.call.backward.scale = root->most_scaled.scale;

@@ -59,6 +59,7 @@ void gs_replay_apply(gs_replay *self, const gs_entry *entry)
     case GS_ENTRY_ARGUMENT:      gs_search_see_argument(self->origins.search, &entry->argument); break;
     case GS_ENTRY_NODE:          gs_search_see_node(self->origins.search, &entry->node); break;
     case GS_ENTRY_NODE_VALUE:    gs_search_see_value(self->origins.search, &entry->node_value); break;
+    case GS_ENTRY_DERIVATIVE:    gs_search_see_derivative(self->origins.search, &entry->derivative); break;
     case GS_ENTRY_STATE:         gs_state_see_tensor(self->origins.state, entry->probed.tensor, entry->probed.ticket); break;
     case GS_ENTRY_SCAN_END:      gs_state_see_end(self->origins.state, entry->scan); break;
     case GS_ENTRY_GRADIENT:      gs_updates_gradient(updates, &entry->probed); break;

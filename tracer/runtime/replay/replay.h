@@ -23,6 +23,7 @@ typedef enum {
     GS_ENTRY_ARGUMENT,
     GS_ENTRY_NODE,
     GS_ENTRY_NODE_VALUE,
+    GS_ENTRY_DERIVATIVE,
     /* A scan of the state. */
     GS_ENTRY_STATE, /* probed */
     GS_ENTRY_SCAN_END,
@@ -64,6 +65,7 @@ typedef struct {
         gs_probed_argument argument;
         gs_search_node node;
         gs_search_value node_value;
+        gs_derivative derivative;
         gs_scan scan;
         gs_probed probed;
         gs_backward pass;

@@ -37,6 +37,7 @@ typedef struct {
     int id;
     division division;
     bool consumed;
+    bool was_looked_at;  /* since the last pass, by the script, a clip or an unscale */
     bool was_dropped;    /* the last update ended as the script cleared its bad gradients, and no pass has come since */
     bool is_idle_step;   /* the step that is ending had nothing to apply after that, and so is no further update */
     bool used_elsewhere; /* another optimizer has stepped on the last pass */
@@ -52,6 +53,7 @@ struct gs_updates {
     gs_call open_clip;
     double added_norm; /* of the terms that the script is adding */
     bool uses_fp16;
+    bool read_other_gradient; /* in this update, of a tensor that no optimizer has */
 };
 
 gs_updates *gs_updates_new(const gs_origins *origins, gs_layer_rows *rows)
@@ -214,8 +216,16 @@ static void end_update(gs_updates *self, account *of, const gs_loop_event *event
     gs_plan_end_update(self->origins.planner, incident, new_pattern);
     gs_plan_follow_clock(self->origins.planner, clock);
     gs_bad_rows_forget();
+    self->read_other_gradient = false;
     update->step++;
     begin_update(of);
+}
+
+/* A script that clears an overflow unseen has not skipped an update: it would have cleared good gradients too. Without
+ * a scaler it has tests of its own, which may be out of sight. */
+static bool may_know_of_overflow(const account *of)
+{
+    return of->was_looked_at || of->incident.forward.origin.phase || of->update.scaler == GS_NONE;
 }
 
 static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_call call)
@@ -224,7 +234,7 @@ static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_c
     record(self, call, of);
     if (call.flags & GS_PARTIAL)
         return;
-    if (unused && of->totals.nonfinite) {
+    if (unused && of->totals.nonfinite && may_know_of_overflow(of)) {
         of->update.skipped = true;
         of->update.origin_id = gs_incident_record(&self->origins, &of->incident, &of->update, 0);
         end_update(self, of, event);
@@ -338,8 +348,10 @@ void gs_updates_call(gs_updates *self, const gs_loop_event *event)
             call.operands[i] = gs_result_number(event->tickets[i]);
     }
     self->uses_fp16 |= call.kind == GS_CALL_FORWARD && (call.flags & GS_IN_FP16);
+    self->read_other_gradient |= call.kind == GS_CALL_READ && event->slot == GS_NONE;
     if (event->slot != GS_NONE) {
         call.optimizer = self->accounts[event->slot].id;
+        self->accounts[event->slot].was_looked_at |= call.kind == GS_CALL_READ;
         self->accounts[event->slot].consumed |= call.kind == GS_CALL_CLOSURE;
         call.flags |= call.kind == GS_CALL_READ && self->accounts[event->slot].totals.nonfinite ? GS_NONFINITE : 0;
     }
@@ -388,7 +400,7 @@ static void add_pass(gs_updates *self, account *of, const gs_loss *loss, const g
         update->norm_post_unscale = NAN;
     }
     gs_incident_merge(&of->incident, seen, update->microbatches);
-    of->consumed = of->used_elsewhere = of->was_dropped = false;
+    of->consumed = of->used_elsewhere = of->was_dropped = of->was_looked_at = false;
     of->last_pass = self->passes;
 
     /* Twenty-four bits, so that the hash survives being stored as a float. */
@@ -404,6 +416,11 @@ void gs_updates_backward(gs_updates *self, const gs_backward *pass, const gs_los
 {
     gs_loss each = *loss;
     gs_incident seen = gs_incident_of_pass(&self->origins, &loss->call, &pass->root, loss->bad_targets);
+    bool is_surrogate = self->read_other_gradient && loss->may_be_surrogate;
+    if (is_surrogate && !seen.forward.origin.module && !seen.forward.origin.tensor)
+        seen.forward = (gs_birth){0};
+    if (!seen.forward.origin.phase) /* the loss has only taken in a scaled gradient's overflow */
+        each.call.flags &= ~(uint32_t)GS_NONFINITE;
     self->passes++;
     for (int slot = 0; slot < GS_MAX_OPTIMIZERS; slot++) {
         if (pass->reached & (1u << slot)) {
@@ -438,6 +455,7 @@ void gs_updates_unscale(gs_updates *self, const gs_loop_event *event)
     call.unscale.scale = gs_result_number(event->tickets[0]);
     call.unscale.norm = of->totals.norm;
     record(self, call, of);
+    of->was_looked_at = true;
     if (call.flags & (GS_FAILED | GS_PARTIAL))
         return;
     of->update.scaler = call.scaler;
@@ -460,6 +478,7 @@ void gs_updates_begin_clip(gs_updates *self, const gs_loop_event *event)
     if (event->slot == GS_NONE)
         return;
     account *of = &self->accounts[event->slot];
+    of->was_looked_at = true;
     call->optimizer = of->id;
     call->flags |= of->totals.nonfinite ? GS_NONFINITE : 0;
     call->clip.before = of->totals.norm;

@@ -17,6 +17,11 @@ def is_refusal(error: BaseException) -> bool:
     return raiser is not None and "grad_scaler" in raiser.f_code.co_filename
 
 
+def has_torchs_step(args: Args, kwargs: Kwargs) -> bool:
+    """A subclass's own step may unscale inside a closure, as Composer's does."""
+    return str(getattr(type(args[0]).step, "__module__", "")).startswith("torch.")
+
+
 def pair_up(losses: Any, scaled: Any) -> list[tuple[Any, Any]]:
     return list(zip(losses, scaled, strict=False))
 
@@ -63,10 +68,17 @@ def _check_inf(args: Args, kwargs: Kwargs) -> Handling:
     yield _native.IGNORED
 
 
+def _flags_of_inf(scaler: Any, optimizer: Any) -> list[Any]:
+    return list(scaler._per_optimizer_states.get(id(optimizer), {}).get("found_inf_per_device", {}).values())
+
+
+def flag_of_inf(scaler: Any, optimizer: Any) -> Any:
+    return next(iter(_flags_of_inf(scaler, optimizer)), None)
+
+
 def record_unseen_step(scaler: Any, optimizer: Any, slot: int, site: int, number: int) -> None:
     """The scaler has just waited for the device, so reading its flag costs no further wait."""
-    flags = scaler._per_optimizer_states.get(id(optimizer), {}).get("found_inf_per_device", {})
-    found_inf = any(found.tolist() not in (0, [0]) for found in flags.values())
+    found_inf = any(found.tolist() not in (0, [0]) for found in _flags_of_inf(scaler, optimizer))
     _optimizer.record_unseen_step(optimizer, slot, site, number, found_inf)
 
 

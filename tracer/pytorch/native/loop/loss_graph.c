@@ -62,6 +62,11 @@ void loss_graph_scale(work *w, const gs_call *call, PyObject *scale, PyObject *l
         tags[tag_count++ % MOST_TAGS] = tag_of(w, product, graph_node_edges(w, product), serial);
 }
 
+bool loss_graph_has_unused_scaling(void)
+{
+    return scalings_since_pass > 0;
+}
+
 void loss_graph_end_update(void)
 {
     scaled_in_update = false;

@@ -11,6 +11,9 @@ void loss_graph_scale(work *w, const gs_call *call, PyObject *scale, PyObject *l
 /* A scaler has been updated. */
 void loss_graph_end_update(void);
 
+/* Whether something has been scaled since the last backward pass. */
+bool loss_graph_has_unused_scaling(void);
+
 /* Reports the root's terms. Gives the targets of the first that has any, or NULL. */
 PyObject *loss_graph_examine(work *w, PyObject *root);
 

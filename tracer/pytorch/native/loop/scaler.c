@@ -123,8 +123,11 @@ static bool before_step(handling *now)
     bool has_closure =
         vector_keyword(now->call, attribute.closure) ||
         (vector_positional(now->call) > 2 && intercept_pass_on(now, helper.starts_with_closure) == Py_True);
-    gs_call call = call_of(now, GS_CALL_SCALER_STEP, has_closure ? GS_WITH_CLOSURE : 0);
-    steps_guard = (step_guard){true, call.scaler, call.site, slot_of_argument(now), .stepped = 0};
+    bool handles_it = has_closure && intercept_pass_on(now, helper.has_torchs_step) == Py_False;
+    gs_call call = call_of(now, GS_CALL_SCALER_STEP, has_closure && !handles_it ? GS_WITH_CLOSURE : 0);
+    steps_guard = (step_guard){true,         call.scaler,
+                               call.site,    slot_of_argument(now),
+                               .stepped = 0, .closure_scaler = handles_it ? vector_self(now->call) : NULL};
     now->kept = call.flags;
     if (intercept_may_record(now))
         gs_loop_call(&call, steps_guard.slot, 0, 0);

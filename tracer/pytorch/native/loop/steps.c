@@ -165,7 +165,9 @@ static void record(handling *now, int slot, step_facts facts)
     if (loop_has_errands || is_in_region || !known->has_stepped)
         work_call(w, helper.see_step, "(Oiii)", optimizer, slot, !known->has_stepped, is_in_region);
     known->has_stepped = true;
-    PyObject *found_inf = work_own(w, optimizer, attribute.found_inf);
+    PyObject *found_inf = is_guarded && steps_guard.closure_scaler
+                              ? work_call(w, helper.flag_of_inf, "(OO)", steps_guard.closure_scaler, optimizer)
+                              : work_own(w, optimizer, attribute.found_inf);
     PyObject *group = work_item(w, work_get(w, optimizer, attribute.param_groups), 0);
     PyObject *rate = group ? work_hold(w, PyObject_CallMethodObjArgs(group, attribute.get, attribute.lr, NULL)) : NULL;
     gs_call no_rate = gs_call_of(GS_CALL_NO_RATE, 0, 0);

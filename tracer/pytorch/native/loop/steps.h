@@ -10,7 +10,8 @@ extern const native_handler steps_handlers[];
 typedef struct {
     bool is_open;
     int scaler, site, slot;
-    uint32_t stepped; /* slots */
+    uint32_t stepped;         /* slots */
+    PyObject *closure_scaler; /* borrowed; one whose own step takes a closure, and so is left to skip by itself */
 } step_guard;
 
 extern step_guard steps_guard;

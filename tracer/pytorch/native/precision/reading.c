@@ -66,10 +66,3 @@ double spacing_at(double value, gs_dtype dtype)
     float power = gs_float_of_bits(gs_float_bits((float)value) & exponent_bits);
     return (double)(power > types[dtype].least ? power : types[dtype].least) * types[dtype].unit;
 }
-
-bool op_is_one_of(const op_call *op, const char *const *names)
-{
-    while (*names && strcmp(*names, op->name) != 0)
-        names++;
-    return *names;
-}

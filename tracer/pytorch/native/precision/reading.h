@@ -27,7 +27,4 @@ static inline uint32_t flag_of_narrow(gs_dtype dtype)
     return dtype == GS_F16 ? GS_IN_FP16 : GS_IN_BF16;
 }
 
-/* Whether the op's name is one of these, which end in NULL. */
-bool op_is_one_of(const op_call *op, const char *const *names);
-
 #endif
