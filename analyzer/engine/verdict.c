@@ -19,12 +19,11 @@ static void add_scope(const analysis *of, text *out)
         skipped_by_others += lead->tallies.items[i].skipped;
     }
     if (lead->tallies.count > 1) {
-        bool did_more = made_by_others > first->steps;
         text_add(out, " (first of %zu optimizers", lead->tallies.count);
-        if (did_more)
+        if (made_by_others > first->steps || skipped_by_others > 0)
             text_add(out, "; the rest made %s", spell_number((double)made_by_others).s);
         if (skipped_by_others > 0)
-            text_add(out, "%s skipped %s", did_more ? " and" : "; the rest", spell_number((double)skipped_by_others).s);
+            text_add(out, " and skipped %s of those", spell_number((double)skipped_by_others).s);
         text_add(out, ")");
     }
     if (of->attempt->processes.count > 1)

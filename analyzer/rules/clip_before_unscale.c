@@ -125,11 +125,14 @@ static void raise_clip(context *now, const state *own, const gs_call *step)
                        : NULL);
     evidence *seen = found->evidence;
     double carried = own->how == ON_SCALED ? own->scale : 1;
-    series_add(&seen->truth, now->step, clip->clip.before / carried);
-    series_add(&seen->seen, now->step, own->how == ON_SCALED ? clip->clip.before : clip->clip.seen);
+    bool is_of_a_part = clip->kind == GS_CALL_CLIP && (clip->flags & GS_PARTIAL) && !(clip->flags & GS_BY_VALUE);
+    double before = is_of_a_part ? clip->clip.seen : clip->clip.before;
+    double after = is_of_a_part ? fmin(before, clip->clip.threshold) : clip->clip.after;
+    series_add(&seen->truth, now->step, before / carried);
+    series_add(&seen->seen, now->step, own->how == ON_SCALED ? before : clip->clip.seen);
     series_add(&seen->asked, now->step, clip->clip.threshold);
     bool is_managed = library_manages(library_of_step(now->process, step));
-    series_add(&seen->got, now->step, is_managed ? now->record->norm_applied : clip->clip.after / carried);
+    series_add(&seen->got, now->step, is_managed ? now->record->norm_applied : after / carried);
     seen->by_hand = now->gradients->held.division.kind == GS_CALL_EDIT;
     seen->how = own->how;
     seen->by_library = loop_scaled_by_library(now->loop, now->gradients);

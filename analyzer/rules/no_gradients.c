@@ -68,10 +68,14 @@ static void on_call(context *now, const gs_call *call)
 static void describe_absence(const finding *found, description *out)
 {
     if (((const evidence *)found->evidence)->was_replaced) {
-        text_add(&out->headline, "from the first update on");
+        if (found->first_step == 0)
+            text_add(&out->headline, "from the first update on");
+        else
+            text_add(&out->headline, "since step %lld", trainer_step_of(found, found->first_step));
         say(out, "Why",
-            "Some of them belong to no layer that runs, while this layer has gradients and no optimizer. It "
-            "was put in after the optimizer was built, and never learns.");
+            "Some of them belong to no layer that runs, while this layer has weights with gradients and no optimizer. "
+            "They "
+            "were put in after the optimizer was built, and never learn.");
         return;
     }
     if (((const evidence *)found->evidence)->saw_backward) {
@@ -96,7 +100,8 @@ const rule no_gradients = {
     .harm = "Nothing is learnt. Under a scaler PyTorch raises \"No inf checks were recorded for this optimizer\"; "
             "without one the run goes on in silence.",
     .quiet_on = "An optimizer whose parameters are frozen for now, or unused by some batches, while nothing raises.",
-    .fix = "Build the optimizer last, from the parameters of the very model that runs: after any copy, wrapping or "
+    .fix = "Build the optimizer last, from the parameters of the very model that runs: after any copy, wrapping, "
+           "pruning or "
            "replacement of layers.",
     .explained_by = (const char *const[]){"zero-grad-mid-accumulation", NULL},
     .redundant_if_explained = true,

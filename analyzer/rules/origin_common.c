@@ -61,7 +61,7 @@ void say_outcomes(description *out, const finding *found)
     if (seen->applied > 0)
         text_add(row, "%s applied all the same. ", spell_count(seen->applied, "update").s);
     if (seen->dropped > 0)
-        text_add(row, "%s not used by the script. ", spell_count(seen->dropped, "batch").s);
+        text_add(row, "%s reached no update. ", spell_count(seen->dropped, "batch").s);
     if (seen->evaluations > 0)
         text_add(row, "%s spoilt, which no scaler looks at. ", spell_count(seen->evaluations, "evaluation").s);
     row->count -= row->count > 0;

@@ -93,6 +93,32 @@ LOOK_ALIKES = {
         scaler.step(optimizer)
         scaler.update()"""
     },
+    "weights_attacked_and_restored": {
+        "update": """\
+        scaler.scale(loss).backward()
+        weight = model.stem.weight
+        backup = weight.data.clone()
+        weight.data.add_(0.01 * weight.grad / weight.grad.norm())
+        with torch.autocast("cpu", dtype=torch.float16):
+            attacked = F.mse_loss(model(x), y) / 2
+        scaler.scale(attacked).backward()
+        weight.data = backup
+        scaler.step(optimizer)
+        scaler.update()""",
+        "loss": "loss = F.mse_loss(out, y) / 2",
+    },
+    "inputs_attacked": {
+        "data": "x.requires_grad_()",
+        "update": """\
+        scaler.scale(loss).backward()
+        moved = x.detach() + 0.01 * x.grad / x.grad.norm()
+        optimizer.zero_grad()
+        with torch.autocast("cpu", dtype=torch.float16):
+            attacked = F.mse_loss(model(moved), y)
+        scaler.scale(attacked).backward()
+        scaler.step(optimizer)
+        scaler.update()""",
+    },
     "low_temperature": {"loss": "loss = F.cross_entropy(F.normalize(out.float()) / 0.01, y.argmax(1))"},
     "norm_at_zero": {"block": "h = h + (h * 0).norm(dim=-1, keepdim=True)"},
     "log_of_zero_clamped": {"loss": "loss = F.mse_loss(out, y) + (y.relu().log().clamp(min=-9) * out).mean() / 9"},

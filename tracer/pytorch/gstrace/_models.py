@@ -207,6 +207,17 @@ def places() -> dict[int, Place]:
     return {key: place for model in _alive().values() for key, place in model.parameters.items()}
 
 
+def live_places() -> dict[int, int]:
+    """Each parameter's module, as the models are now. Pruning gives a module new parameters."""
+    members = ((each(), number) for model in _alive().values() for each, number in model.members)
+    return {
+        id(value): number
+        for module, number in members
+        if module is not None
+        for _, value in _own(module, "_parameters")
+    }
+
+
 def _all_tops() -> list[nn.Module]:
     references = itertools.chain.from_iterable(_parents.copy().values())
     parents = {id(parent): parent for reference in references if (parent := reference()) is not None}

@@ -243,6 +243,11 @@ void gs_loop_settle(int slot)
 
 void gs_loop_edited(int slot, int site, uint32_t flags, bool read)
 {
+    /* An input's gradient is not probed. Whether it may have overflowed shows in those of the weights. */
+    for (int each = 0; slot == GS_NONE && loop.scaler_count > 0 && each < GS_MAX_OPTIMIZERS; each++) {
+        if (loop.optimizers[each].stale && !loop.optimizers[each].managed)
+            measure(each, GS_MEASURE_BACKWARD, 0, 0);
+    }
     if (read) {
         gs_call call = gs_call_of(GS_CALL_READ, site, 0);
         gs_loop_call(&call, slot, 0, 0);

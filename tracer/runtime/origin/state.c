@@ -16,6 +16,7 @@ struct gs_state {
     GS_ARRAY(tensor_state) states; /* by tensor */
     GS_ARRAY(int) newly_bad;       /* in the scan in progress */
     int lost_weights;              /* bad, and reported */
+    bool is_held_back;
 };
 
 gs_state *gs_state_new(gs_layer_rows *rows, gs_records *records)
@@ -29,7 +30,7 @@ gs_state *gs_state_new(gs_layer_rows *rows, gs_records *records)
 void gs_state_see_tensor(gs_state *self, int tensor, gs_ticket ticket)
 {
     const gs_stats *stats = gs_result(ticket);
-    tensor_state *state = stats && tensor ? GS_AT(self->states, tensor) : NULL;
+    tensor_state *state = stats && tensor && !self->is_held_back ? GS_AT(self->states, tensor) : NULL;
     if (!state)
         return;
     /* -inf alone is a mask or a forbidden transition; a weight that overflows gets NaN within a step. */
@@ -50,6 +51,11 @@ void gs_state_see_tensor(gs_state *self, int tensor, gs_ticket ticket)
     state->has_nan = stats->nan_count > 0;
     state->bad = bad;
     state->peak = (float)stats->peak;
+}
+
+void gs_state_hold_back(gs_state *self, bool on)
+{
+    self->is_held_back = on;
 }
 
 /* Weights before buffers before optimizer state, and of those the one that the forward pass meets first. */

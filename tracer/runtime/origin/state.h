@@ -14,6 +14,9 @@ gs_state *gs_state_new(gs_layer_rows *rows, gs_records *records);
 void gs_state_see_tensor(gs_state *self, int tensor, gs_ticket ticket);
 void gs_state_see_end(gs_state *self, gs_scan scan);
 
+/* Meanwhile, what is reported is passed over: the script may have changed its weights for one pass only. */
+void gs_state_hold_back(gs_state *self, bool on);
+
 /* Turns a forward birth that bad state explains into that state. Gives the peak of the layer's weights, or NaN. */
 double gs_state_explain(gs_state *self, gs_birth *birth);
 

@@ -34,10 +34,13 @@ typedef struct {
     double given_norm;  /* of what a library has given the real optimizer in this update */
     bool was_given;
     uint64_t last_pass;
+    struct {
+        uint64_t last, before, stepped;
+    } callers; /* of backward: a hash of its line and stack */
     int id;
     division division;
     bool consumed;
-    bool was_looked_at;  /* since the last pass, by the script, a clip or an unscale */
+    bool was_looked_at;  /* since the last pass, by the script or a clip */
     bool was_dropped;    /* the last update ended as the script cleared its bad gradients, and no pass has come since */
     bool is_idle_step;   /* the step that is ending had nothing to apply after that, and so is no further update */
     bool used_elsewhere; /* another optimizer has stepped on the last pass */
@@ -54,6 +57,7 @@ struct gs_updates {
     double added_norm; /* of the terms that the script is adding */
     bool uses_fp16;
     bool read_other_gradient; /* in this update, of a tensor that no optimizer has */
+    bool read_an_overflow;    /* in this update. An adversarial step hands it on to its weights or its inputs */
 };
 
 gs_updates *gs_updates_new(const gs_origins *origins, gs_layer_rows *rows)
@@ -97,6 +101,7 @@ void gs_updates_open(gs_updates *self, const gs_loop_event *event)
     of->hand = (gs_hand_scale){0};
     of->recent_norm = 0;
     of->was_dropped = false;
+    of->callers.last = of->callers.stepped = 0;
     of->weights_hash = of->hash_at_last_pass = of->last_pass = 0;
     hold_nothing(of);
     begin_update(of);
@@ -216,16 +221,18 @@ static void end_update(gs_updates *self, account *of, const gs_loop_event *event
     gs_plan_end_update(self->origins.planner, incident, new_pattern);
     gs_plan_follow_clock(self->origins.planner, clock);
     gs_bad_rows_forget();
-    self->read_other_gradient = false;
+    self->read_other_gradient = self->read_an_overflow = false;
     update->step++;
     begin_update(of);
 }
 
-/* A script that clears an overflow unseen has not skipped an update: it would have cleared good gradients too. Without
- * a scaler it has tests of its own, which may be out of sight. */
-static bool may_know_of_overflow(const account *of)
+/* Whether clearing these bad gradients gives up an update. Under a scaler the script must have looked at them, and the
+ * pass must be one that leads to steps, or that it tries again: not one for a reference gradient, or for a log. */
+static bool gives_up_an_update(const account *of)
 {
-    return of->was_looked_at || of->incident.forward.origin.phase || of->update.scaler == GS_NONE;
+    bool is_for_a_step = of->callers.last == of->callers.stepped || of->callers.last == of->callers.before;
+    return of->update.scaler == GS_NONE || of->incident.forward.origin.phase || of->division ||
+           (of->was_looked_at && is_for_a_step);
 }
 
 static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_call call)
@@ -234,7 +241,7 @@ static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_c
     record(self, call, of);
     if (call.flags & GS_PARTIAL)
         return;
-    if (unused && of->totals.nonfinite && may_know_of_overflow(of)) {
+    if (unused && of->totals.nonfinite && gives_up_an_update(of)) {
         of->update.skipped = true;
         of->update.origin_id = gs_incident_record(&self->origins, &of->incident, &of->update, 0);
         end_update(self, of, event);
@@ -327,6 +334,7 @@ void gs_updates_measured(gs_updates *self, const gs_loop_event *event)
 void gs_updates_begin_weights(gs_updates *self, int slot)
 {
     self->accounts[slot].weights_hash = 1;
+    gs_state_hold_back(self->origins.state, self->read_an_overflow);
 }
 
 void gs_updates_weight(gs_updates *self, const gs_probed *probed)
@@ -340,6 +348,14 @@ void gs_updates_weight(gs_updates *self, const gs_probed *probed)
         of->weights_hash = gs_hash_mix(of->weights_hash, bits) | 1;
 }
 
+static bool holds_a_scaled_overflow(const gs_updates *self)
+{
+    bool does = false;
+    for (const account *of = self->accounts; of < self->accounts + GS_MAX_OPTIMIZERS; of++)
+        does |= of->totals.nonfinite && !of->consumed && of->update.scale > 1 && !of->incident.forward.origin.phase;
+    return does;
+}
+
 void gs_updates_call(gs_updates *self, const gs_loop_event *event)
 {
     gs_call call = event->call;
@@ -348,6 +364,7 @@ void gs_updates_call(gs_updates *self, const gs_loop_event *event)
             call.operands[i] = gs_result_number(event->tickets[i]);
     }
     self->uses_fp16 |= call.kind == GS_CALL_FORWARD && (call.flags & GS_IN_FP16);
+    self->read_an_overflow |= call.kind == GS_CALL_READ && holds_a_scaled_overflow(self);
     self->read_other_gradient |= call.kind == GS_CALL_READ && event->slot == GS_NONE;
     if (event->slot != GS_NONE) {
         call.optimizer = self->accounts[event->slot].id;
@@ -402,6 +419,8 @@ static void add_pass(gs_updates *self, account *of, const gs_loss *loss, const g
     gs_incident_merge(&of->incident, seen, update->microbatches);
     of->consumed = of->used_elsewhere = of->was_dropped = of->was_looked_at = false;
     of->last_pass = self->passes;
+    of->callers.before = of->callers.last;
+    of->callers.last = gs_hash_mix((uint64_t)call.site, (uint64_t)call.detail) | 1;
 
     /* Twenty-four bits, so that the hash survives being stored as a float. */
     call.backward.weights = of->weights_hash ? (double)(of->weights_hash >> 40) : NAN;
@@ -419,6 +438,9 @@ void gs_updates_backward(gs_updates *self, const gs_backward *pass, const gs_los
     bool is_surrogate = self->read_other_gradient && loss->may_be_surrogate;
     if (is_surrogate && !seen.forward.origin.module && !seen.forward.origin.tensor)
         seen.forward = (gs_birth){0};
+    if (self->read_an_overflow && seen.forward.origin.phase)
+        seen = (gs_incident){0};
+    gs_state_hold_back(self->origins.state, false);
     if (!seen.forward.origin.phase) /* the loss has only taken in a scaled gradient's overflow */
         each.call.flags &= ~(uint32_t)GS_NONFINITE;
     self->passes++;
@@ -455,7 +477,6 @@ void gs_updates_unscale(gs_updates *self, const gs_loop_event *event)
     call.unscale.scale = gs_result_number(event->tickets[0]);
     call.unscale.norm = of->totals.norm;
     record(self, call, of);
-    of->was_looked_at = true;
     if (call.flags & (GS_FAILED | GS_PARTIAL))
         return;
     of->update.scaler = call.scaler;
@@ -577,6 +598,7 @@ void gs_updates_step(gs_updates *self, const gs_loop_event *event)
     if (came_late && (update->origin_id || of->totals.nonfinite))
         gs_plan_want_scan(self->origins.planner, true);
     of->consumed = true;
+    of->callers.stepped = of->callers.last;
     if (!update->skipped)
         of->hash_at_last_pass = 0;
     for (int slot = 0; slot < GS_MAX_OPTIMIZERS; slot++)

@@ -162,8 +162,11 @@ static void record(handling *now, int slot, step_facts facts)
         gradients_record_unscale(unscale, slot, grad_scale);
     }
     bool is_in_region = is_in_autocast_region(w);
-    if (loop_has_errands || is_in_region || !known->has_stepped)
-        work_call(w, helper.see_step, "(Oiii)", optimizer, slot, !known->has_stepped, is_in_region);
+    bool has_fewer = known->present > 0 && known->present < known->fewest_present;
+    if (loop_has_errands || is_in_region || has_fewer || !known->has_stepped)
+        work_call(w, helper.see_step, "(Oiiii)", optimizer, slot, !known->has_stepped, has_fewer, is_in_region);
+    if (has_fewer || known->fewest_present == 0)
+        known->fewest_present = known->present;
     known->has_stepped = true;
     PyObject *found_inf = is_guarded && steps_guard.closure_scaler
                               ? work_call(w, helper.flag_of_inf, "(OO)", steps_guard.closure_scaler, optimizer)
