@@ -23,6 +23,8 @@ def _shard(args: Args, kwargs: Kwargs) -> Handling:
     for parameter in (handle.flat_param, *(handle.flat_param._params or ())):
         _distributed.flat_shares[id(parameter)] = shards / dist.get_world_size()
     if shards > 1:
+        if not _sharding:  # most scripts only import FSDP, and their clips need not ask
+            _optimizer.clips_see_a_shard.append(_gradients_are_in_shards)
         _sharding.append(weakref.ref(handle))
     yield from ()
 
@@ -37,4 +39,3 @@ def install() -> None:
     wrapper = sys.modules["torch.distributed.fsdp.fully_sharded_data_parallel"].FullyShardedDataParallel
     _patch.hook(inspect.unwrap(wrapper.clip_grad_norm_), _patch.native_handler("FSDP's clip"))
     _patch.hook(inspect.unwrap(sys.modules["torch.distributed.fsdp._flat_param"].FlatParamHandle.shard), _shard)
-    _optimizer.clips_see_a_shard.append(_gradients_are_in_shards)
