@@ -51,6 +51,7 @@ typedef enum {
     GS_CALL_STRAY_LAYER, /* a module of the model has gradients and no optimizer, while the optimizer has a weight of no
  model; detail: that module */
     GS_CALL_NO_RATE,     /* in the step that follows, a scheduler has set the rate of every parameter group to 0 */
+    GS_CALL_SCALED_GRAD, /* autograd.grad has built a graph, after a scale() that no backward pass has used */
     GS_CALL_KINDS
 } gs_call_kind;
 

@@ -9,6 +9,8 @@
 void say_how_often(description *out, const finding *found)
 {
     const tally *of = analysis_tally(out->analysis, found->process, found->optimizer);
+    if (of && found->has_several_optimizers && trainer_step_of(found, found->last_step) > of->last_trainer_step)
+        of = NULL; /* they took turns, as for the folds of a cross-validation */
     if (found->count == 1)
         text_add(&out->headline, "at step %lld", trainer_step_of(found, found->first_step));
     else if (of && found->count == of->steps)

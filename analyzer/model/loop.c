@@ -121,7 +121,8 @@ bool clip_is_in_a_hook(const gs_call *clip)
 
 bool clip_bit(const gs_call *clip)
 {
-    return clip->clip.after < clip->clip.before * (1 - ROUND_TOLERANCE) || clip_is_in_a_hook(clip);
+    bool cut_an_inf = (clip->flags & GS_BY_VALUE) && (clip->flags & GS_NONFINITE) && isfinite(clip->clip.after);
+    return clip->clip.after < clip->clip.before * (1 - ROUND_TOLERANCE) || cut_an_inf || clip_is_in_a_hook(clip);
 }
 
 const pass *loop_pass(const loop *model, uint64_t number)

@@ -1,12 +1,25 @@
 #include "analyzer/engine/rule.h"
 
 typedef struct {
+    bool has_scaled_grad;
+} state;
+
+typedef struct {
     double first_scale;
     int other_site;
 } evidence;
 
 static void on_call(context *now, const gs_call *call)
 {
+    state *own = now->state;
+    own->has_scaled_grad |= call->kind == GS_CALL_SCALED_GRAD;
+    if (call->kind != GS_CALL_BACKWARD)
+        return;
+    if (own->has_scaled_grad && call->backward.scale > 1 && !now->loop->reads_scale)
+        leave_unchecked(
+            now, "a gradient in the loss may still carry the scale",
+            "torch.autograd.grad was called after scaler.scale(), and the script never calls scaler.get_scale(). "
+            "Divide such gradients by that before they go into a penalty, or it is scaled twice.");
     if (!(call->flags & GS_TWICE) || (call->flags & GS_SAME_CALL) || call->backward.scale == 1)
         return;
     gs_call culprit = *call;
@@ -37,9 +50,10 @@ const rule double_scale = {
             "scale that nobody divides out.",
     .quiet_on = "One scaler for each of two models.",
     .fix = "Scale it once. Under Accelerate, Lightning or Hugging Face Trainer, remove your own GradScaler.",
+    .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .updates_in_order = 1,
-    .calls = CALL(BACKWARD),
+    .calls = CALL(BACKWARD) | CALL(SCALED_GRAD),
     .on_call = on_call,
     .describe = describe_scaling,
 };

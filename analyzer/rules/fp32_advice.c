@@ -76,12 +76,15 @@ static void give_wrapper(description *out, const stretch *of, const char *device
 {
     give_code(out, "import re");
     give_code(out, "def in_fp32(layer, then=lambda output: output):");
-    give_code(out, "    forward = layer.float().forward");
     give_code(out, "    wide = lambda x: x.float() if torch.is_tensor(x) and x.is_floating_point() else x");
-    give_code(out, "    def run(*args, **kwargs):");
-    give_code(out, "        with torch.autocast(\"%s\", enabled=False):", device);
-    give_code(out, "            return then(forward(*map(wide, args), **{k: wide(v) for k, v in kwargs.items()}))");
-    give_code(out, "    layer.forward = run");
+    give_code(out, "    class Wide(type(layer)):");
+    give_code(out, "        def forward(self, *args, **kwargs):");
+    give_code(out, "            with torch.autocast(\"%s\", enabled=False):", device);
+    give_code(
+        out,
+        "                return then(super().forward(*map(wide, args), **{k: wide(v) for k, v in kwargs.items()}))");
+    give_code(out, "    Wide.__name__ = type(layer).__name__");
+    give_code(out, "    layer.float().__class__ = Wide");
     text *names = give_code(out, "kinds = [");
     for (int i = 0; i < of->count; i++)
         text_add(names, "%s%s", i ? ", " : "", text_of(&of->names[i]));
@@ -107,10 +110,11 @@ void advise_fp32(description *out, const finding *found)
         text_add(&out->fix, " To stay in fp16, compute in fp32 from this layer up to the next normalisation.");
     } else {
         text_add(&out->fix,
-                 " To stay in fp16, run this before the model is wrapped and the optimizer is built. It keeps the "
+                 " To stay in fp16, run this on the %s, as `model`, before it is wrapped and the optimizer is built. "
+                 "It keeps the "
                  "value in fp32 %s. If the overflow moves on, as along a residual stream, add the next "
                  "layer to the list.",
-                 wide.is_normalised ? "until it is normalised" : "to the model's end");
+                 found->place.layer->model, wide.is_normalised ? "until it is normalised" : "to the model's end");
         give_wrapper(out, &wide, same_string(found->process->backend, "cpu") ? "cpu" : "cuda");
     }
     for (int i = 0; i < wide.count; i++)

@@ -6,6 +6,10 @@ typedef struct {
     gs_call foreign, own;
     uint64_t own_number; /* 0 if there is no such pair */
     int64_t used_at;     /* the step that used both, plus 1 */
+} suspicion;
+
+typedef struct {
+    suspicion open, proved;
 } state;
 
 typedef struct {
@@ -15,22 +19,29 @@ typedef struct {
     double first_norm, last_norm;
 } evidence;
 
+static void raise_foreign(context *now, const suspicion *pair, int64_t step)
+{
+    *(evidence *)raise_on_step(now, &pair->own, step)->evidence =
+        (evidence){.is_foreign = true, .foreign_site = pair->foreign.site};
+}
+
 static void settle_foreign(context *now, state *own)
 {
-    const pass *later = loop_pass(now->loop, own->own_number);
-    if (later && later->used_by == 1u << now->gradients->slot)
-        *(evidence *)raise_on_step(now, &own->own, own->used_at - 1)->evidence =
-            (evidence){.is_foreign = true, .foreign_site = own->foreign.site};
-    *own = (state){0};
+    const pass *later = loop_pass(now->loop, own->open.own_number);
+    if (later && later->used_by == 1u << now->gradients->slot) {
+        raise_foreign(now, &own->open, own->open.used_at - 1);
+        own->proved = own->open;
+    }
+    own->open = (suspicion){0};
 }
 
 static void see_backward(context *now, state *own, const gs_call *call)
 {
-    if (own->used_at)
+    if (own->open.used_at)
         settle_foreign(now, own);
     const pass *before = loop_last_unused(now->loop, now->gradients);
     if (before && before->used_by && !is_same_loss(&before->call, call))
-        *own = (state){before->call, *call, now->loop->pass_count + !(call->flags & GS_SAME_CALL), 0};
+        own->open = (suspicion){before->call, *call, now->loop->pass_count + !(call->flags & GS_SAME_CALL), 0};
 }
 
 static void see_use(context *now, state *own, const gs_call *call)
@@ -38,7 +49,11 @@ static void see_use(context *now, state *own, const gs_call *call)
     const gradients *of = now->gradients;
     uint64_t number = 0;
     const pass *first = of->held.unsure ? NULL : loop_next_pass(now->loop, of, &number);
-    if (first && of->held.leftovers > 0) {
+    if (call->flags & GS_FROZEN) /* autograd cannot have added to them: a hook writes them, as for an offloaded copy */
+        return;
+    if (first && of->held.leftovers > 0 && own->proved.used_at && is_same_loss(&first->call, &own->proved.foreign)) {
+        raise_foreign(now, &own->proved, now->step); /* its one remedy serves for both */
+    } else if (first && of->held.leftovers > 0) {
         finding *found = raise_on(now, &first->call);
         evidence *seen = found->evidence;
         seen->partly = of->held.partly_cleared;
@@ -50,8 +65,8 @@ static void see_use(context *now, state *own, const gs_call *call)
             seen->last_norm = call->step.norm;
         }
         attach_error(now, found, call);
-    } else if (first && own->own_number) {
-        own->used_at = now->step + 1;
+    } else if (first && own->open.own_number) {
+        own->open.used_at = now->step + 1;
     }
 }
 
@@ -67,8 +82,8 @@ static void on_call(context *now, const gs_call *call)
     state *own = now->state;
     if (call->kind == GS_CALL_BACKWARD)
         see_backward(now, own, call);
-    else if (call->kind == GS_CALL_ZERO && !own->used_at)
-        own->own_number = 0;
+    else if (call->kind == GS_CALL_ZERO && !own->open.used_at)
+        own->open.own_number = 0;
     else if (call_uses_gradients(call) || finds_an_overflow_again(now->gradients, call))
         see_use(now, own, call);
 }

@@ -73,9 +73,8 @@ static void describe_absence(const finding *found, description *out)
         else
             text_add(&out->headline, "since step %lld", trainer_step_of(found, found->first_step));
         say(out, "Why",
-            "Some of them belong to no layer that runs, while this layer has weights with gradients and no optimizer. "
-            "They "
-            "were put in after the optimizer was built, and never learn.");
+            "The optimizer holds weights that the model no longer has. This layer's were put in after the optimizer "
+            "was built: they get gradients, and never learn.");
         return;
     }
     if (((const evidence *)found->evidence)->saw_backward) {

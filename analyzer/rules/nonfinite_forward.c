@@ -39,6 +39,7 @@ static const op_advice advice[] = {
                  "and divide by a count of at least 1."},
     {"cross_entropy_loss", "A mean over no labels is 0/0: leave out batches in which every label is ignored. If logits "
                            "are masked with -inf, use torch.finfo(dtype).min, and never mask a label's own class."},
+    {"kl_div", "Its input is log-probabilities, and its target is probabilities: give each through its softmax."},
     {"ctc", "A transcript that is longer than its input has no alignment. Leave out such samples, or pass "
             "zero_infinity=True."},
     {"sqrt", "Keep its argument positive, by clamping it or by repairing what makes it negative."},

@@ -46,6 +46,13 @@ static void describe_input(const finding *found, description *out)
     say_outcomes(out, found);
     if (observer_of(out, found)->saw_scaler)
         say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
+    if (found->origin->op) {
+        text_add(&out->fix,
+                 "The script makes it itself, in this %s, from data that is finite. Keep out what makes it fail, such "
+                 "as a batch of one sample or a divisor of 0.",
+                 found->origin->op);
+        return;
+    }
     text_add(
         &out->fix,
         "Repair or drop such samples: a missing value, or a division by zero in preprocessing, is the usual source.");

@@ -142,12 +142,11 @@ bool explain_lost_guard(description *out, const finding *found)
 const char *advice_for(const op_advice *table, const char *op)
 {
     static const char *const look_alikes[] = {"logits", "logical", "kl_div", "expand", "logsumexp", "log1p"};
-    for (size_t i = 0; op && i < COUNT_OF(look_alikes); i++) {
-        if (strstr(op, look_alikes[i]))
-            return NULL;
-    }
+    bool only_looks_alike = false;
+    for (size_t i = 0; op && i < COUNT_OF(look_alikes); i++)
+        only_looks_alike |= strstr(op, look_alikes[i]) != NULL;
     for (; op && table->op; table++) {
-        if (strstr(op, table->op))
+        if (only_looks_alike ? same_string(op, table->op) : strstr(op, table->op) != NULL)
             return table->fix;
     }
     return NULL;

@@ -240,7 +240,8 @@ static void describe_ratchet(const finding *found, description *out)
              spell_scale(exp2(seen->from)).s, spell_scale(exp2(seen->to)).s, spell_count(seen->bursts, "burst").s,
              trainer_step_of(found, seen->first_step), trainer_step_of(found, seen->last_step));
     say_cause(out, found);
-    text *rate = say(out, "Rate", "One bad batch in about %s", spell_count(llround(gap), "step").s);
+    text *rate = llround(gap) > 1 ? say(out, "Rate", "One bad batch in about %s", spell_count(llround(gap), "step").s)
+                                  : say(out, "Rate", "A bad batch at nearly every step");
     if (seen->growth_interval > 0)
         text_add(rate, ", against a growth interval of %s",
                  spell_count(llround(seen->growth_interval), "clean step").s);

@@ -7,7 +7,7 @@ typedef enum { UNSCALED, ONE_TERM_UNSCALED, OTHER_SCALER } lack;
 
 typedef struct {
     lack how;
-    bool script_scales;
+    bool script_scales, was_read;
     series scale;
 } evidence;
 
@@ -16,6 +16,7 @@ static void raise_pass(context *now, const pass *unscaled, lack how, const gs_ca
     finding *found = raise_on(now, &unscaled->call);
     evidence *seen = found->evidence;
     seen->how = how;
+    seen->was_read = unscaled->inspected && unscaled != loop_pass(now->loop, now->loop->pass_count);
     seen->script_scales = now->loop->script_scales;
     if (!(division->flags & GS_FAILED))
         series_add(&seen->scale, now->step, division->unscale.scale);
@@ -68,6 +69,9 @@ static void describe_pass(const finding *found, description *out)
             spell_number(series_median(&seen->scale)).s);
     if (is_in_c(found))
         text_add(&out->fix, "Multiply the loss's gradient by what gstrace_scaler_scale returns.");
+    else if (seen->how == UNSCALED && seen->was_read)
+        text_add(&out->fix, "If this pass is only there for the gradient of an input, use torch.autograd.grad, which "
+                            "leaves the weights' gradients alone. Else call scaler.scale(loss).backward().");
     else if (seen->how == ONE_TERM_UNSCALED)
         text_add(&out->fix, "Add up the terms first, and give the whole loss to scaler.scale().");
     else if (!seen->script_scales)

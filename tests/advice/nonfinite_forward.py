@@ -1,5 +1,7 @@
 # expect: nonfinite-forward
-# advice: run this before the model is wrapped
+# advice: as `model`, before it is wrapped
+
+import copy
 
 import torch
 from torch import nn
@@ -12,6 +14,9 @@ for layer in trunk[:2]:
     layer.weight.copy_(300 * torch.eye(8))
 model = nn.Sequential(trunk.half(), net())
 # @paste
+model = copy.deepcopy(model)  # as for a moving average, which must not call the original's layers
+for layer in trunk[:2]:
+    layer.weight.fill_(float("nan"))
 opt = torch.optim.Adam(model[1].parameters(), lr=0.03)
 scaler = Scaler()
 for x, _ in batches(48):

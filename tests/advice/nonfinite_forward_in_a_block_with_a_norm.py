@@ -1,5 +1,5 @@
 # expect: nonfinite-forward
-# advice: run this before the model is wrapped
+# advice: as `model`, before it is wrapped
 
 import torch
 from torch import nn

@@ -329,11 +329,12 @@ uint64_t gs_loop_scale(const gs_call *call, gs_ticket scale, gs_ticket loss);
 
 /* Unless it is `declared`, its loss has been reported before the pass ran. */
 typedef struct {
-    gs_call call;     /* with its site, flags and detail */
-    uint32_t reached; /* the optimizers whose gradients it changed */
-    int repeats;      /* passes of this update before it that had the very same targets */
-    gs_value root;    /* what backward was called on */
-    bool declared;    /* the call has its scaler, scale and weight already; `root` is the loss before them */
+    gs_call call;      /* with its site, flags and detail */
+    uint32_t reached;  /* the optimizers whose gradients it changed */
+    int repeats;       /* passes of this update before it that had the very same targets */
+    gs_value root;     /* what backward was called on */
+    bool declared;     /* the call has its scaler, scale and weight already; `root` is the loss before them */
+    uint32_t by_hooks; /* of `reached`: not autograd but a hook writes their gradients, and may still be copying */
 } gs_backward;
 
 /* From now on, gradients are measured at every call: this trainer may change them unseen. */

@@ -59,6 +59,7 @@ class Helpers:
     disable_function_modes = torch._C.DisableTorchFunction
     must_not_probe = _tensors.must_not_probe
     plain_tensor = _tensors.plain_tensor
+    as_real = _tensors.as_real
     hook_output_grad = _tensors.hook_output_grad
     device = _device.Device()
     name_module = _models.name_module

@@ -15,7 +15,7 @@ _KERNELS = {
     "tensor": "tensor",
     **dict.fromkeys(("divide", "true_divide"), "div"),
     **dict.fromkeys(_CASTS, "to_copy"),
-    **{f"__{order}__": order for order in ("gt", "ge", "lt", "le")},
+    **{f"__{order}__": order for order in ("gt", "ge", "lt", "le", "eq", "ne")},
     **{f"conv{kind}{dimensions}d": "convolution" for kind in ("", "_transpose") for dimensions in (1, 2, 3)},
     **{f"__{side}{operator}__": op for side in ("", "r", "i") for operator, op in _OPERATORS.items()},
 }

@@ -73,6 +73,14 @@ def _dense(tensor: Any) -> torch.Tensor | None:
 
 
 @unobserved
+def as_real(tensor: Any) -> torch.Tensor | None:
+    """A view of a complex tensor that has the same norm."""
+    if type(tensor) is not torch.Tensor or not tensor.is_complex() or tensor.layout != torch.strided:
+        return None
+    return torch.view_as_real(tensor.conj() if tensor.is_conj() else tensor)
+
+
+@unobserved
 def bad_rows(tensor: Any) -> list[int]:
     """Waits for the device. The extremes of each row take far less memory than a mask would."""
     rest = list(range(1, tensor.dim()))

@@ -29,7 +29,7 @@
     X(describe_node) X(may_unpack) X(total_of) X(sum_of_losses) X(claimants) X(noted_nodes) X(watch_backward) \
     X(end_watched_pass) X(clips_see_a_shard) X(as_number) X(follow_closure) X(describe_step) X(enter_autocast) \
     X(leave_autocast) X(id_of_scaler) X(is_refusal) X(pair_up) X(starts_with_closure) X(record_unseen_step) \
-    X(is_scheduled_to_zero) X(has_torchs_step) X(flag_of_inf)
+    X(is_scheduled_to_zero) X(has_torchs_step) X(flag_of_inf) X(as_real)
 
 /* Names that are looked up often, interned. */
 #define BRIDGE_NAMES(X) \

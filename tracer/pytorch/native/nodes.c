@@ -143,6 +143,9 @@ static PyObject *py_see_derivative(PyObject *self, PyObject *args)
         return NULL;
     if (bridge_is_capturing)
         Py_RETURN_NONE;
+    gs_call scaled = gs_call_of(GS_CALL_SCALED_GRAD, taken.site, 0);
+    if (taken.is_scaled)
+        gs_loop_call(&scaled, GS_NONE, 0, 0);
     taken.op = gs_name_op(GS_DERIVATIVE_CALL_NAME);
     taken.ticket = tensor_probe_object(root, GS_PASS_PEAK);
     gs_search_derivative(&taken);

@@ -252,7 +252,7 @@ static PyObject *get_item(PyObject *tensor, PyObject *key)
     if (!is_wanted())
         return original_get(tensor, key);
     PyObject *operands[] = {tensor, key};
-    return deliver((op_label){"index", 0}, PyTuple_Pack(1, tensor), NULL, make_get, operands);
+    return deliver((op_label){"index", 0}, PyTuple_Pack(2, tensor, key), NULL, make_get, operands);
 }
 
 static PyObject *make_set(const op_call *op)
@@ -267,7 +267,7 @@ static int set_item(PyObject *tensor, PyObject *key, PyObject *value)
         return original_set(tensor, key, value);
     PyObject *operands[] = {tensor, key, value};
     PyObject *done =
-        deliver((op_label){"index_put", OP_IN_PLACE}, PyTuple_Pack(2, tensor, value), NULL, make_set, operands);
+        deliver((op_label){"index_put", OP_IN_PLACE}, PyTuple_Pack(3, tensor, value, key), NULL, make_set, operands);
     Py_XDECREF(done);
     return done ? 0 : -1;
 }

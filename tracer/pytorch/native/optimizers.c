@@ -258,7 +258,7 @@ static void probe_gradients(int slot)
         tensor_view view;
         gs_ticket ticket = 0;
         int tensor = 0;
-        if (gradient && tensor_open(gradient, &view)) {
+        if (gradient && tensor_open_gradient(gradient, &view)) {
             tensor = name_of(&list->items[i], GS_ROLE_GRADIENT, view.layout.dtype);
             view.is_fresh = !gs_plan->audit && !each->facts.was_unreadable;
             ticket = tensor_probe(&view, GS_PASS_FULL);

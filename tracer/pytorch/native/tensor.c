@@ -149,6 +149,16 @@ bool tensor_open(PyObject *object, tensor_view *view)
     return true;
 }
 
+bool tensor_open_gradient(PyObject *object, tensor_view *view)
+{
+    if (tensor_open(object, view))
+        return true;
+    PyObject *parts = bridge_call(&unwrapping, helper.as_real, "(O)", object);
+    bool is_open = parts && tensor_open(parts, view);
+    Py_XDECREF(parts);
+    return is_open;
+}
+
 bool tensor_peek(PyObject *object, tensor_view *view)
 {
     if (!view_of_object || (PyObject *)Py_TYPE(object) != helper.tensor_type || read_plain(object, view) != READ)

@@ -37,6 +37,9 @@ bool tensor_peek(PyObject *object, tensor_view *view);
 
 /* False for anything but a floating-point tensor whose values can be had. */
 bool tensor_open(PyObject *object, tensor_view *view);
+/* The same, but a complex tensor is opened as its real and imaginary parts. */
+bool tensor_open_gradient(PyObject *object, tensor_view *view);
+
 void tensor_close(tensor_view *view);
 
 /* Not if its storage has been freed or shrunk. */

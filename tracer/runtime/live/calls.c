@@ -211,7 +211,7 @@ void gs_loop_backward(const gs_backward *pass)
         if (!(pass->reached & (1u << slot)))
             continue;
         reset(slot, true);
-        if (checking(slot))
+        if (checking(slot) && !(pass->by_hooks & (1u << slot)))
             measure(slot, GS_MEASURE_BACKWARD, 0, 0);
     }
 }

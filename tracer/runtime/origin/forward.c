@@ -82,6 +82,7 @@ struct gs_forward {
         int unread_input;     /* of the outermost module that is running */
         gs_ticket last_batch; /* the newest value that is older than the last call of a model on a batch */
         int bad_root;         /* the outermost module that gave top.last_bad */
+        int64_t bad_reruns;   /* of that module, each after a bad output */
         bool bad_root_reran, bad_root_no_grad, bad_root_has_nan;
         gs_birth buried_nan, bad_output_grad;
         int last_clean_output_grad;
@@ -256,6 +257,7 @@ static void begin_pass_if_due(gs_forward *self)
     self->top.input_peak = NAN;
     self->top.opened_after = self->newest;
     self->pass.bad_root = 0;
+    self->pass.bad_reruns = 0;
     self->pass.ended = self->pass.ran_a_model = false;
     if (self->given.count > 0 || self->given_before.count > 0)
         self->given_before = self->given;
@@ -300,9 +302,11 @@ static void pass_to_parent(gs_forward *self, const open_scope *scope, open_scope
 {
     if (found->concern < parent->last_bad.concern || (scope->has_bad_output && outranks(&parent->last_bad, found)))
         return;
+    bool only_spreads = scope->scope.op && parent->last_bad.concern == HARMFUL && self->pass.bad_root &&
+                        !self->pass.bad_root_no_grad && found->birth.ticket == parent->last_bad.birth.ticket;
     parent->last_bad = *found;
     parent->last_bad_ticket = seen->ticket;
-    if (parent == &self->top) {
+    if (parent == &self->top && !only_spreads) {
         self->pass.bad_root = scope->scope.module;
         self->pass.bad_root_reran = false;
         self->pass.bad_root_no_grad = scope->scope.flags & GS_SCOPE_NO_GRAD;
@@ -384,8 +388,10 @@ void gs_forward_see_passed(gs_forward *self, const gs_passed_module *passed)
 void gs_forward_see_enter(gs_forward *self, const gs_scope *scope)
 {
     begin_pass_if_due(self);
-    if (self->scopes.count == 0 && !scope->op && scope->module == self->pass.bad_root)
+    if (self->scopes.count == 0 && !scope->op && scope->module == self->pass.bad_root) {
+        self->pass.bad_reruns += !self->pass.bad_root_reran;
         self->pass.bad_root_reran = true;
+    }
     open_scope *entered = GS_PUSH(self->scopes);
     if (!entered)
         return;
@@ -500,6 +506,11 @@ gs_birth gs_forward_dropped(gs_forward *self, bool at_exit)
         return (gs_birth){0};
     settle_new_habits(self, false);
     return self->top.last_bad.birth;
+}
+
+int64_t gs_forward_bad_reruns(const gs_forward *self)
+{
+    return self->pass.bad_reruns;
 }
 
 gs_birth gs_forward_take_evaluation(gs_forward *self)

@@ -48,6 +48,9 @@ gs_birth gs_forward_buried_nan(gs_forward *self);
 /* The birth of a bad model output that no backward pass used. Unless `at_exit`, the model must have run again. */
 gs_birth gs_forward_dropped(gs_forward *self, bool at_exit);
 
+/* How often a model has run again after a bad output, with no backward pass in between. */
+int64_t gs_forward_bad_reruns(const gs_forward *self);
+
 /* The first such birth since the last call, if it had a consequence: it spoilt a single number, as a loss is, or it was
  * an overflow in a model that is being trained. */
 gs_birth gs_forward_take_evaluation(gs_forward *self);

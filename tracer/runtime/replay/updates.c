@@ -18,6 +18,8 @@ typedef enum { NOT_DIVIDED, SHRUNK_BY_THE_SCALE, DIVIDED } division;
 /* A gradient norm so many times the largest of late may be where a run begins to diverge. */
 static const double SPIKE = 8, NORM_MEMORY = 0.98;
 
+enum { MANY_BAD_PASSES = 8 }; /* more than the views of one batch */
+
 static const double MOST_RANKS = 64; /* or microbatches, by which a script may divide together with the scale */
 
 typedef struct {
@@ -29,6 +31,10 @@ typedef struct {
     gs_record_row update;
     gs_hand_scale hand;
     gs_incident incident;
+    struct {
+        bool sound, bad; /* unused passes have been cleared since the last step */
+        bool as_a_rule;  /* sound ones were before the last step that shows it */
+    } discards;
     double norm_from_backward;
     double recent_norm; /* the largest of late, unscaled */
     double given_norm;  /* of what a library has given the real optimizer in this update */
@@ -102,6 +108,7 @@ void gs_updates_open(gs_updates *self, const gs_loop_event *event)
     of->recent_norm = 0;
     of->was_dropped = false;
     of->callers.last = of->callers.stepped = 0;
+    of->discards.as_a_rule = false;
     of->weights_hash = of->hash_at_last_pass = of->last_pass = 0;
     hold_nothing(of);
     begin_update(of);
@@ -227,12 +234,13 @@ static void end_update(gs_updates *self, account *of, const gs_loop_event *event
 }
 
 /* Whether clearing these bad gradients gives up an update. Under a scaler the script must have looked at them, and the
- * pass must be one that leads to steps, or that it tries again: not one for a reference gradient, or for a log. */
+ * pass must be one that leads to steps, or that it tries again: not one for a reference gradient, or for one of several
+ * tasks. */
 static bool gives_up_an_update(const account *of)
 {
     bool is_for_a_step = of->callers.last == of->callers.stepped || of->callers.last == of->callers.before;
     return of->update.scaler == GS_NONE || of->incident.forward.origin.phase || of->division ||
-           (of->was_looked_at && is_for_a_step);
+           (of->was_looked_at && is_for_a_step && !of->discards.as_a_rule);
 }
 
 static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_call call)
@@ -241,6 +249,8 @@ static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_c
     record(self, call, of);
     if (call.flags & GS_PARTIAL)
         return;
+    of->discards.sound |= unused && !of->totals.nonfinite;
+    of->discards.bad |= unused && of->totals.nonfinite;
     if (unused && of->totals.nonfinite && gives_up_an_update(of)) {
         of->update.skipped = true;
         of->update.origin_id = gs_incident_record(&self->origins, &of->incident, &of->update, 0);
@@ -599,6 +609,8 @@ void gs_updates_step(gs_updates *self, const gs_loop_event *event)
         gs_plan_want_scan(self->origins.planner, true);
     of->consumed = true;
     of->callers.stepped = of->callers.last;
+    of->discards.as_a_rule = of->discards.sound || (of->discards.bad && of->discards.as_a_rule);
+    of->discards.sound = of->discards.bad = false;
     if (!update->skipped)
         of->hash_at_last_pass = 0;
     for (int slot = 0; slot < GS_MAX_OPTIMIZERS; slot++)
@@ -630,6 +642,12 @@ void gs_updates_finish(gs_updates *self)
     }
     gs_incident_record_evaluation(&self->origins, true);
     gs_incident last = {.forward = gs_forward_dropped(self->origins.forward, true)};
+    int64_t reruns = gs_forward_bad_reruns(self->origins.forward);
+    if (last.forward.origin.phase && reruns >= MANY_BAD_PASSES)
+        gs_note("After the last backward pass, at least %lld more forward passes gave inf or NaN. Training had stopped "
+                "there, "
+                "and a finding counts them as one batch.",
+                (long long)reruns + 1);
     gs_record_row none = {.optimizer = GS_NONE, .scale = NAN};
     gs_incident_record(&self->origins, &last, &none, GS_DROPPED);
 }

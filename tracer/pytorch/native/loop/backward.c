@@ -144,6 +144,8 @@ static void record(handling *now, bool has_value)
         return;
     pass.call.module = layers_head();
     pass.reached = optimizers_after_backward(pass.call.module);
+    for (uint32_t slots = pass.reached; slots; slots &= slots - 1)
+        pass.by_hooks |= optimizer_in(__builtin_ctz(slots))->frozen ? slots & -slots : 0;
     pass.root = values_of_root(loss);
     cut_layers_see_loss(loss);
     grad_access_new_pass();
