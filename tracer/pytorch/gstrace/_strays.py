@@ -1,4 +1,4 @@
-"""Looks for weights that were put into a model after its optimizer was built, in place of some that the optimizer has."""
+"""Looks for weights that were put into a model after its optimizer was built, in place of the optimizer's own."""
 
 from typing import Any
 

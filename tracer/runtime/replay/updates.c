@@ -1,6 +1,7 @@
 #include "tracer/runtime/replay/updates.h"
 
 #include "schemas/common/intern.h"
+#include "tracer/runtime/replay/discards.h"
 #include "tracer/runtime/replay/hand_scale.h"
 #include "tracer/runtime/replay/snapshot.h"
 #include "tracer/runtime/results.h"
@@ -31,22 +32,15 @@ typedef struct {
     gs_record_row update;
     gs_hand_scale hand;
     gs_incident incident;
-    struct {
-        bool sound, bad; /* unused passes have been cleared since the last step */
-        bool as_a_rule;  /* sound ones were before the last step that shows it */
-    } discards;
+    gs_discards discards;
     double norm_from_backward;
     double recent_norm; /* the largest of late, unscaled */
     double given_norm;  /* of what a library has given the real optimizer in this update */
     bool was_given;
     uint64_t last_pass;
-    struct {
-        uint64_t last, before, stepped;
-    } callers; /* of backward: a hash of its line and stack */
     int id;
     division division;
     bool consumed;
-    bool was_looked_at;  /* since the last pass, by the script or a clip */
     bool was_dropped;    /* the last update ended as the script cleared its bad gradients, and no pass has come since */
     bool is_idle_step;   /* the step that is ending had nothing to apply after that, and so is no further update */
     bool used_elsewhere; /* another optimizer has stepped on the last pass */
@@ -107,8 +101,7 @@ void gs_updates_open(gs_updates *self, const gs_loop_event *event)
     of->hand = (gs_hand_scale){0};
     of->recent_norm = 0;
     of->was_dropped = false;
-    of->callers.last = of->callers.stepped = 0;
-    of->discards.as_a_rule = false;
+    of->discards = (gs_discards){0};
     of->weights_hash = of->hash_at_last_pass = of->last_pass = 0;
     hold_nothing(of);
     begin_update(of);
@@ -233,14 +226,12 @@ static void end_update(gs_updates *self, account *of, const gs_loop_event *event
     begin_update(of);
 }
 
-/* Whether clearing these bad gradients gives up an update. Under a scaler the script must have looked at them, and the
- * pass must be one that leads to steps, or that it tries again: not one for a reference gradient, or for one of several
- * tasks. */
-static bool gives_up_an_update(const account *of)
+/* Without a scaler, the script's own test for inf may be out of sight. */
+static bool gives_up_an_update(account *of)
 {
-    bool is_for_a_step = of->callers.last == of->callers.stepped || of->callers.last == of->callers.before;
-    return of->update.scaler == GS_NONE || of->incident.forward.origin.phase || of->division ||
-           (of->was_looked_at && is_for_a_step && !of->discards.as_a_rule);
+    bool shows_it = gs_discards_see_clearing(&of->discards, of->totals.nonfinite);
+    return of->totals.nonfinite &&
+           (shows_it || of->division || of->incident.forward.origin.phase || of->update.scaler == GS_NONE);
 }
 
 static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_call call)
@@ -249,9 +240,7 @@ static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_c
     record(self, call, of);
     if (call.flags & GS_PARTIAL)
         return;
-    of->discards.sound |= unused && !of->totals.nonfinite;
-    of->discards.bad |= unused && of->totals.nonfinite;
-    if (unused && of->totals.nonfinite && gives_up_an_update(of)) {
+    if (unused && gives_up_an_update(of)) {
         of->update.skipped = true;
         of->update.origin_id = gs_incident_record(&self->origins, &of->incident, &of->update, 0);
         end_update(self, of, event);
@@ -378,7 +367,7 @@ void gs_updates_call(gs_updates *self, const gs_loop_event *event)
     self->read_other_gradient |= call.kind == GS_CALL_READ && event->slot == GS_NONE;
     if (event->slot != GS_NONE) {
         call.optimizer = self->accounts[event->slot].id;
-        self->accounts[event->slot].was_looked_at |= call.kind == GS_CALL_READ;
+        self->accounts[event->slot].discards.was_looked_at |= call.kind == GS_CALL_READ;
         self->accounts[event->slot].consumed |= call.kind == GS_CALL_CLOSURE;
         call.flags |= call.kind == GS_CALL_READ && self->accounts[event->slot].totals.nonfinite ? GS_NONFINITE : 0;
     }
@@ -427,10 +416,9 @@ static void add_pass(gs_updates *self, account *of, const gs_loss *loss, const g
         update->norm_post_unscale = NAN;
     }
     gs_incident_merge(&of->incident, seen, update->microbatches);
-    of->consumed = of->used_elsewhere = of->was_dropped = of->was_looked_at = false;
+    of->consumed = of->used_elsewhere = of->was_dropped = false;
     of->last_pass = self->passes;
-    of->callers.before = of->callers.last;
-    of->callers.last = gs_hash_mix((uint64_t)call.site, (uint64_t)call.detail) | 1;
+    gs_discards_see_pass(&of->discards, &call);
 
     /* Twenty-four bits, so that the hash survives being stored as a float. */
     call.backward.weights = of->weights_hash ? (double)(of->weights_hash >> 40) : NAN;
@@ -509,7 +497,7 @@ void gs_updates_begin_clip(gs_updates *self, const gs_loop_event *event)
     if (event->slot == GS_NONE)
         return;
     account *of = &self->accounts[event->slot];
-    of->was_looked_at = true;
+    of->discards.was_looked_at = true;
     call->optimizer = of->id;
     call->flags |= of->totals.nonfinite ? GS_NONFINITE : 0;
     call->clip.before = of->totals.norm;
@@ -608,9 +596,7 @@ void gs_updates_step(gs_updates *self, const gs_loop_event *event)
     if (came_late && (update->origin_id || of->totals.nonfinite))
         gs_plan_want_scan(self->origins.planner, true);
     of->consumed = true;
-    of->callers.stepped = of->callers.last;
-    of->discards.as_a_rule = of->discards.sound || (of->discards.bad && of->discards.as_a_rule);
-    of->discards.sound = of->discards.bad = false;
+    gs_discards_see_step(&of->discards);
     if (!update->skipped)
         of->hash_at_last_pass = 0;
     for (int slot = 0; slot < GS_MAX_OPTIMIZERS; slot++)

@@ -1,0 +1,25 @@
+/* Tells a script that gives up an update, by clearing bad gradients, from one that clears that pass anyway: a reference
+ * gradient, one of several tasks, or a misplaced zero_grad. For loops under a scaler that has not seen the gradients.
+ */
+#ifndef GS_DISCARDS_H
+#define GS_DISCARDS_H
+
+#include "schemas/calls.h"
+
+#include <stdbool.h>
+
+/* One for each optimizer. Starts as {0}. */
+typedef struct {
+    uint64_t last_caller, caller_before, stepped_caller; /* of backward: a hash of its line and stack */
+    bool was_looked_at;                                  /* since the last pass, by the script or a clip */
+    bool cleared_sound, cleared_bad;                     /* unused passes, since the last step */
+    bool is_the_rule; /* sound ones were cleared before the last step that shows it */
+} gs_discards;
+
+void gs_discards_see_pass(gs_discards *self, const gs_call *pass);
+void gs_discards_see_step(gs_discards *self);
+
+/* Of gradients that no step has used. Gives whether that gives up an update. */
+bool gs_discards_see_clearing(gs_discards *self, bool are_bad);
+
+#endif
