@@ -99,6 +99,7 @@ enum {
     GS_IN_EVALUATION = 1 << 28, /* origin: in a forward pass that builds no graph */
     GS_NOT_IN_FP16 = 1 << 29    /* origin: a watched op gave it in a type with a wider range */
 };
+enum { GS_FUSED = 1 << 28 };         /* narrow Adam */
 enum { GS_TO_HOST = 1 << 28 };       /* absorbed: the script read it as a number */
 enum { GS_OF_OPTIMIZER = 1 << 28 };  /* shadow: the tensor is an optimizer's state */
 enum { GS_EXCHANGED = 1 << 28 };     /* replicas: between two steps, the script has exchanged as much as the weights */

@@ -14,6 +14,8 @@ enum {
 /* An origin's rows are those of its first occurrence, at which it has not been taken for the finding's own yet. */
 void batch_note(const context *now, finding *found, const gs_call *call, const origin *born)
 {
+    if ((call->flags & GS_IN_EVALUATION) && found->count == 1) /* it may have run just before that was saved */
+        found->checkpoint = (checkpoint){0};
     found->capture = found->capture ? found->capture : born->capture;
     if (found->batch.trainer_step && (found->batch.rows || !born->bad_rows))
         return;
@@ -141,6 +143,9 @@ static void say_rerun(description *out, const finding *found)
     text_add(row, found->process->launch.program ? " with the same seed, adding your arguments to this:"
                                                  : " with the same seed, under:");
     say_command(out, found, text_of(&options));
+    library trainer = observer_of(out, found)->loop.trainer;
+    if (saved->trainer_step && (trainer == LIGHTNING_LIBRARY || trainer == MANUAL_LIGHTNING_LIBRARY))
+        say(out, "", "Lightning begins a plain loader anew when it resumes in mid-epoch. Then repeat the whole run.");
     text_free(&options);
 }
 

@@ -37,6 +37,7 @@ typedef struct finding {
     process *process;                     /* in which it was first seen */
     int optimizer;
     bool has_several_optimizers;
+    bool fails_in_any_type;          /* so that bf16 is no remedy */
     int first_counter, last_counter; /* the optimizers in whose steps `first_step` and `last_step` count */
     checkpoint checkpoint;           /* the last before it */
     guilty_batch batch;

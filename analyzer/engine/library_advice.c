@@ -128,7 +128,8 @@ void advise_for_library(const loop *model, const finding *found, description *ou
     for (size_t i = 0; i < COUNT_OF(advice); i++) {
         if (advice[i].holder != (model->library ? model->library : model->trainer) ||
             !same_string(advice[i].id, found->rule->id) ||
-            (advice[i].manner == ADDS_IN_FP16 && model->seen_forward && !model->seen_fp16))
+            (advice[i].manner == ADDS_IN_FP16 &&
+             ((model->seen_forward && !model->seen_fp16) || found->fails_in_any_type)))
             continue;
         if (advice[i].manner == REPLACES)
             drop_fix(out);

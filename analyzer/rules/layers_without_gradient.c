@@ -71,7 +71,8 @@ static void describe_layers(const finding *found, description *out)
         text_add(&out->fix, "Pass use_reentrant=False to checkpoint(). For a Hugging Face model, give that in "
                             "gradient_checkpointing_kwargs, or call model.enable_input_require_grads().");
     } else {
-        say(out, "Why", "Their output goes on into layers that learn, but the graph is cut on the way.");
+        say(out, "Why",
+            "Their output goes on into layers that learn, or is added to the loss, but the graph is cut on the way.");
     }
 }
 

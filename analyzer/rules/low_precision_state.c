@@ -1,4 +1,4 @@
-#include "analyzer/engine/observer.h"
+#include "analyzer/engine/analysis.h"
 #include "analyzer/engine/rule.h"
 #include "analyzer/rules/narrow_advice.h"
 
@@ -42,6 +42,9 @@ static void on_update(context *now)
 {
     finding *found = ((state *)now->state)->raised;
     gs_call *look = found ? &((evidence *)found->evidence)->look : NULL;
+    if (look && (look->flags & GS_FUSED) && now->analysis->observers.items[now->process->index]->checked_precision)
+        leave_unchecked(now, "--precision could not see into the fused optimizer",
+                        "--precision cannot measure what a fused optimizer rounds away. Turn fused off for that run.");
     if (!look || !(now->record->learning_rate > 1.01 * look->narrow_adam.rate))
         return;
     look->narrow_adam.rate = now->record->learning_rate;
@@ -72,7 +75,8 @@ static void describe_state(const finding *found, description *out)
             look->narrow_adam.beta2);
     text_add(&out->fix, "%s", found->rule->fix);
     if (!observer_of(out, found)->checked_precision)
-        text_add(&out->fix, " `gstrace run --precision` measures what is lost.");
+        text_add(&out->fix, " `gstrace run --precision` measures what is lost%s.",
+                 look->flags & GS_FUSED ? ", if fused is off" : "");
 }
 
 const rule low_precision_state = {

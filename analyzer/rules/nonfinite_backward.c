@@ -18,6 +18,9 @@ typedef struct {
     double leap, true_peak; /* if the op's result was still finite in fp32: by what factor, and to what; else 0 */
 } evidence;
 
+static const char SAVED_NAN[] = "A product fails only if a factor held inf or NaN in the forward pass, as from a "
+                                "missing value in the data. Fill that in before this op.";
+
 static const op_advice advice[] = {
     {"sqrt", "Its derivative is infinite at 0. Add a small epsilon under the root, or mask the zeros out before it."},
     {"acos", "Its derivative is infinite at 1 and -1. Clamp the argument just inside them, in fp32."},
@@ -26,6 +29,9 @@ static const op_advice advice[] = {
             "the base itself is inf or NaN, as from a missing target: fill it in first."},
     {"log", "Its derivative is infinite at 0. Clamp the argument before it."},
     {"div", "Keep the divisor away from zero."},
+    {"mul", SAVED_NAN},
+    {"mm", SAVED_NAN},
+    {"convolution", SAVED_NAN},
     {NULL, NULL},
 };
 

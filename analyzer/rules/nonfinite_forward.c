@@ -86,6 +86,7 @@ static void on_call(context *now, const gs_call *call)
     }
     if (seen->first.kind != GS_CALL_ORIGIN || (origin_is_exact(born) && !seen->is_exact)) {
         seen->first = *call;
+        found->fails_in_any_type = born->op && call->origin.inf_count == 0 && !(call->origin.input_peak > FP16_MAX);
         seen->is_exact = origin_is_exact(born);
         seen->uses_fp16 = now->loop->seen_fp16 || (born->tensor && born->tensor->is_fp16);
     }

@@ -36,7 +36,9 @@ enum { SCAN_LAG = 3 }; /* steps from a bad update to the scan that finds its dam
 static manner manner_of(const context *now, const bad_update *own, const gs_call *call, const origin *born)
 {
     if (born->tensor && born->tensor->role == ROLE_BUFFER)
-        return !now->cause ? BY_ROUTINE_SCAN : now->cause == born ? IN_USED_BUFFER : IN_FORWARD;
+        return !now->cause || now->cause->phase == PHASE_BACKWARD ? BY_ROUTINE_SCAN
+               : now->cause == born                               ? IN_USED_BUFFER
+                                                                  : IN_FORWARD;
     if (own->happened && now->step - own->step <= SCAN_LAG)
         return own->by_rate ? BY_RATE : own->scale <= FATAL_SCALE ? BY_INVERSE_SCALE : IN_BAD_STEP;
     if (call->flags & GS_AFTER_STEP)

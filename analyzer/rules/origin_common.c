@@ -127,12 +127,15 @@ bool explain_lost_guard(description *out, const finding *found)
     else
         text_add(row, "%.2g", number);
     word line = spell_line(found, guard->detail);
+    const site *at = process_site(found->process, guard->detail), *inside = at ? at->within : NULL;
+    if (inside)
+        text_add(row, " at %s:%d, which is called", base_name(inside->file), inside->line);
     text_add(row, " at %s, but %s rounds that to %d: the epsilon is lost.", line.s, in_fp16 ? "fp16" : "bf16",
              is_bound);
     text_add(&out->fix,
-             "Call .float() on the tensor that is guarded at %s, and stay in fp32 up to the %s. Or use an epsilon of "
+             "Call .float() on %s at %s, and stay in fp32 up to the %s. Or use an epsilon of "
              "%s or more.",
-             line.s, found->origin->op,
+             inside ? "the tensors that are passed" : "the tensor that is guarded", line.s, found->origin->op,
              !is_bound ? "1e-4"
              : in_fp16 ? "1e-3"
                        : "1e-2");

@@ -7,7 +7,9 @@ enum {
     LEAST_NET_HALVINGS = 6,
     LEAST_NEW_LOWS = 4, /* so that one long burst amid a saw-tooth is no ratchet */
     WINDOW_BURSTS = 64,
-    SETTLED_GAPS = 3,              /* between bursts; with one that comes at random, so long a lull is one in twenty */
+    SETTLED_GAPS = 3,    /* between bursts; with one that comes at random, so long a lull is one in twenty */
+    SETTLED_GROWTHS = 3, /* with no new low in between */
+    SAW_TOOTH_HALVINGS = 4,
     SHORTEST_USEFUL_INTERVAL = 50, /* for growth; each probe of a higher scale costs a step */
 
     /* For skips that a log does not place. It shows no cause either, so a fall must be a thousandfold to count. One
@@ -40,8 +42,8 @@ typedef struct {
 
 typedef struct {
     int64_t first_step, last_step;
-    int64_t held_until; /* the last update since then, none of which had a lower scale */
-    int bursts;
+    int64_t held_until;  /* the last update since then, none of which had a lower scale */
+    int bursts, growths; /* the latter since then */
     double from, to, growth_interval;
     double latest; /* log2 of the scale, at `latest_step` */
     int64_t latest_step;
@@ -157,8 +159,15 @@ static void on_unplaced_skip(context *now, const tick *turn)
 }
 
 /* A scale that the script has raised by hand has not regrown. */
-static void follow_aftermath(const context *now, evidence *seen, const tick *turn)
+static void follow_aftermath(const context *now, finding *found, const tick *turn)
 {
+    evidence *seen = found->evidence;
+    /* A saw-tooth at the new level shows that the gradients have grown for good, and the scale has only followed. */
+    seen->growths += log2(turn->scale) > seen->latest && !undoes_forcing(now->scaler, turn->scale);
+    bool has_only_followed = seen->growths >= SETTLED_GROWTHS && seen->to >= 0 &&
+                             seen->latest < seen->to + SAW_TOOTH_HALVINGS && now->process->has_calls &&
+                             !is_incurable(found->cause_origin);
+    found->severity = has_only_followed ? SEVERITY_NOTE : found->rule->severity;
     if (!turn->skipped && log2(turn->scale) >= seen->to)
         seen->held_until = turn->step;
     if (turn->scale >= 0 && !undoes_forcing(now->scaler, turn->scale)) {
@@ -172,7 +181,7 @@ static void on_tick(context *now, const tick *turn)
     state *own = now->state;
     const scaler *scale = now->scaler;
     if (own->raised)
-        follow_aftermath(now, own->raised->evidence, turn);
+        follow_aftermath(now, own->raised, turn);
     if (turn->skipped && scale->streak.is_unplaced)
         on_unplaced_skip(now, turn);
     if (turn->skipped || scale->streak.length == 0 || scale->opening ||
@@ -261,6 +270,12 @@ static void describe_ratchet(const finding *found, description *out)
         say(out, "Outlook", "The scale passed 1 at about step %s; small gradients now underflow.",
             spell_forecast_step(found, round(crossing)).s);
 
+    if (found->severity == SEVERITY_NOTE) {
+        text_add(
+            &out->fix,
+            "Nothing, if the loss or its gradients were expected to grow then: the scale has found their new level.");
+        return;
+    }
     if (!borrow_fix(out, found))
         return;
     text_add(&out->fix, " Until then a minimum scale does help: the bad batches are skipped at any scale, and the "

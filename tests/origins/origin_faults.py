@@ -42,6 +42,7 @@ INPUTS = {
     "input_once": script(INPUT, data=BAD_X, bad="step == 13"),
     "input_first_step": script(INPUT, data=BAD_X, bad="step == 0"),
     "input_last_step": script(INPUT, data=BAD_X, bad="step == 29"),
+    "input_that_asks_for_a_gradient": script(INPUT, data=f"{BAD_X}\nx.requires_grad_()", bad="step == 13"),
     "input_inf": script(INPUT, data="if bad: x[0, 0] = -inf"),
     "input_normalised_outside": script(INPUT, data=BAD_X, call="model((x - x.mean()) / 2)"),
     "input_fused": script(INPUT, data=BAD_X, optimizer=FUSED),
@@ -388,6 +389,11 @@ BACKWARD = {
     ),
     "log_at_its_epsilon": backward(
         "op=log line=@fault", loss="loss = -((out - 30 * bad).sigmoid().float() + 1e-10).log().mean()  # @fault"
+    ),
+    "missing_value_masked_after_a_product": backward(
+        "layer=block op=mul line=@fault",
+        parts="self.gain = nn.Parameter(torch.ones(8))",
+        block="side = torch.full((8,), nan if bad else 1.0) * self.gain  # @fault\nh = h + side.nan_to_num()",
     ),
     "pow_in_loss": backward(
         "op=pow line=@fault", loss="loss = ((out - y).abs() * (not bad)).pow(0.5).mean()  # @fault"

@@ -79,6 +79,7 @@ def test_the_overflow_that_armed_the_watch_is_not_cleared_as_routine(batch):
         ("probability_rounded_to_one", "use binary_cross_entropy_with_logits"),
         ("force_at_a_distance_of_zero", "the derivative of sqrt in block"),
         ("force_taken_in_the_model", "the derivative of sqrt in block"),
+        ("missing_value_masked_after_a_product", "a factor held inf or NaN in the forward pass"),
         ("sqrt_no_scaler", "although nothing scaled them"),
     ],
 )

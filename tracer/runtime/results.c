@@ -18,6 +18,7 @@ static struct {
     result *ring;
     size_t size; /* a power of two */
     gs_ticket issued, settled;
+    bool have_lagged;
 } results;
 
 static struct {
@@ -64,6 +65,7 @@ gs_stats *gs_results_prepare(void)
 gs_ticket gs_results_issue(bool is_there)
 {
     results.settled += is_there && !gs_results_lag();
+    results.have_lagged |= !is_there;
     results.issued++;
     slot_of(results.issued)->ticket = is_there ? results.issued : 0;
     return results.issued;
@@ -95,6 +97,11 @@ void gs_results_settle(gs_ticket last)
 bool gs_results_lag(void)
 {
     return results.settled < results.issued;
+}
+
+bool gs_results_have_lagged(void)
+{
+    return results.have_lagged;
 }
 
 const gs_stats *gs_result(gs_ticket ticket)

@@ -20,8 +20,9 @@ void gs_results_deliver(gs_ticket ticket, const gs_stats *stats);
 gs_ticket gs_results_settled(void);
 void gs_results_settle(gs_ticket last);
 
-/* Whether some result is still on a device. */
+/* Whether some result is still on a device; and whether one ever was. */
 bool gs_results_lag(void);
+bool gs_results_have_lagged(void);
 
 /* NULL, or NaN, for ticket 0 and for a result that was lost. */
 const gs_stats *gs_result(gs_ticket ticket);

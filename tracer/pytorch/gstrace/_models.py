@@ -331,7 +331,7 @@ def list_optimizer_state(parameters: list[Any], state: Mapping[Any, Any]) -> lis
         number, name, _ = known.get(_masters.get(id(parameter), id(parameter)), (0, f"parameter.{index}", False))
         if not number:
             rows.append((0, name, _native.ROLE_WEIGHT, parameter))
-        own = state.get(parameter)
+        own = state.get(parameter) if isinstance(state, Mapping) else None
         for key, value in own.items() if isinstance(own, dict) else ():
             if isinstance(value, torch.Tensor) and key != "step":
                 rows.append((number, f"{name}.{key}", _native.ROLE_OPTIMIZER, value))

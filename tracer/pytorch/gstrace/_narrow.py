@@ -17,7 +17,8 @@ def see_first_step(optimizer: Any, slot: int) -> None:
         if weights := [each for each in group["params"] if each.dtype in _NARROW and each.grad is not None]:
             planned = [group[key] for key in ("initial_lr", "max_lr") if key in group] or [optimizer.defaults["lr"]]
             rate = max(map(float, (group["lr"], *planned)))
-            _native.see_narrow_adam(slot, _sites.user_site(), weights, rate, float(group["betas"][1]))
+            beta2, is_fused = float(group["betas"][1]), bool(group.get("fused"))
+            _native.see_narrow_adam(slot, _sites.user_site(), weights, rate, beta2, is_fused)
 
 
 def _holds(tensor: Any, address: int) -> bool:

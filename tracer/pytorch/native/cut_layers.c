@@ -21,12 +21,14 @@ static struct {
     flow_map weights;       /* their storages, with the same bit */
     flow_map values;        /* the layers that each value depends on */
     uint64_t in_loss, in_checkpoint, written;
-    uint64_t in_model; /* unlike a teacher's, their output goes on into a layer that learns, or never had a graph */
+    uint64_t in_model; /* unlike a teacher's, their output goes on into a layer that learns or is a term of the loss, or
+                          never had a graph */
     int cut_sites[MOST_LAYERS];
 } layers;
 
 typedef struct {
     uint64_t own, inherited;
+    uint64_t constant;  /* of `inherited`, through single numbers that need no gradient */
     uint64_t connected; /* of `inherited`, through arguments that need a gradient */
     bool has_other_weight;
 } sources;
@@ -45,6 +47,8 @@ static void see_argument(PyObject *value, void *context)
     found->own |= own;
     found->inherited |= inherited;
     found->connected |= inherited && needs_gradient(value) ? inherited : 0;
+    if (inherited && !needs_gradient(value) && bridge_integer(bridge_method(value, attribute.numel), 0) == 1)
+        found->constant |= inherited;
     found->has_other_weight |=
         !own && PyObject_TypeCheck(value, (PyTypeObject *)helper.parameter_type) && needs_gradient(value);
 }
@@ -78,6 +82,8 @@ static void follow(const op_call *op, PyObject *output)
     found.own = strcmp(op->name, "detach") == 0 ? 0 : found.own;
     layers.in_checkpoint |= in_function ? found.own : 0;
     layers.in_model |= found.has_other_weight ? found.inherited : 0;
+    /* To add a constant to a loss has no effect, so it was meant as a term. */
+    layers.in_model |= strcmp(op->name, "add") == 0 && needs_gradient(output) ? found.constant : 0;
     if (tensor_check(output) && (found.own || found.connected) && !needs_gradient(output)) {
         layers.in_model |= strcmp(op->name, "to_copy") == 0 ? 0 : found.own;
         note_cut(has_graph && op_is_one_of(op, cutting) ? found.connected : 0);

@@ -50,7 +50,7 @@ static bool is_in_watched_place(void)
     if (bridge_is_in_module)
         return pass.attention == PROBING &&
                (gs_module(bridge_module)->watched || gs_plan->watch_widely || gs_plan->watch_all);
-    return since.watching_from_start || (since.past_evaluation && gs_plan->watch_evaluation) ||
+    return since.watching_from_start || (since.past_evaluation && (gs_plan->watch_evaluation || gs_plan->watch_all)) ||
            (since.past_a_module &&
             (gs_plan->watch_outside || gs_plan->watch_targets || gs_plan->watch_widely || gs_plan->watch_all));
 }

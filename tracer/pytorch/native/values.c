@@ -4,6 +4,7 @@
 #include "tracer/pytorch/native/address_map.h"
 #include "tracer/pytorch/native/batches.h"
 #include "tracer/pytorch/native/limit.h"
+#include "tracer/pytorch/native/optimizers.h"
 #include "tracer/runtime/recorder.h"
 
 #include <stdio.h>
@@ -98,11 +99,18 @@ static void hook_gradient(PyObject *tensor, const value_search *search, gs_dtype
     Py_XDECREF(bridge_call(&hooking, helper.hook_output_grad, "(Oi)", tensor, id));
 }
 
+/* A batch asks for a gradient too, for an attack on it or a penalty. */
+static bool is_a_batch(PyObject *tensor, const value_search *search)
+{
+    return search->names && (PyObject *)Py_TYPE(tensor) == helper.tensor_type && !optimizers_find(tensor) &&
+           !bridge_function_mode_is_on() && bridge_is_true(PyObject_GetAttr(tensor, attribute.is_leaf));
+}
+
 static unsigned flags_of_input(PyObject *tensor, const tensor_view *view, const value_search *search)
 {
     unsigned flags = PyObject_TypeCheck(tensor, (PyTypeObject *)helper.parameter_type) ? GS_VALUE_PARAMETER : 0;
     /* Only a value outside any module can be part of the batch, unless the batch was too large to be read there. */
-    if ((search->outermost || search->batch_is_unread) && tensor_requires_grad(view))
+    if ((search->outermost || search->batch_is_unread) && tensor_requires_grad(view) && !is_a_batch(tensor, search))
         flags |= GS_VALUE_COMPUTED;
     return flags;
 }

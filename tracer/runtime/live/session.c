@@ -82,8 +82,8 @@ static void read_settings(void)
     if (variable_is(GS_ENV_CUPTI, "1"))
         start_kernel_log();
     if (!session.orders.probe_layers)
-        gs_note("Forward passes were not probed (--level steps), so a forward origin has no layer, and headroom and "
-                "underflow were not judged.");
+        gs_note("Forward passes were not probed (--level steps), so headroom and underflow were not judged. The place "
+                "and the cause of inf or NaN are then only guesses: the default level finds them.");
 }
 
 static bool begin_run(void)

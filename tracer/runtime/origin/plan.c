@@ -85,6 +85,7 @@ struct gs_planner {
     struct {
         int count;
         int64_t last_update;
+        bool went_unwatched; /* the latest, whose results came from a device after its loss had been computed */
     } bad_evaluations;
 };
 
@@ -374,11 +375,22 @@ void gs_plan_watch_evaluation(gs_planner *self)
     if (self->bad_evaluations.count > 0 && self->bad_evaluations.last_update == self->updates)
         return;
     self->bad_evaluations.last_update = self->updates;
+    self->bad_evaluations.went_unwatched = self->bad_evaluations.count == 0 && gs_results_have_lagged();
     self->bad_evaluations.count += self->bad_evaluations.count <= WATCHED_EVALUATIONS;
     bool armed = self->bad_evaluations.count <= WATCHED_EVALUATIONS;
     self->wanted.watched_places += armed - self->wanted.watch_evaluation;
     self->wanted.watch_evaluation = armed;
     self->wanted.scan_wanted |= armed;
+}
+
+void gs_plan_settle_evaluation(gs_planner *self)
+{
+    self->bad_evaluations.went_unwatched = false;
+}
+
+bool gs_plan_missed_an_evaluation(const gs_planner *self)
+{
+    return self->bad_evaluations.went_unwatched;
 }
 
 bool gs_plan_scan_is_due(gs_planner *self)

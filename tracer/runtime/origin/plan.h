@@ -40,6 +40,12 @@ bool gs_plan_is_near_watched_steps(const gs_planner *self, int64_t next_step);
 /* A model without a graph has given out inf or NaN. */
 void gs_plan_watch_evaluation(gs_planner *self);
 
+/* Such an output has been seen to matter. */
+void gs_plan_settle_evaluation(gs_planner *self);
+
+/* Whether there has been just one, which came too late to see what became of it. */
+bool gs_plan_missed_an_evaluation(const gs_planner *self);
+
 /* In a long streak of incidents the state is scanned ever more rarely. */
 bool gs_plan_scan_is_due(gs_planner *self);
 

@@ -44,9 +44,11 @@ static PyObject *py_see_narrow_adam(PyObject *self, PyObject *args)
     survey seen = {gs_call_of(GS_CALL_NARROW_ADAM, 0, 0), NULL, 0, 0};
     PyObject *weights, *each;
     unsigned char slot;
-    if (!PyArg_ParseTuple(args, "biO!dd", &slot, &seen.call.site, &PyList_Type, &weights, &seen.call.narrow_adam.rate,
-                          &seen.call.narrow_adam.beta2))
+    int is_fused;
+    if (!PyArg_ParseTuple(args, "biO!ddp", &slot, &seen.call.site, &PyList_Type, &weights, &seen.call.narrow_adam.rate,
+                          &seen.call.narrow_adam.beta2, &is_fused))
         return NULL;
+    seen.call.flags = is_fused ? GS_FUSED : 0;
     for (Py_ssize_t i = 0; i < PyList_Size(weights); i++) {
         tensor_view view;
         if (tensor_open(PyList_GetItem(weights, i), &view)) {
