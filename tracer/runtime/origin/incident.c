@@ -142,7 +142,7 @@ void gs_incident_record_evaluation(const gs_origins *from, bool at_exit)
         gs_incident_record(from, &seen, &none, GS_DROPPED | GS_IN_EVALUATION);
         gs_plan_settle_evaluation(from->planner);
     }
-    if (at_exit && gs_plan_missed_an_evaluation(from->planner))
+    if (at_exit && gs_plan_missed_an_evaluation(from->planner) && !gs_state_has_been_bad(from->state))
         gs_note("Once, a model gave inf or NaN in a pass without gradients. Whether that spoilt a validation loss was "
                 "not seen. If one was NaN, repeat the run with --watch-steps around that step.");
 }

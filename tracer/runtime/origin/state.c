@@ -16,7 +16,7 @@ struct gs_state {
     GS_ARRAY(tensor_state) states; /* by tensor */
     GS_ARRAY(int) newly_bad;       /* in the scan in progress */
     int lost_weights;              /* bad, and reported */
-    bool is_held_back;
+    bool is_held_back, has_reported;
 };
 
 gs_state *gs_state_new(gs_layer_rows *rows, gs_records *records)
@@ -80,6 +80,7 @@ static gs_origin origin_in(int tensor)
 
 static void report(gs_state *self, int tensor, size_t count, uint32_t flags)
 {
+    self->has_reported = true;
     gs_origin origin = origin_in(tensor);
     gs_call call = gs_call_of(GS_CALL_STATE, 0, flags);
     call.detail = gs_name_origin(&origin, 0);
@@ -142,4 +143,9 @@ double gs_state_explain(gs_state *self, gs_birth *birth)
 bool gs_state_weights_are_lost(gs_state *self)
 {
     return self->lost_weights > 0;
+}
+
+bool gs_state_has_been_bad(const gs_state *self)
+{
+    return self->has_reported;
 }

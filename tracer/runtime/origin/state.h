@@ -21,5 +21,6 @@ void gs_state_hold_back(gs_state *self, bool on);
 double gs_state_explain(gs_state *self, gs_birth *birth);
 
 bool gs_state_weights_are_lost(gs_state *self);
+bool gs_state_has_been_bad(const gs_state *self);
 
 #endif

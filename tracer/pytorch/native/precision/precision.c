@@ -6,7 +6,10 @@
 #include "tracer/pytorch/native/precision/shadows.h"
 #include "tracer/runtime/recorder.h"
 
+#include <unistd.h>
+
 static bool is_on, said_it_is_blind;
+static pid_t announced_in; /* a forked child has a trace of its own */
 
 static void follow(const op_call *op, PyObject *output)
 {
@@ -28,9 +31,13 @@ void precision_follow_plan(void)
     if (gs_plan->check_precision && !is_on) {
         ops_follow(follow, is_on = true);
         shadows_begin();
-        record_mode(0);
+        announced_in = 0;
     } else if (!gs_plan->check_precision && is_on) {
         precision_finish();
+    }
+    if (is_on && announced_in != getpid()) {
+        announced_in = getpid();
+        record_mode(0);
     }
     if (is_on && !ops_can_be_seen() && !said_it_is_blind) {
         said_it_is_blind = true;
