@@ -75,6 +75,9 @@ static void raise_stretch(context *now, state *own)
         if (update->calls[i].kind == GS_CALL_BACKWARD)
             found->place.site = process_site(now->process, update->calls[i].site);
     }
+    bool has_no_weight = update->term_count > 0 && update->terms[0].term.multiplier == 0;
+    rest_on(found,
+            has_no_weight ? "That the 0 by which the loss is multiplied is no warm-up that has yet to begin." : NULL);
     found->first_step = own->first_step;
     found->count = own->updates;
     found->tentative = own->had_gradients || own->updates < UPDATES_TO_ALERT;

@@ -66,6 +66,12 @@ static void see_written(PyObject *tensor, void *unused)
     layers.written |= flow_mark_of(&layers.weights, tensor);
 }
 
+/* A teacher or a miner that only chooses rows of the data has no part in the model, as a router has. */
+static bool selects_from_data(const op_call *op, PyObject *output)
+{
+    return strcmp(op->name, "index") == 0 && !needs_gradient(output);
+}
+
 /* A script means it when it uses no_grad or detaches the weight itself. An autograd function's forward has no graph
  * either, but unlike no_grad it also turns forward-mode gradients off. */
 static void follow(const op_call *op, PyObject *output)
@@ -77,7 +83,10 @@ static void follow(const op_call *op, PyObject *output)
     bool has_graph = bridge_is_true(PyObject_CallNoArgs(helper.is_grad_enabled));
     bool in_function = !has_graph && !bridge_is_true(PyObject_CallNoArgs(helper.is_forward_grad_enabled));
     sources found = {0};
-    if ((has_graph || in_function) && !strstr(op->name, "_like") && strncmp(op->name, "new_", 4) != 0)
+    bool takes_values = (has_graph || in_function) && !strstr(op->name, "_like") && strncmp(op->name, "new_", 4) != 0;
+    if (takes_values && selects_from_data(op, output))
+        see_argument(PyTuple_GetItem(op->args, 0), &found);
+    else if (takes_values)
         flow_visit_arguments(op, see_argument, &found);
     found.own = strcmp(op->name, "detach") == 0 ? 0 : found.own;
     layers.in_checkpoint |= in_function ? found.own : 0;
