@@ -10,6 +10,6 @@ from rules.toy import data, model
 
 opt = torch.optim.AdamW(model.bfloat16().parameters(), lr=1e-5, fused=True)
 for x, y in data:
-    F.mse_loss(model(x.bfloat16()), y.bfloat16()).backward()
+    F.mse_loss(model(x.bfloat16()).float(), y).backward()
     opt.step()
     opt.zero_grad()
