@@ -10,7 +10,6 @@
 #include <stdio.h>
 
 typedef struct {
-    PyObject *object; /* borrowed: valid from a refresh until the script next has control */
     PyObject *name;
     int module;
     bool tied, used_in_fp16;
@@ -18,8 +17,15 @@ typedef struct {
     int gradient_ids[GS_F64 + 1], weight_ids[GS_F64 + 1];
 } parameter;
 
-typedef GS_ARRAY(parameter) parameter_list;
 typedef GS_ARRAY(PyObject *) object_list;
+
+/* The objects are compared with the optimizer's own several times a step, so they lie close together. */
+typedef struct {
+    object_list objects; /* borrowed: valid from a refresh until the script next has control */
+    GS_ARRAY(parameter) details;
+} parameter_list;
+
+enum { LOOK_AHEAD = 4 }; /* parameters. After a pass through the model, none of what we keep is in the cache */
 
 typedef struct {
     PyObject *reference; /* weak; NULL for a free slot */
@@ -67,23 +73,25 @@ parameter_facts *optimizers_find(const PyObject *address)
         last++;
     else if (last >= known.count || known.items[last].address != address)
         last = (size_t)address_map_get(&positions, address) - 1;
+    if (last < known.count && last + LOOK_AHEAD < known.count)
+        __builtin_prefetch(&known.items[last + LOOK_AHEAD]);
     return last < known.count ? &known.items[last] : NULL;
 }
 
 PyObject *optimizers_parameter(int slot, size_t index, int *module)
 {
     const parameter_list *own = &optimizers[slot].own;
-    *module = index < own->count ? own->items[index].module : 0;
-    return index < own->count ? own->items[index].object : NULL;
+    *module = index < own->objects.count ? own->details.items[index].module : 0;
+    return index < own->objects.count ? own->objects.items[index] : NULL;
 }
 
 static void index_list(const parameter_list *list, int slot, bool is_master)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        parameter_facts *facts = optimizers_find(list->items[i].object);
+    for (size_t i = 0; i < list->objects.count; i++) {
+        parameter_facts *facts = optimizers_find(list->objects.items[i]);
         if (!facts && (facts = GS_PUSH(known))) {
-            *facts = (parameter_facts){.address = list->items[i].object};
-            address_map_set(&positions, list->items[i].object, known.count);
+            *facts = (parameter_facts){.address = list->objects.items[i]};
+            address_map_set(&positions, list->objects.items[i], known.count);
         }
         if (facts) {
             facts->owners |= optimizers[slot].facts.ignores_grad ? 0 : 1u << slot;
@@ -105,17 +113,18 @@ static void index_parameters(void)
 
 static void empty_list(parameter_list *list)
 {
-    while (list->count > 0)
-        Py_XDECREF(list->items[--list->count].name);
+    while (list->details.count > 0)
+        Py_XDECREF(list->details.items[--list->details.count].name);
+    list->objects.count = 0;
 }
 
 /* An item with the same address and position as last time is known to be a tensor, which saves a cache miss. */
-static void add_items(object_list *objects, PyObject *list, const parameter_list *before)
+static void add_items(object_list *objects, PyObject *list, const object_list *before)
 {
     Py_ssize_t count = list && PyList_Check(list) ? PyList_Size(list) : 0;
     for (Py_ssize_t i = 0; i < count && GS_RESERVE(*objects, objects->count + 1); i++) {
         PyObject *item = PyList_GetItem(list, i);
-        if ((objects->count < before->count && before->items[objects->count].object == item) || tensor_check(item))
+        if ((objects->count < before->count && before->items[objects->count] == item) || tensor_check(item))
             objects->items[objects->count++] = item;
     }
 }
@@ -133,9 +142,11 @@ static void describe(parameter_list *list, const object_list *objects, optimizer
     int sharded = 0, hooked = 0, frozen = 0;
     if (answer && !PyArg_ParseTuple(answer, "O!ppp", &PyList_Type, &rows, &sharded, &hooked, &frozen))
         rows = NULL;
-    for (size_t i = 0; i < objects->count && GS_RESERVE(*list, i + 1); i++) {
-        parameter *each = &list->items[list->count++];
-        *each = (parameter){.object = objects->items[i], .share = 1};
+    for (size_t i = 0; i < objects->count && GS_RESERVE(list->objects, i + 1) && GS_RESERVE(list->details, i + 1);
+         i++) {
+        list->objects.items[list->objects.count++] = objects->items[i];
+        parameter *each = &list->details.items[list->details.count++];
+        *each = (parameter){.share = 1};
         PyObject *row = rows ? PyList_GetItem(rows, (Py_ssize_t)i) : NULL;
         int tied = 0, used_in_fp16 = 0;
         if (row)
@@ -153,9 +164,9 @@ static void describe(parameter_list *list, const object_list *objects, optimizer
 
 static bool update_list(parameter_list *list, const object_list *objects, optimizer *of, bool force)
 {
-    bool same = !force && list->count == objects->count;
-    for (size_t i = 0; same && i < list->count; i++)
-        same = list->items[i].object == objects->items[i];
+    bool same = !force && list->objects.count == objects->count;
+    for (size_t i = 0; same && i < list->objects.count; i++)
+        same = list->objects.items[i] == objects->items[i];
     if (!same) {
         describe(list, objects, of);
         of->facts.all_none = false;
@@ -189,13 +200,14 @@ static bool refresh(int slot, bool force)
     objects.count = 0;
     for (Py_ssize_t i = 0; groups && PyList_Check(groups) && i < PyList_Size(groups); i++) {
         PyObject *group = PyList_GetItem(groups, i);
-        add_items(&objects, PyDict_Check(group) ? PyDict_GetItem(group, attribute.params) : NULL, &each->own);
+        add_items(&objects, PyDict_Check(group) ? PyDict_GetItem(group, attribute.params) : NULL, &each->own.objects);
     }
     bool changed = update_list(&each->own, &objects, each, force);
     objects.count = 0;
-    add_items(&objects, each->working, &each->copies);
+    add_items(&objects, each->working, &each->copies.objects);
     changed |= update_list(&each->copies, &objects, each, force && each->working);
-    each->facts.flat_masters = each->working && each->own.count != each->copies.count ? (int)each->own.count : 0;
+    each->facts.flat_masters =
+        each->working && each->own.objects.count != each->copies.objects.count ? (int)each->own.objects.count : 0;
     Py_XDECREF(groups);
     Py_XDECREF(alive);
     return changed;
@@ -235,12 +247,50 @@ static int name_of(parameter *each, gs_role role, gs_dtype dtype)
 static PyObject *gradient_of(const parameter_list *list, size_t index, PyObject *kept)
 {
     if (kept == Py_None)
-        return tensor_gradient(list->items[index].object);
-    bool is_listed = kept && PyList_Check(kept) && (size_t)PyList_Size(kept) == list->count;
+        return tensor_gradient(list->objects.items[index]);
+    bool is_listed = kept && PyList_Check(kept) && (size_t)PyList_Size(kept) == list->objects.count;
     PyObject *gradient = is_listed ? PyList_GetItem(kept, (Py_ssize_t)index) : Py_None;
     return gradient == Py_None ? NULL : Py_NewRef(gradient);
 }
 
+typedef struct {
+    PyObject *gradient; /* owned, or NULL */
+    bool is_open;
+    tensor_view view;
+} opened_gradient;
+
+static void open_gradient(const parameter_list *list, size_t index, PyObject *kept, opened_gradient *into)
+{
+    if (index + LOOK_AHEAD < list->objects.count) {
+        __builtin_prefetch(list->objects.items[index + LOOK_AHEAD]);
+        __builtin_prefetch(&list->details.items[index + LOOK_AHEAD]);
+    }
+    into->gradient = gradient_of(list, index, kept);
+    into->is_open = into->gradient && tensor_open_gradient(into->gradient, &into->view);
+    if (into->is_open)
+        tensor_prefetch(&into->view);
+}
+
+static void probe_and_close(optimizer *of, parameter_list *list, size_t index, opened_gradient *opened)
+{
+    parameter *details = &list->details.items[index];
+    tensor_view *view = &opened->view;
+    gs_ticket ticket = 0;
+    int tensor = 0;
+    if (opened->is_open) {
+        tensor = name_of(details, GS_ROLE_GRADIENT, view->layout.dtype);
+        view->is_fresh = !gs_plan->audit && !of->facts.was_unreadable;
+        ticket = tensor_probe(view, GS_PASS_FULL);
+        of->facts.was_unreadable |= !ticket;
+        of->facts.has_fp16 |= view->layout.dtype == GS_F16 && list == &of->own && !of->facts.is_managed;
+        tensor_close(view);
+    }
+    of->facts.present += opened->gradient != NULL;
+    gs_loop_gradient(tensor, ticket, opened->gradient != NULL, details->share);
+    Py_XDECREF(opened->gradient);
+}
+
+/* Each gradient is opened while the one before it is still unread, so that its memory has time to arrive. */
 static void probe_gradients(int slot)
 {
     if (reductions_are_open)
@@ -253,24 +303,14 @@ static void probe_gradients(int slot)
     each->facts.has_fp16 = false;
     PyObject *kept =
         each->facts.is_managed ? bridge_call(&finding, helper.kept_gradients, "(i)", slot) : Py_NewRef(Py_None);
-    for (size_t i = 0; i < list->count; i++) {
-        PyObject *gradient = gradient_of(list, i, kept);
-        tensor_view view;
-        gs_ticket ticket = 0;
-        int tensor = 0;
-        if (gradient && tensor_open_gradient(gradient, &view)) {
-            tensor = name_of(&list->items[i], GS_ROLE_GRADIENT, view.layout.dtype);
-            view.is_fresh = !gs_plan->audit && !each->facts.was_unreadable;
-            ticket = tensor_probe(&view, GS_PASS_FULL);
-            each->facts.was_unreadable |= !ticket;
-            each->facts.has_fp16 |= view.layout.dtype == GS_F16 && list == &each->own && !each->facts.is_managed;
-            tensor_close(&view);
-        }
-        each->facts.present += gradient != NULL;
-        gs_loop_gradient(tensor, ticket, gradient != NULL, list->items[i].share);
-        Py_XDECREF(gradient);
+    opened_gradient opened[2];
+    for (size_t i = 0; i <= list->objects.count; i++) {
+        if (i < list->objects.count)
+            open_gradient(list, i, kept, &opened[i % 2]);
+        if (i > 0)
+            probe_and_close(each, list, i - 1, &opened[(i - 1) % 2]);
     }
-    if (each->facts.present == 0 && (!kept || (gradients_are_due && list->count > 0)))
+    if (each->facts.present == 0 && (!kept || (gradients_are_due && list->objects.count > 0)))
         gs_loop_gradient(0, 0, true, 1);
     gs_probe_launch(); /* while the views of a library's buffers are alive */
     Py_XDECREF(kept);
@@ -287,13 +327,13 @@ static void probe_weights(int slot, gs_gating gating)
 {
     optimizers_refresh();
     parameter_list *list = optimizers[slot].working ? &optimizers[slot].copies : &optimizers[slot].own;
-    for (size_t i = 0; i < list->count; i++) {
+    for (size_t i = 0; i < list->objects.count; i++) {
         tensor_view view;
-        if (!tensor_open(list->items[i].object, &view))
+        if (!tensor_open(list->objects.items[i], &view))
             continue;
         view.gating = gating;
-        if (limit_allows_state(&view, list->items[i].module, true))
-            gs_loop_weight(name_of(&list->items[i], GS_ROLE_WEIGHT, view.layout.dtype),
+        if (limit_allows_state(&view, list->details.items[i].module, true))
+            gs_loop_weight(name_of(&list->details.items[i], GS_ROLE_WEIGHT, view.layout.dtype),
                            tensor_probe(&view, GS_PASS_FULL));
         tensor_close(&view);
     }
@@ -316,8 +356,8 @@ const gs_front_end optimizers_front_end = {probe_gradients, probe_weights, state
 static uint64_t gradient_signature(const parameter_list *list, bool any)
 {
     uint64_t signature = 0;
-    for (size_t i = 0; i < list->count && !(any && signature); i++) {
-        PyObject *gradient = tensor_gradient(list->items[i].object);
+    for (size_t i = 0; i < list->objects.count && !(any && signature); i++) {
+        PyObject *gradient = tensor_gradient(list->objects.items[i]);
         if (gradient)
             signature =
                 gs_hash_mix(gs_hash_mix(signature, (uintptr_t)gradient), (uint64_t)tensor_version(gradient)) | 1;
@@ -356,8 +396,8 @@ void optimizers_see_fetch(const PyObject *address)
 
 static bool has_weights_in(const optimizer *each, int module)
 {
-    for (size_t i = 0; i < each->own.count; i++) {
-        int own = each->own.items[i].module;
+    for (size_t i = 0; i < each->own.objects.count; i++) {
+        int own = each->own.details.items[i].module;
         if (!own || !module || gs_module(own)->model == gs_module(module)->model)
             return true;
     }

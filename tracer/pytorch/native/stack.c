@@ -30,12 +30,31 @@ static PyObject *file_of(PyObject *frame)
     return PyObject_GetAttr(code_of(frame), attribute.co_filename);
 }
 
+/* The same few functions are on the stack at every step. */
+enum { KNOWN_FUNCTIONS = 32 };
+
+static struct {
+    PyObject *code;
+    code_owner owner;
+} functions[KNOWN_FUNCTIONS];
+static unsigned function_count;
+
 /* OWNER_UNKNOWN with an exception set. */
 static code_owner owner_of(PyObject *frame)
 {
+    PyObject *code = code_of(frame);
+    for (int i = 0; i < KNOWN_FUNCTIONS; i++) {
+        if (functions[i].code == code)
+            return functions[i].owner;
+    }
     PyObject *file = file_of(frame), *owner = remembered(&owners, file, helper.owner_of_frame, frame, NULL);
     Py_XDECREF(file);
-    return owner ? (code_owner)bridge_integer(owner, OWNER_LIBRARY) : OWNER_UNKNOWN;
+    if (!owner)
+        return OWNER_UNKNOWN;
+    unsigned i = function_count++ % KNOWN_FUNCTIONS;
+    Py_XDECREF(functions[i].code);
+    functions[i].code = Py_NewRef(code);
+    return functions[i].owner = (code_owner)bridge_integer(owner, OWNER_LIBRARY);
 }
 
 /* Takes over the reference. NULL past the outermost frame. */
@@ -68,49 +87,65 @@ static PyObject *site_of(PyObject *frame, PyObject *within)
     return site;
 }
 
-/* The calls of a loop mostly come straight from the same few instructions of the user's. */
-enum { KNOWN_INSTRUCTIONS = 8 };
+/* The calls of a loop mostly come from the same few instructions, which saves finding their lines. */
+enum { KNOWN_CALLS = 16 };
+
+typedef struct {
+    PyObject *code; /* NULL for no frame */
+    long long offset;
+} instruction;
 
 static struct {
-    PyObject *code, *site;
-    long long offset;
-} instructions[KNOWN_INSTRUCTIONS];
-static unsigned instruction_count;
+    instruction own, within;
+    PyObject *site;
+} calls[KNOWN_CALLS];
+static unsigned call_count;
 
 static long long offset_in(PyObject *frame)
 {
     return bridge_integer(PyObject_GetAttr(frame, attribute.f_lasti), 0);
 }
 
-/* Borrowed, or NULL. */
-static PyObject *known_site(PyObject *frame)
+static instruction running_in(PyObject *frame)
 {
-    PyObject *code = code_of(frame);
-    long long offset = offset_in(frame);
-    for (int i = 0; i < KNOWN_INSTRUCTIONS; i++) {
-        if (instructions[i].code == code && instructions[i].offset == offset)
-            return instructions[i].site;
-    }
-    return NULL;
+    return frame ? (instruction){code_of(frame), offset_in(frame)} : (instruction){0};
 }
 
-static void keep_site(PyObject *frame, PyObject *site)
+static bool is_same(instruction a, instruction b)
 {
-    unsigned i = instruction_count++ % KNOWN_INSTRUCTIONS;
-    Py_XDECREF(instructions[i].code);
-    Py_XDECREF(instructions[i].site);
-    instructions[i].code = frame ? Py_NewRef(code_of(frame)) : NULL;
-    instructions[i].site = Py_XNewRef(site);
-    instructions[i].offset = frame ? offset_in(frame) : 0;
+    return a.code == b.code && a.offset == b.offset;
+}
+
+static void keep_call(instruction own, instruction within, PyObject *site)
+{
+    unsigned i = call_count++ % KNOWN_CALLS;
+    Py_XINCREF(own.code);
+    Py_XINCREF(within.code);
+    Py_XDECREF(calls[i].own.code);
+    Py_XDECREF(calls[i].within.code);
+    Py_XDECREF(calls[i].site);
+    calls[i].own = own;
+    calls[i].within = within;
+    calls[i].site = Py_XNewRef(site);
+}
+
+static PyObject *site_of_call(PyObject *frame, PyObject *library_frame)
+{
+    instruction own = running_in(frame), within = running_in(library_frame);
+    for (int i = 0; i < KNOWN_CALLS; i++) {
+        if (is_same(calls[i].own, own) && is_same(calls[i].within, within))
+            return Py_NewRef(calls[i].site);
+    }
+    PyObject *site = site_of(frame, library_frame);
+    if (site)
+        keep_call(own, within, site);
+    return site;
 }
 
 /* A trainer that is itself an installed package has no frame of the user's, and then counts as theirs. */
 PyObject *stack_find_user_site(void)
 {
-    PyObject *innermost = (PyObject *)PyEval_GetFrame(), *known = innermost ? known_site(innermost) : NULL;
-    if (known)
-        return Py_NewRef(known);
-    PyObject *frame = Py_XNewRef(innermost), *installed = NULL, *within = NULL;
+    PyObject *frame = innermost_frame(), *installed = NULL, *within = NULL;
     code_owner within_owner = OWNER_LIBRARY;
     for (; frame; frame = caller_of(frame)) {
         code_owner owner = owner_of(frame);
@@ -125,9 +160,7 @@ PyObject *stack_find_user_site(void)
             installed = Py_NewRef(frame);
     }
     PyObject *chosen = frame ? frame : installed;
-    PyObject *site = PyErr_Occurred() ? NULL : chosen ? site_of(chosen, within) : PyLong_FromLong(0);
-    if (site && frame && frame == innermost)
-        keep_site(frame, site);
+    PyObject *site = PyErr_Occurred() ? NULL : chosen ? site_of_call(chosen, within) : PyLong_FromLong(0);
     Py_XDECREF(frame);
     Py_XDECREF(installed);
     Py_XDECREF(within);
@@ -137,8 +170,8 @@ PyObject *stack_find_user_site(void)
 void stack_forget(void)
 {
     Py_CLEAR(sites);
-    for (int i = 0; i < KNOWN_INSTRUCTIONS; i++)
-        keep_site(NULL, NULL);
+    for (int i = 0; i < KNOWN_CALLS; i++)
+        keep_call((instruction){0}, (instruction){0}, NULL);
 }
 
 int stack_user_site(void)

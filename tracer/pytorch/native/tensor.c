@@ -23,7 +23,7 @@ typedef struct {
 } dl_exchange;
 
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_FLOAT = 2, DL_BFLOAT = 4 };
-enum { SMALLEST_PAGE = 4096 };
+enum { SMALLEST_PAGE = 4096, CACHE_LINE = 64, PREFETCHED_BYTES = 1024 };
 
 /* The address of a tensor whose storage has been freed is its offset, which is less than this. */
 static const uintptr_t LARGEST_OFFSET = (uintptr_t)1 << 40;
@@ -171,6 +171,14 @@ bool tensor_peek(PyObject *object, tensor_view *view)
 void tensor_close(tensor_view *view)
 {
     Py_DECREF(view->plain);
+}
+
+void tensor_prefetch(const tensor_view *view)
+{
+    size_t bytes =
+        view->place == ON_HOST && view->layout.data ? (size_t)view->count * gs_dtype_size(view->layout.dtype) : 0;
+    for (size_t at = 0; at < bytes && at < PREFETCHED_BYTES; at += CACHE_LINE)
+        __builtin_prefetch((const char *)view->layout.data + at);
 }
 
 static long long storage_offset(const tensor_view *view)

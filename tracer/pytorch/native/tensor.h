@@ -42,6 +42,9 @@ bool tensor_open_gradient(PyObject *object, tensor_view *view);
 
 void tensor_close(tensor_view *view);
 
+/* Asks for the start of a host tensor. The kernel looks ahead by itself, but not into the next tensor. */
+void tensor_prefetch(const tensor_view *view);
+
 /* Not if its storage has been freed or shrunk. */
 bool tensor_is_readable(const tensor_view *view);
 

@@ -62,6 +62,8 @@ double gs_snapshot_fp16_peak(const gs_snapshot *snapshot)
         const gs_gradient *gradient = &snapshot->gradients.items[i];
         if (!gs_stats_finite(&gradient->stats))
             return NAN;
+        if (gradient->stats.peak <= peak)
+            continue;
         const gs_tensor_info *info = gs_tensor_named(gradient->tensor);
         if (info->used_in_fp16 || !gs_module(info->module)->computes_wide)
             peak = fmax(peak, gradient->stats.peak);

@@ -24,10 +24,15 @@ void backward_forget_targets(void)
     tensor_forget(&shared_target.last);
 }
 
+static bool is_counting_repeats(void)
+{
+    return (gs_plan->audit || shared_target.seen) && shared_target.is_new_pass;
+}
+
 /* The first term that has targets speaks for the pass. */
 static void count_repeats(PyObject *target)
 {
-    if (!(gs_plan->audit || shared_target.seen) || !shared_target.is_new_pass || !target)
+    if (!is_counting_repeats() || !target)
         return;
     bool same = tensor_recurs(&shared_target.last, target);
     shared_target.seen |= same;
@@ -80,7 +85,7 @@ static void examine(work *w, PyObject *root)
     Py_ssize_t claimants = PyList_Size(helper.claimants);
     if (claimants > 0)
         work_call(w, work_item(w, helper.claimants, claimants - 1), "(O)", root);
-    count_repeats(loss_graph_examine(w, root));
+    count_repeats(loss_graph_examine(w, root, is_counting_repeats()));
 }
 
 /* The arguments begin as those of autograd.backward. */

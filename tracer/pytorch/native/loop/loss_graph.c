@@ -228,7 +228,7 @@ static void report_links(const path *last)
 }
 
 /* Gives its targets. The search for a scale below may cover the whole model, so it needs a reason. */
-static PyObject *report_term(work *w, PyObject *end, const path *last, bool is_unread)
+static PyObject *report_term(work *w, PyObject *end, const path *last, bool is_unread, bool wants_labels)
 {
     bool may_be_scaled = has_link(last, GS_LINK_SCALING) ? is_unread && scalings_since_pass > 1 : scaled_in_update;
     path scaling = {last, .link.kind = GS_LINK_SCALING}, unknown = {&scaling, .link.kind = GS_LINK_OVER};
@@ -237,7 +237,7 @@ static PyObject *report_term(work *w, PyObject *end, const path *last, bool is_u
     node_type type = graph_node_type(w, end);
     gs_term term = {.signature = type.signature, .ends_in_loss = type.traits & (NODE_HAS_REDUCTION | NODE_NONLINEAR)};
     term.is_hinge = graph_node_is(w, type.traits & NODE_POWER ? graph_node_first_source(w, end) : end, NODE_HINGE);
-    PyObject *target = target_of(w, end, type.traits);
+    PyObject *target = wants_labels || !(type.traits & NODE_HAS_TOTAL_WEIGHT) ? target_of(w, end, type.traits) : NULL;
     if (work_failed(w))
         return NULL;
     report_links(last);
@@ -249,7 +249,7 @@ static PyObject *report_term(work *w, PyObject *end, const path *last, bool is_u
 
 static PyObject *report_unread(work *w, place at)
 {
-    return report_term(w, at.node, &(path){at.above, .link.kind = GS_LINK_OVER}, true);
+    return report_term(w, at.node, &(path){at.above, .link.kind = GS_LINK_OVER}, true, false);
 }
 
 /* Of one of torch's losses. That over classes counts only the labels that it does not ignore. */
@@ -265,7 +265,7 @@ static const path *with_own_mean(work *w, PyObject *node, const path *above, pat
 }
 
 /* A term is a path from the root to a reduction, or to a node that cannot be seen through. */
-PyObject *loss_graph_examine(work *w, PyObject *root)
+PyObject *loss_graph_examine(work *w, PyObject *root, bool wants_labels)
 {
     static place_stack pending;
     path rooms[MOST_NODES];
@@ -282,7 +282,7 @@ PyObject *loss_graph_examine(work *w, PyObject *root)
         if (is_unread)
             target = report_unread(w, at);
         else if (below == &term_ends)
-            target = report_term(w, at.node, with_own_mean(w, at.node, at.above, room), false);
+            target = report_term(w, at.node, with_own_mean(w, at.node, at.above, room), false, wants_labels);
         for (Py_ssize_t i = 0; below != &term_ends && !is_unread && i < graph_edge_count(edges); i++)
             push(&pending, graph_source(edges, i), below);
         first_target = first_target ? first_target : target;

@@ -14,8 +14,9 @@ void loss_graph_end_update(void);
 /* Whether something has been scaled since the last backward pass. */
 bool loss_graph_has_unused_scaling(void);
 
-/* Reports the root's terms. Gives the targets of the first that has any, or NULL. */
-PyObject *loss_graph_examine(work *w, PyObject *root);
+/* Reports the root's terms. Gives the targets of the first that has any, or NULL. Class labels cannot be inf or
+ * NaN, so they are fetched only if they are wanted. */
+PyObject *loss_graph_examine(work *w, PyObject *root, bool wants_labels);
 
 extern PyMethodDef loss_graph_functions[];
 
