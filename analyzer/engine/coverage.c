@@ -111,9 +111,8 @@ sentences verdict_coverage(const analysis *of)
         add_once(&all, &next);
         if (ran_without_amp(each))
             text_add(&next, "The scaler was disabled, so the handling of the scale was not checked. If that was not "
-                            "meant: PyTorch turns a "
-                            "\"cuda\" scaler and autocast off where there is "
-                            "no GPU: run on one, or give both the device type \"cpu\".");
+                            "meant: PyTorch turns a \"cuda\" scaler and autocast off where there is no GPU: run on "
+                            "one, or give both the device type \"cpu\".");
         add_once(&all, &next);
         for (size_t j = 0; j < each->process->notes.count; j++) {
             text_add(&next, "%s", each->process->notes.items[j]);

@@ -6,6 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+void say_since(description *out, const finding *found, bool from_the_start)
+{
+    if (from_the_start)
+        text_add(&out->headline, "from the first update on");
+    else
+        text_add(&out->headline, "since step %lld", trainer_step_of(found, found->first_step));
+}
+
 void say_how_often(description *out, const finding *found)
 {
     const tally *of = analysis_tally(out->analysis, found->process, found->optimizer);

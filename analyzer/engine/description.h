@@ -55,6 +55,9 @@ void say_growth(description *out, const finding *found, const point *story, int 
 /* "on all 58 applied updates", "on 3 of 60 updates, first at step 7", "at step 7". */
 void say_how_often(description *out, const finding *found);
 
+/* "from the first update on", "since step 7". */
+void say_since(description *out, const finding *found, bool from_the_start);
+
 /* The trainer's number for a step that was estimated, and may lie far beyond the run. */
 word spell_forecast_step(const finding *found, double step);
 

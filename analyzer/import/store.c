@@ -57,8 +57,8 @@ static void write_rows(writer *self, training_log *log)
 {
     static const char insert[] =
         "INSERT INTO records (process, seq, step, optimizer, scaler, skipped, span, log_flags, trainer_step, scale, "
-        "scale_after, "
-        "loss, norm_post_unscale, learning_rate) VALUES (?, ?, ?, ?, nullif(?, -1), ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        "scale_after, loss, norm_post_unscale, learning_rate) VALUES (?, ?, ?, ?, nullif(?, -1), ?, ?, ?, ?, ?, ?, ?, "
+        "?, ?)";
     if (self->status == SQLITE_OK)
         self->status = sqlite3_prepare_v2(self->db, insert, -1, &self->insert_record, NULL);
     lay_out(log, write_row, self);

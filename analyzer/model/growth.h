@@ -4,8 +4,7 @@
 
 #include "analyzer/trace/trace.h"
 #include "analyzer/util/series.h"
-
-#define FP16_MAX 65504.0
+#include "schemas/fp16.h"
 
 /* Of a layer's scaled output gradient. Below it the weights' gradients were 13% or more off; above it, at most 6.5%. */
 #define LEAST_SOUND_PEAK 0x1p-18

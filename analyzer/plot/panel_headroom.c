@@ -84,7 +84,7 @@ void draw_headroom(page *on, const run_data *data)
     for (int shade = 0; shade < HEAT_SHADES; shade++)
         snprintf(map.key[shade].s, sizeof map.key[shade].s, "%.0f\u00d7", headrooms[shade]);
     for (size_t shade = 0; shade < COUNT_OF(map.bounds); shade++)
-        map.bounds[shade] = FP16_MAX / headrooms[shade];
+        map.bounds[shade] = GS_FP16_MAX / headrooms[shade];
     tensor_history rest[DIRECTIONS] = {0};
     for (direction way = 0; way < DIRECTIONS; way++)
         add_group(&map, data, way, &rest[way]);

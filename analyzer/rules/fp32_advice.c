@@ -111,8 +111,7 @@ void advise_fp32(description *out, const finding *found)
     } else {
         text_add(&out->fix,
                  " To stay in fp16, run this on the %s, as `model`, before it is wrapped and the optimizer is built. "
-                 "It keeps the "
-                 "value in fp32 %s. If the overflow moves on, as along a residual stream, add the next "
+                 "It keeps the value in fp32 %s. If the overflow moves on, as along a residual stream, add the next "
                  "layer to the list.",
                  found->place.layer->model, wide.is_normalised ? "until it is normalised" : "to the model's end");
         give_wrapper(out, &wide, same_string(found->process->backend, "cpu") ? "cpu" : "cuda");

@@ -96,7 +96,7 @@ static double arrival_of(const peak_history *peaks)
     if (last.value < from.value * LEAST_RISE)
         from = peaks->whole.points[peaks->whole.count / 2];
     return last.value > from.value
-               ? last.step + (FP16_MAX - last.value) * (last.step - from.step) / (last.value - from.value)
+               ? last.step + (GS_FP16_MAX - last.value) * (last.step - from.step) / (last.value - from.value)
                : NAN;
 }
 
@@ -122,7 +122,7 @@ static void on_layer_rows(context *now)
             kept->seen->has_arrived = true;
             kept->seen->arrival = (double)now->step;
         }
-        bool is_candidate = row->peak > FP16_MAX / 2;
+        bool is_candidate = row->peak > GS_FP16_MAX / 2;
         const peak_history *peaks = is_candidate ? growth_of_tensor(now->growth, row->tensor) : NULL;
         if (kept->chosen)
             see_later_peak(now, kept->seen, row->peak);
@@ -140,7 +140,7 @@ static void describe_growth(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     text_add(&out->headline, "at %.0f%% of fp16's range by step %lld",
-             100 * seen->story[seen->story_length - 1].value / FP16_MAX, trainer_step_of(found, found->last_step));
+             100 * seen->story[seen->story_length - 1].value / GS_FP16_MAX, trainer_step_of(found, found->last_step));
     say_cause(out, found);
     say_growth(out, found, seen->story, seen->story_length, -1);
     if (seen->has_arrived)

@@ -68,10 +68,7 @@ static void on_call(context *now, const gs_call *call)
 static void describe_absence(const finding *found, description *out)
 {
     if (((const evidence *)found->evidence)->was_replaced) {
-        if (found->first_step == 0)
-            text_add(&out->headline, "from the first update on");
-        else
-            text_add(&out->headline, "since step %lld", trainer_step_of(found, found->first_step));
+        say_since(out, found, found->first_step == 0);
         say(out, "Why",
             "The optimizer holds weights that the model no longer has. This layer's were put in after the optimizer "
             "was built: they get gradients, and never learn.");
@@ -100,8 +97,7 @@ const rule no_gradients = {
             "without one the run goes on in silence.",
     .quiet_on = "An optimizer whose parameters are frozen for now, or unused by some batches, while nothing raises.",
     .fix = "Build the optimizer last, from the parameters of the very model that runs: after any copy, wrapping, "
-           "pruning or "
-           "replacement of layers.",
+           "pruning or replacement of layers.",
     .explained_by = (const char *const[]){"zero-grad-mid-accumulation", NULL},
     .redundant_if_explained = true,
     .scope = PER_OPTIMIZER,

@@ -4,9 +4,6 @@
 
 #include <float.h>
 
-/* Where the op cannot be tested, an overflow that outlasts this scale would need a true gradient above 1e9. */
-static const double HOPELESS_SCALE = 0x1p-14;
-
 typedef struct {
     const origin *last; /* the latest overflow that was taken for routine */
     int64_t last_step;
@@ -72,7 +69,7 @@ static void on_tick(context *now, const tick *turn)
     const origin *born = turn->origin;
     if (!turn->skipped || !born || born->phase != PHASE_BACKWARD || born->curable >= 0 ||
         (!born->layer && !born->tensor && !born->op) || !now->scaler->streak.is_spiral ||
-        now->scaler->streak.incurable || !(turn->scale <= HOPELESS_SCALE) || turn->origin_rank != now->process->rank)
+        now->scaler->streak.incurable || !(turn->scale <= GS_HOPELESS_SCALE) || turn->origin_rank != now->process->rank)
         return;
     finding *found = raise_at(now, NULL);
     evidence *seen = found->evidence;
@@ -92,7 +89,7 @@ static void describe_leap(const finding *found, description *out)
     say(out, "Proof",
         "The loss was finite, but this op's backward made the gradient %s times as large: %s without the loss scale. "
         "That is inf once it is back in fp16, at any scale above %s.",
-        spell_number(seen->leap).s, spell_number(seen->true_peak).s, spell_number(FP16_MAX / seen->true_peak).s);
+        spell_number(seen->leap).s, spell_number(seen->true_peak).s, spell_number(GS_FP16_MAX / seen->true_peak).s);
     say_kernels(out, found->origin);
     say_outcomes(out, found);
     if (same_string(found->origin->op, "binary_cross_entropy"))

@@ -86,7 +86,7 @@ static void on_call(context *now, const gs_call *call)
     }
     if (seen->first.kind != GS_CALL_ORIGIN || (origin_is_exact(born) && !seen->is_exact)) {
         seen->first = *call;
-        found->fails_in_any_type = born->op && call->origin.inf_count == 0 && !(call->origin.input_peak > FP16_MAX);
+        found->fails_in_any_type = born->op && call->origin.inf_count == 0 && !(call->origin.input_peak > GS_FP16_MAX);
         seen->is_exact = origin_is_exact(born);
         seen->uses_fp16 = now->loop->seen_fp16 || (born->tensor && born->tensor->is_fp16);
     }
@@ -108,7 +108,7 @@ static const char *how_to_stop_growth(const evidence *seen)
 {
     if (seen->rate_rose)
         return "Lower the learning rate: this output grew as the rate rose.";
-    if (seen->first.origin.input_peak > FP16_MAX)
+    if (seen->first.origin.input_peak > GS_FP16_MAX)
         return "The input had outgrown fp16 before it got here: normalise it, or stop its growth.";
     return "Stop the growth: lower the learning rate, or normalise this layer's input.";
 }
@@ -148,7 +148,7 @@ static void advise_for_op(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     const origin *born = found->origin;
-    bool input_outgrew_fp16 = seen->uses_fp16 && seen->first.origin.input_peak > FP16_MAX;
+    bool input_outgrew_fp16 = seen->uses_fp16 && seen->first.origin.input_peak > GS_FP16_MAX;
     const char *cast = input_outgrew_fp16 ? advice_for(autocast_ops, born->op) : NULL;
     const char *specific = cast ? cast : advice_for(advice, born->op);
     if (specific) {

@@ -165,7 +165,7 @@ static void follow_aftermath(const context *now, finding *found, const tick *tur
     /* A saw-tooth at the new level shows that the gradients have grown for good, and the scale has only followed. */
     seen->growths += log2(turn->scale) > seen->latest && !undoes_forcing(now->scaler, turn->scale);
     bool has_only_followed = seen->growths >= SETTLED_GROWTHS && seen->to >= 0 &&
-                             seen->latest < seen->to + SAW_TOOTH_HALVINGS && now->process->has_calls &&
+                             seen->latest < seen->to + SAW_TOOTH_HALVINGS && !turn->certainty.is_summary &&
                              !is_incurable(found->cause_origin);
     found->severity = has_only_followed ? SEVERITY_NOTE : found->rule->severity;
     if (!turn->skipped && log2(turn->scale) >= seen->to)

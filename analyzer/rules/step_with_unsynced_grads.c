@@ -79,8 +79,7 @@ static void describe_replicas(const finding *found, description *out)
     const evidence *seen = found->evidence;
     say(out, "Damage",
         "At step %lld the gradient norm%s was %.5g on rank %d and %.5g on rank %d. Each rank trains a model of its "
-        "own, "
-        "on its own share of the data.",
+        "own, on its own share of the data.",
         trainer_step_of(found, found->last_step), seen->is_scaled ? ", with the loss scale in it," : "", seen->norms[0],
         seen->ranks[0], seen->norms[1], seen->ranks[1]);
 }

@@ -118,10 +118,7 @@ static void on_update(context *now)
 static void describe_zeros(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
-    if (seen->from_the_start)
-        text_add(&out->headline, "from the first update on");
-    else
-        text_add(&out->headline, "since step %lld", trainer_step_of(found, found->first_step));
+    say_since(out, found, seen->from_the_start);
     if (seen->lost_after_backward) {
         say(out, "Why", "Backward gave gradients, and they were all 0 by the time of the step.");
         text_add(&out->fix,

@@ -58,7 +58,7 @@ static void add_update(event_encoder *to, const char *prefix, const joined_updat
         {"norm_pre_unscale", lead->norm_pre_unscale, applied_nonfinite},
         {"norm_post_unscale", lead->norm_post_unscale, applied_nonfinite},
         {"norm_applied", lead->norm_applied, applied_nonfinite},
-        {"headroom", all->fp16_peak > 0 ? FP16_MAX / all->fp16_peak : NAN, false},
+        {"headroom", all->fp16_peak > 0 ? GS_FP16_MAX / all->fp16_peak : NAN, false},
     };
     for (size_t i = 0; i < COUNT_OF(scalars); i++) {
         word tag;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* Values round to inf from half a unit in the last place above the largest. */
-static const double FP16_OVERFLOW = FP16_MAX + 16;
+static const double FP16_OVERFLOW = GS_FP16_MAX + 16;
 
 history history_of(const attempt *run)
 {

@@ -4,26 +4,9 @@
 #include "tracer/pytorch/native/address_map.h"
 #include "tracer/pytorch/native/batches.h"
 #include "tracer/pytorch/native/limit.h"
+#include "tracer/pytorch/native/parameter_list.h"
 #include "tracer/pytorch/native/state_scan.h"
 #include "tracer/runtime/recorder.h"
-
-#include <stdio.h>
-
-typedef struct {
-    PyObject *name;
-    int module;
-    bool tied, used_in_fp16;
-    double share;
-    int gradient_ids[GS_F64 + 1], weight_ids[GS_F64 + 1];
-} parameter;
-
-typedef GS_ARRAY(PyObject *) object_list;
-
-/* The objects are compared with the optimizer's own several times a step, so they lie close together. */
-typedef struct {
-    object_list objects; /* borrowed: valid from a refresh until the script next has control */
-    GS_ARRAY(parameter) details;
-} parameter_list;
 
 enum { LOOK_AHEAD = 4 }; /* parameters. After a pass through the model, none of what we keep is in the cache */
 
@@ -46,7 +29,6 @@ static uint32_t fetched; /* managed slots, in a backward pass */
 static bool gradients_are_due;
 static bridge_part finding = {"Finding the gradients that a library keeps", GS_NONE, false};
 static bridge_part awaiting = {"Waiting for reductions of gradients", GS_NONE, false};
-static bridge_part naming = {"Naming parameters", GS_NONE, false};
 static bridge_part counting = {"Counting collectives", GS_NONE, false};
 
 optimizer_facts *optimizer_in(int slot)
@@ -111,67 +93,17 @@ static void index_parameters(void)
     }
 }
 
-static void empty_list(parameter_list *list)
+static bool update_list(parameter_list *list, const object_list *objects, int slot, bool force)
 {
-    while (list->details.count > 0)
-        Py_XDECREF(list->details.items[--list->details.count].name);
-    list->objects.count = 0;
-}
-
-/* An item with the same address and position as last time is known to be a tensor, which saves a cache miss. */
-static void add_items(object_list *objects, PyObject *list, const object_list *before)
-{
-    Py_ssize_t count = list && PyList_Check(list) ? PyList_Size(list) : 0;
-    for (Py_ssize_t i = 0; i < count && GS_RESERVE(*objects, objects->count + 1); i++) {
-        PyObject *item = PyList_GetItem(list, i);
-        if ((objects->count < before->count && before->items[objects->count] == item) || tensor_check(item))
-            objects->items[objects->count++] = item;
-    }
-}
-
-/* The helper gives a (module, name, tied, used in fp16, share) for each tensor, and then (sharded, hooked, frozen). */
-static void describe(parameter_list *list, const object_list *objects, optimizer *of)
-{
-    optimizer_facts *facts = &of->facts;
-    empty_list(list);
-    PyObject *tensors = PyList_New(0), *rows = NULL;
-    for (size_t i = 0; tensors && i < objects->count; i++)
-        PyList_Append(tensors, objects->items[i]);
-    PyObject *answer =
-        tensors ? bridge_call(&naming, helper.describe_parameters, "(Ni)", tensors, (int)(of - optimizers)) : NULL;
-    int sharded = 0, hooked = 0, frozen = 0;
-    if (answer && !PyArg_ParseTuple(answer, "O!ppp", &PyList_Type, &rows, &sharded, &hooked, &frozen))
-        rows = NULL;
-    for (size_t i = 0; i < objects->count && GS_RESERVE(list->objects, i + 1) && GS_RESERVE(list->details, i + 1);
-         i++) {
-        list->objects.items[list->objects.count++] = objects->items[i];
-        parameter *each = &list->details.items[list->details.count++];
-        *each = (parameter){.share = 1};
-        PyObject *row = rows ? PyList_GetItem(rows, (Py_ssize_t)i) : NULL;
-        int tied = 0, used_in_fp16 = 0;
-        if (row)
-            PyArg_ParseTuple(row, "iUppd", &each->module, &each->name, &tied, &used_in_fp16, &each->share);
-        each->tied = tied;
-        each->used_in_fp16 = used_in_fp16;
-        Py_XINCREF(each->name);
-    }
-    PyErr_Clear();
-    Py_XDECREF(answer);
-    facts->sharded = sharded;
-    facts->hooked = hooked;
-    facts->frozen = frozen;
-}
-
-static bool update_list(parameter_list *list, const object_list *objects, optimizer *of, bool force)
-{
-    bool same = !force && list->objects.count == objects->count;
-    for (size_t i = 0; same && i < list->objects.count; i++)
-        same = list->objects.items[i] == objects->items[i];
-    if (!same) {
-        describe(list, objects, of);
-        of->facts.all_none = false;
-    }
-    return !same;
+    if (!force && parameter_list_holds(list, objects))
+        return false;
+    parameter_traits traits = parameter_list_fill(list, objects, slot);
+    optimizer_facts *facts = &optimizers[slot].facts;
+    facts->sharded = traits.sharded;
+    facts->hooked = traits.hooked;
+    facts->frozen = traits.frozen;
+    facts->all_none = false;
+    return true;
 }
 
 static void close_slot(int slot)
@@ -179,8 +111,8 @@ static void close_slot(int slot)
     optimizer *each = &optimizers[slot];
     Py_CLEAR(each->reference);
     Py_CLEAR(each->working);
-    empty_list(&each->own);
-    empty_list(&each->copies);
+    parameter_list_empty(&each->own);
+    parameter_list_empty(&each->copies);
     each->facts = (optimizer_facts){0};
     gs_loop_close_optimizer(slot);
 }
@@ -200,12 +132,13 @@ static bool refresh(int slot, bool force)
     objects.count = 0;
     for (Py_ssize_t i = 0; groups && PyList_Check(groups) && i < PyList_Size(groups); i++) {
         PyObject *group = PyList_GetItem(groups, i);
-        add_items(&objects, PyDict_Check(group) ? PyDict_GetItem(group, attribute.params) : NULL, &each->own.objects);
+        parameter_list_gather(&objects, PyDict_Check(group) ? PyDict_GetItem(group, attribute.params) : NULL,
+                              &each->own);
     }
-    bool changed = update_list(&each->own, &objects, each, force);
+    bool changed = update_list(&each->own, &objects, slot, force);
     objects.count = 0;
-    add_items(&objects, each->working, &each->copies.objects);
-    changed |= update_list(&each->copies, &objects, each, force && each->working);
+    parameter_list_gather(&objects, each->working, &each->copies);
+    changed |= update_list(&each->copies, &objects, slot, force && each->working);
     each->facts.flat_masters =
         each->working && each->own.objects.count != each->copies.objects.count ? (int)each->own.objects.count : 0;
     Py_XDECREF(groups);
@@ -226,21 +159,6 @@ void optimizers_refresh(void)
 static parameter_list *holders_of_gradients(optimizer *each)
 {
     return each->working && !each->facts.at_masters ? &each->copies : &each->own;
-}
-
-static int name_of(parameter *each, gs_role role, gs_dtype dtype)
-{
-    int *id = role == GS_ROLE_GRADIENT ? &each->gradient_ids[dtype] : &each->weight_ids[dtype];
-    if (!*id && each->name) {
-        char name[256];
-        const char *text = PyUnicode_AsUTF8AndSize(each->name, NULL);
-        PyErr_Clear();
-        snprintf(name, sizeof name, role == GS_ROLE_GRADIENT ? "%.240s.grad" : "%.240s", text ? text : "");
-        *id = gs_name_tensor(each->module, name, role, dtype);
-        gs_tensor_named(*id)->tied = *id && each->tied;
-        gs_tensor_named(*id)->used_in_fp16 = *id && each->used_in_fp16;
-    }
-    return *id;
 }
 
 /* `kept` is None, or a list with a tensor or None for each parameter. */
@@ -278,7 +196,7 @@ static void probe_and_close(optimizer *of, parameter_list *list, size_t index, o
     gs_ticket ticket = 0;
     int tensor = 0;
     if (opened->is_open) {
-        tensor = name_of(details, GS_ROLE_GRADIENT, view->layout.dtype);
+        tensor = parameter_name(details, GS_ROLE_GRADIENT, view->layout.dtype);
         view->is_fresh = !gs_plan->audit && !of->facts.was_unreadable;
         ticket = tensor_probe(view, GS_PASS_FULL);
         of->facts.was_unreadable |= !ticket;
@@ -333,7 +251,7 @@ static void probe_weights(int slot, gs_gating gating)
             continue;
         view.gating = gating;
         if (limit_allows_state(&view, list->details.items[i].module, true))
-            gs_loop_weight(name_of(&list->details.items[i], GS_ROLE_WEIGHT, view.layout.dtype),
+            gs_loop_weight(parameter_name(&list->details.items[i], GS_ROLE_WEIGHT, view.layout.dtype),
                            tensor_probe(&view, GS_PASS_FULL));
         tensor_close(&view);
     }

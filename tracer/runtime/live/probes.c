@@ -154,7 +154,7 @@ const gs_stats *gs_probe_result(gs_ticket ticket)
 
 bool gs_probes_are_prompt(void)
 {
-    return !probes.reported;
+    return !gs_results_have_lagged();
 }
 
 gs_ticket gs_probe_latest(void)

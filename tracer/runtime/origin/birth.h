@@ -2,9 +2,8 @@
 #ifndef GS_BIRTH_H
 #define GS_BIRTH_H
 
+#include "schemas/fp16.h"
 #include "tracer/runtime/recorder.h"
-
-enum { GS_FP16_MAX = 65504 };
 
 /* How much is known of a birth in a gs_derivative. */
 typedef enum { GS_NO_DERIVATIVE, GS_DERIVATIVE_CALL, GS_DERIVATIVE_NODE } gs_derivative_part;

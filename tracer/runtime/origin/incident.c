@@ -33,8 +33,18 @@ static gs_incident blame_derivative(const gs_origins *from, const gs_bad_derivat
     return (gs_incident){.forward = birth};
 }
 
+static gs_incident without_handed_overflow(gs_incident seen, gs_handover handover)
+{
+    const gs_origin *born = &seen.forward.origin;
+    if (handover == GS_HANDED_TO_THE_MODEL && born->phase)
+        return (gs_incident){0};
+    if (handover == GS_HANDED_TO_THE_LOSS && !born->module && !born->tensor)
+        seen.forward = (gs_birth){0};
+    return seen;
+}
+
 gs_incident gs_incident_of_pass(const gs_origins *from, const gs_call *pass, const gs_value *root,
-                                const gs_stats *bad_targets)
+                                const gs_stats *bad_targets, gs_handover handover)
 {
     gs_bad_derivative derivative = gs_search_take_derivative(from->search);
     gs_incident seen = {.watched = with_leap_judged(from, gs_search_finish(from->search), pass->backward.scale),
@@ -54,7 +64,8 @@ gs_incident gs_incident_of_pass(const gs_origins *from, const gs_call *pass, con
         gs_incident_record(from, &dropped, &none, GS_DROPPED);
     }
     gs_forward_end_pass(from->forward);
-    return seen;
+    gs_state_hold_back(from->state, false);
+    return without_handed_overflow(seen, handover);
 }
 
 void gs_incident_merge(gs_incident *into, const gs_incident *from, int pass)

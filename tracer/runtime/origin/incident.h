@@ -26,9 +26,17 @@ typedef struct {
     gs_birth frontier; /* set once gradients are bad */
 } gs_incident;
 
-/* What this backward pass shows. Ends the forward pass. */
+/* Where a loss may have got the routine overflow of a scaled gradient from, by the script's own hand. */
+typedef enum {
+    GS_HANDED_NOTHING,
+    GS_HANDED_TO_THE_LOSS, /* it is made of cached gradients */
+    GS_HANDED_TO_THE_MODEL /* the script has read an overflow; an adversarial step adds it to the weights or inputs */
+} gs_handover;
+
+/* What this backward pass shows. Ends the forward pass. A loss that only took in a scaled gradient's overflow gets no
+ * forward birth. */
 gs_incident gs_incident_of_pass(const gs_origins *from, const gs_call *pass, const gs_value *root,
-                                const gs_stats *bad_targets);
+                                const gs_stats *bad_targets, gs_handover handover);
 
 /* The first evidence of each kind stays. `frontier` is the bad gradient nearest to the loss. */
 void gs_incident_merge(gs_incident *into, const gs_incident *from, int pass);

@@ -36,7 +36,7 @@ enum {
  * before it stayed two doublings short of fp16's end. */
 static const double SUSPECT_SCALE_DROP = 2, SUSPECT_PEAK = 16384;
 /* A run whose gradients are always huge settles at a scale below 1, and then overflows by a factor of two at most. */
-static const double FEW_HALVINGS = 16, HOPELESS_SCALE = 0x1p-14;
+static const double FEW_HALVINGS = 16;
 static const double PEAK_MEMORY = 0.98; /* per update */
 
 typedef struct {
@@ -304,7 +304,7 @@ int gs_plan_origin(gs_planner *self, const gs_birth *birth, double scale)
 bool gs_plan_is_beyond_backing_off(const gs_planner *self, double peak, double scale)
 {
     double curing_scale = scale * GS_FP16_MAX / peak;
-    return curing_scale < (self->had_healthy_update ? 1 : HOPELESS_SCALE) && curing_scale * FEW_HALVINGS < scale;
+    return curing_scale < (self->had_healthy_update ? 1 : GS_HOPELESS_SCALE) && curing_scale * FEW_HALVINGS < scale;
 }
 
 void gs_plan_healthy_gradients(gs_planner *self, double unscaled_peak)

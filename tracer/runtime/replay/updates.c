@@ -57,7 +57,7 @@ struct gs_updates {
     double added_norm; /* of the terms that the script is adding */
     bool uses_fp16;
     bool read_other_gradient; /* in this update, of a tensor that no optimizer has */
-    bool read_an_overflow;    /* in this update. An adversarial step hands it on to its weights or its inputs */
+    bool read_an_overflow;    /* in this update */
 };
 
 gs_updates *gs_updates_new(const gs_origins *origins, gs_layer_rows *rows)
@@ -432,13 +432,11 @@ static void add_pass(gs_updates *self, account *of, const gs_loss *loss, const g
 void gs_updates_backward(gs_updates *self, const gs_backward *pass, const gs_loss *loss)
 {
     gs_loss each = *loss;
-    gs_incident seen = gs_incident_of_pass(&self->origins, &loss->call, &pass->root, loss->bad_targets);
     bool is_surrogate = self->read_other_gradient && loss->may_be_surrogate;
-    if (is_surrogate && !seen.forward.origin.module && !seen.forward.origin.tensor)
-        seen.forward = (gs_birth){0};
-    if (self->read_an_overflow && seen.forward.origin.phase)
-        seen = (gs_incident){0};
-    gs_state_hold_back(self->origins.state, false);
+    gs_handover handover = self->read_an_overflow ? GS_HANDED_TO_THE_MODEL
+                           : is_surrogate         ? GS_HANDED_TO_THE_LOSS
+                                                  : GS_HANDED_NOTHING;
+    gs_incident seen = gs_incident_of_pass(&self->origins, &loss->call, &pass->root, loss->bad_targets, handover);
     if (!seen.forward.origin.phase) /* the loss has only taken in a scaled gradient's overflow */
         each.call.flags &= ~(uint32_t)GS_NONFINITE;
     self->passes++;
@@ -631,8 +629,7 @@ void gs_updates_finish(gs_updates *self)
     int64_t reruns = gs_forward_bad_reruns(self->origins.forward);
     if (last.forward.origin.phase && reruns >= MANY_BAD_PASSES)
         gs_note("After the last backward pass, at least %lld more forward passes gave inf or NaN. Training had stopped "
-                "there, "
-                "and a finding counts them as one batch.",
+                "there, and a finding counts them as one batch.",
                 (long long)reruns + 1);
     gs_record_row none = {.optimizer = GS_NONE, .scale = NAN};
     gs_incident_record(&self->origins, &last, &none, GS_DROPPED);
