@@ -28,25 +28,38 @@ typedef struct {
     int64_t layers;
 } evidence;
 
-static bool has_trained_weights(const record *update, const layer *owner)
+/* The smallest peak among the gradients of the layer's weights; inf if it has none that is trained. */
+static double least_weight_gradient(const record *update, const layer *owner)
 {
+    double least = INFINITY;
     for (size_t i = 0; i < update->layer_row_count; i++) {
         if (update->layer_rows[i].tensor->role == ROLE_GRADIENT && update->layer_rows[i].tensor->layer == owner)
-            return true;
+            least = fmin(least, update->layer_rows[i].peak);
     }
-    return false;
+    return least;
+}
+
+/* A layer that gives fp32 may compute in fp16, as when an fp32 bias follows a product. Its output's gradient then
+ * counts as too small only once a weight gets nothing of it. */
+static double peak_in_fp16(const record *update, const layer_row *row)
+{
+    bool counts =
+        row->tensor->is_fp16 || row->peak >= LEAST_SOUND_PEAK || least_weight_gradient(update, row->tensor->layer) == 0;
+    return counts ? row->peak : LEAST_SOUND_PEAK;
 }
 
 /* NULL unless the row is evidence. Zeros are structural unless the loss itself is too small for fp16. */
-static history *add_sample(state *own, const record *update, const layer_row *row)
+static history *add_sample(const context *now, state *own, const layer_row *row)
 {
+    const record *update = now->record;
     bool loss_vanishes = update->loss != 0 && fabs(update->loss * update->scale) < LEAST_SOUND_PEAK;
-    if (row->tensor->role != ROLE_OUTPUT_GRAD || !row->tensor->is_fp16 || !row->tensor->layer ||
+    bool may_be_in_fp16 = row->tensor->is_fp16 || (now->loop->seen_fp16 && row->peak > 0);
+    if (row->tensor->role != ROLE_OUTPUT_GRAD || !may_be_in_fp16 || !row->tensor->layer ||
         !(row->peak > 0 || (row->peak == 0 && loss_vanishes)))
         return NULL;
     LIST_RESERVE(own->by_tensor, (size_t)row->tensor->index + 1);
     history *of = &own->by_tensor.items[row->tensor->index];
-    of->peaks[of->samples++ % WINDOW] = row->peak;
+    of->peaks[of->samples++ % WINDOW] = peak_in_fp16(update, row);
     size_t count = of->samples < WINDOW ? (size_t)of->samples : WINDOW, low = 0;
     for (size_t i = 0; i < count; i++)
         low += of->peaks[i] < LEAST_SOUND_PEAK;
@@ -62,7 +75,7 @@ static history *add_sample(state *own, const record *update, const layer_row *ro
     double sorted[WINDOW];
     memcpy(sorted, of->peaks, sizeof sorted);
     of->median = median_of(sorted, count);
-    of->trains = of->checked ? of->trains : has_trained_weights(update, row->tensor->layer);
+    of->trains = of->checked ? of->trains : isfinite(least_weight_gradient(update, row->tensor->layer));
     of->checked = true;
     return of->trains ? of : NULL;
 }
@@ -83,7 +96,7 @@ static void on_layer_rows(context *now)
     int64_t layers = 0;
     for (size_t i = 0; !update->origin && !update->skipped && i < update->layer_row_count; i++) {
         const layer_row *row = &update->layer_rows[i];
-        history *of = add_sample(own, update, row);
+        history *of = add_sample(now, own, row);
         layers += of != NULL;
         if (of && of->raised)
             raise_layer(now, of, row->tensor->layer);

@@ -13,7 +13,7 @@ typedef struct {
 } state;
 
 typedef struct {
-    bool is_foreign, partly, by_hand;
+    bool is_foreign, partly, by_hand, is_unscaled_again;
     int foreign_site;
     int64_t most_passes;
     double first_norm, last_norm;
@@ -58,6 +58,7 @@ static void see_use(context *now, state *own, const gs_call *call)
         evidence *seen = found->evidence;
         seen->partly = of->held.partly_cleared;
         seen->by_hand = first->call.flags & GS_BY_HAND;
+        seen->is_unscaled_again = of->scaler != GS_NONE && now->record->scale > 1 && !seen->by_hand;
         if (of->held.leftovers + of->held.passes > seen->most_passes)
             seen->most_passes = of->held.leftovers + of->held.passes;
         if (call->kind == GS_CALL_STEP && call->step.norm > 0) {
@@ -104,7 +105,10 @@ static void describe_leak(const finding *found, description *out)
         seen->partly ? "Only some of the optimizer's gradients were cleared" : "Nothing cleared the gradients");
     text *damage =
         say(out, "Damage", "One update held the gradients of %s.", spell_count(seen->most_passes, "backward pass").s);
-    if (seen->last_norm > seen->first_norm && !nearly(seen->last_norm, seen->first_norm))
+    if (seen->is_unscaled_again)
+        text_add(damage,
+                 " Each unscale shrinks the old ones, but once they hold an overflow, no update is applied again.");
+    else if (seen->last_norm > seen->first_norm && !nearly(seen->last_norm, seen->first_norm))
         text_add(damage, " The norm that the optimizer got grew from %s to %s.", spell_number(seen->first_norm).s,
                  spell_number(seen->last_norm).s);
     if (is_in_c(found))

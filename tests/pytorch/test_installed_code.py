@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support import record, report
+from support import GSANALYZE, ROOT, record, record_script, report, run
 
 TRAINER = """\
 def update(loss, optimizer):
@@ -19,18 +19,69 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 for _ in range(80):
     update(model(torch.randn(8, 4)).square().mean(), optimizer)
 """
+GUARDING = """\
+def log_size(tensor):
+    return (tensor.abs() + 1e-8).log()
+"""
+GUARDED = """\
+import torch
+from trainer import log_size
+model = torch.nn.Linear(4, 4)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+scaler = torch.amp.GradScaler("cpu")
+for _ in range(12):
+    optimizer.zero_grad()
+    with torch.autocast("cpu", dtype=torch.float16):
+        loss = log_size(model(torch.randn(8, 4)).relu()).float().mean()
+    scaler.scale(loss).backward()
+    scaler.step(optimizer)
+    scaler.update()
+"""
+
+
+def trace_with_package(folder, script, package, installed="trainer"):
+    for name, text in {
+        "train.py": script,
+        "libs/trainer/__init__.py": package,
+        "libs/some-1.0.dist-info/RECORD": f"{installed}/__init__.py,,\n",
+    }.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    trace = folder / "trace.sqlite"
+    assert record(trace, sys.executable, "train.py", cwd=folder, env={"PYTHONPATH": "libs"}).returncode == 0
+    return trace
+
+
+def words_of_report(trace):
+    return " ".join(run(GSANALYZE, "report", trace).stdout.split())
 
 
 @pytest.mark.parametrize(("installed", "file"), [("trainer", "train.py"), ("another", "__init__.py")])
 def test_only_a_package_in_pips_record_is_a_library(tmp_path, installed, file):
-    for name, text in {
-        "train.py": SCRIPT,
-        "libs/trainer/__init__.py": TRAINER,
-        "libs/some-1.0.dist-info/RECORD": f"{installed}/__init__.py,,\n",
-    }.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    trace = tmp_path / "trace.sqlite"
-    assert record(trace, sys.executable, "train.py", cwd=tmp_path, env={"PYTHONPATH": "libs"}).returncode == 0
-    (finding,) = report(trace)["findings"]
+    (finding,) = report(trace_with_package(tmp_path, SCRIPT, TRAINER, installed))["findings"]
     assert finding["file"].endswith(file)
+
+
+def test_one_line_of_the_script_may_lead_to_several_of_a_library(tmp_path):
+    package = TRAINER.replace(
+        "    loss.backward()", "    optimizer.zero_grad()\n    loss.backward()\n    optimizer.step()"
+    )
+    trace = trace_with_package(tmp_path, SCRIPT, package)
+
+    assert "Within trainer/__init__.py:5" in words_of_report(trace)
+
+
+def test_a_lost_guard_in_a_library_is_mended_in_the_script(tmp_path):
+    words = words_of_report(trace_with_package(tmp_path, GUARDED, GUARDING))
+    assert "guarded by 1e-08 at __init__.py:2, which is called at line 9" in words
+    assert "Call .float() on the tensors that are passed at line 9" in words
+
+
+def test_a_script_with_many_functions_gets_the_right_line(tmp_path):
+    sound = "def update{}():\n    opt.zero_grad()\n    mse(*data[0]).backward()\n    opt.step()\n"
+    source = "from rules.toy import data, mse, sgd\nopt = sgd()\n" + "".join(map(sound.format, range(50)))
+    source += "    opt.step()\n"
+    line = source.count("\n")
+    source += "for number in list(range(50)) * 4:\n    globals()[f'update{number}']()\n"
+    trace = record_script(tmp_path, source, env={"PYTHONPATH": str(ROOT / "tests")})
+    assert [(each["id"], each["line"]) for each in report(trace)["findings"]] == [("double-step", line)]

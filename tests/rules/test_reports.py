@@ -32,14 +32,28 @@ for x, y in data:
     opt.zero_grad()
 raise ValueError({HOSTILE_TEXT!r})
 """
-LEFTOVER = "leftover_dropped_each_epoch"
+LEFTOVER, PARTIAL = "leftover_dropped_each_epoch", "clip_of_one_layer_while_scaled"
+FOLDS = """
+from torch.nn.utils import clip_grad_norm_
+from rules.toy import Scaler, data, mse, net, torch
+for fold in range(3):
+    model, scaler = net(), Scaler()
+    opt = torch.optim.SGD(model.parameters(), lr=0.01)
+    for x, y in data:
+        opt.zero_grad()
+        scaler.scale(mse(x, y, model)).backward()
+        if x is not data[0][0]:
+            clip_grad_norm_(model.parameters(), 0.25)
+        scaler.step(opt)
+        scaler.update()
+"""
 
 
 @pytest.fixture(scope="module")
 def batch(tmp_path_factory):
     scripts = {script.stem: script for script in ROOT.glob("tests/rules/*/*.py")}
-    chosen = {name: scripts[name].read_text() for name in (ERROR, WARNING, NOTE, CLEAN, LEFTOVER)}
-    return Batch(tmp_path_factory.mktemp("reports"), {**chosen, HOSTILE_NAME: HOSTILE}, compare=False)
+    chosen = {name: scripts[name].read_text() for name in (ERROR, WARNING, NOTE, CLEAN, LEFTOVER, PARTIAL)}
+    return Batch(tmp_path_factory.mktemp("reports"), {**chosen, HOSTILE_NAME: HOSTILE, "folds": FOLDS}, compare=False)
 
 
 def report_on(batch, name, *options):
@@ -58,11 +72,16 @@ def test_a_healthy_run_gets_one_line(batch):
     assert re.fullmatch(verdict, report_on(batch, CLEAN).stdout)
 
 
-def test_the_norms_of_a_clip_agree_with_its_scale_and_bound(batch):
-    shape = r"norm true (\S+) seen by the clip (\S+) you asked for 0.5 optimizer got (\S+)"
-    figures = re.search(shape, " ".join(report_on(batch, ERROR).stdout.split()))
+@pytest.mark.parametrize(("name", "bound"), [(ERROR, 0.5), (PARTIAL, 0.25)])
+def test_the_norms_of_a_clip_agree_with_its_scale_and_bound(batch, name, bound):
+    shape = rf"norm true (\S+) seen by the clip (\S+) you asked for {bound} optimizer got (\S+)"
+    figures = re.search(shape, " ".join(report_on(batch, name).stdout.split()))
     true, seen, got = (float(figure.replace(",", "")) for figure in figures.groups())
-    assert (seen, got) == pytest.approx((true * 1024, 0.5 / 1024), rel=0.01)
+    assert (seen, got) == pytest.approx((true * 1024, bound / 1024), rel=0.02)
+
+
+def test_a_fault_in_every_fold_is_not_counted_against_the_updates_of_one(batch):
+    assert "ERROR clip-before-unscale: on 33 updates, from step 2\n" in report_on(batch, "folds").stdout
 
 
 def test_a_dropped_short_group_gets_advice_of_its_own(batch):

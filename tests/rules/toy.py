@@ -12,6 +12,18 @@ def net(inputs=8, outputs=1):
     return nn.Sequential(nn.Linear(inputs, 16), nn.Tanh(), nn.Linear(16, outputs))
 
 
+class Transposed(nn.Module):
+    """A linear layer as adapters write it: it uses a view of its weight, and adds its bias in fp32."""
+
+    def __init__(self, inputs, outputs, bias=False):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(outputs, inputs) / inputs)
+        self.bias = nn.Parameter(torch.zeros(outputs)) if bias else 0
+
+    def forward(self, x):
+        return x @ self.weight.T + self.bias
+
+
 def amp():
     return torch.autocast("cpu", dtype=torch.float16)
 

@@ -21,6 +21,7 @@ StateRow = tuple[int, str, int, Any]
 Place = tuple[int, str, bool]  # a parameter's module, its name there, and whether it is tied
 Description = tuple[list[tuple[int, str, bool, bool, float]], bool, bool, bool]  # as native/optimizers.c reads it
 
+_NARROW_TYPES = frozenset([torch.float16, torch.bfloat16])
 _WRAPPED_CHILD = {
     "DistributedDataParallel": "module",
     "DataParallel": "module",
@@ -260,29 +261,33 @@ def _types_given_by(node: Any) -> set[torch.dtype]:
     return {output.dtype for output in getattr(node, "_input_metadata", ())}
 
 
-def note_fp16_uses(roots: list[Any]) -> set[torch.dtype]:
+def note_fp16_uses(roots: list[Any]) -> tuple[set[torch.dtype], set[torch.dtype]]:
     """Finds the parameters that a graph casts to fp16. Their own modules may give fp32, or never be called.
 
-    Gives the types of all the graph's values.
+    Gives the types of all the graph's values, and those that it casts parameters to.
     """
-    before, seen, dtypes = len(_used_in_fp16), set(), set()
-    pending = [(root.grad_fn, False) for root in roots if root.grad_fn is not None]
+    before, seen, dtypes, of_weights = len(_used_in_fp16), set(), set(), set()
+    pending: list[tuple[Any, frozenset[torch.dtype]]] = [
+        (root.grad_fn, frozenset()) for root in roots if root.grad_fn is not None
+    ]
     while pending:
-        node, is_cast = each = pending.pop()
+        node, casts = each = pending.pop()
         if each in seen:
             continue
         seen.add(each)
         sources = [source for source, _ in node.next_functions]
-        if is_cast and type(node).__name__ == "AccumulateGrad":
-            _used_in_fp16.add(id(node.variable))
+        if type(node).__name__ == "AccumulateGrad":
+            of_weights |= casts
+            if torch.float16 in casts:
+                _used_in_fp16.add(id(node.variable))
         is_copy = type(node).__name__ == "ToCopyBackward0"
         outputs = _types_given_by(node) if is_copy or not _native.sees_all_layers() else set()
         dtypes |= outputs
-        is_cast = len(sources) == 1 and (is_cast or (is_copy and torch.float16 in outputs))
-        pending += [(source, is_cast) for source in sources if source is not None]
+        casts = frozenset() if len(sources) != 1 else casts | (outputs & _NARROW_TYPES) if is_copy else casts
+        pending += [(source, casts) for source in sources if source is not None]
     if len(_used_in_fp16) > before:
         _native.describe_again()
-    return dtypes
+    return dtypes, of_weights
 
 
 def working_copies(masters: list[Any]) -> list[Any]:

@@ -64,6 +64,7 @@ def forget_run() -> None:
             forget(slot)
     _unopened.clear()
     _dormant.clear()
+    _native.set_types_of_weights(0)
     _native.describe_again()
 
 
@@ -81,6 +82,7 @@ def parameters_of(optimizer: Any) -> list[Any]:
 def _begin_linking() -> None:
     global _linking_left
     _linking_left = _LINKING_PASSES
+    _native.set_types_of_weights(0)
     _native.want_errands()
 
 
@@ -168,10 +170,15 @@ def _hook_site(parameters: list[Any]) -> int:
     return next(filter(None, (_sites.site_of_function(hook) for table in tables for hook in table.values())), 0)
 
 
-def _note_precision(dtypes: set[torch.dtype]) -> None:
-    """For a forward pass whose layers could not show it."""
-    flags = (_native.IN_FP16 if torch.float16 in dtypes else 0) | (_native.IN_BF16 if torch.bfloat16 in dtypes else 0)
-    if flags and not _native.sees_all_layers():
+def _flags_of(dtypes: set[torch.dtype]) -> int:
+    return (_native.IN_FP16 if torch.float16 in dtypes else 0) | (_native.IN_BF16 if torch.bfloat16 in dtypes else 0)
+
+
+def _note_precision(roots: list[Any]) -> None:
+    """The layers' outputs may not show it: they go unseen, or an fp32 bias follows each product."""
+    of_values, of_weights = _models.note_fp16_uses(roots)
+    _native.set_types_of_weights(_flags_of(of_weights))
+    if not _native.sees_all_layers() and (flags := _flags_of(of_values | _compile.autocast_types)):
         _native.record(_patch.call(_native.CALL_FORWARD, 0, flags | _native.SAME_BATCH))
 
 
@@ -182,7 +189,7 @@ def before_backward(roots: list[Any]) -> None:
         _wake_dormant()
     if _linking_left:
         _linking_left -= 1
-        _note_precision(_models.note_fp16_uses(roots) | _compile.autocast_types)
+        _note_precision(roots)
         _patch.find_new_subclasses()  # of schedulers that do not call torch's __init__
         for optimizer, slot in own_optimizers():
             _native.set_hook_site(slot, _hook_site(parameters_of(optimizer)))

@@ -34,7 +34,7 @@
 /* Names that are looked up often, interned. */
 #define BRIDGE_NAMES(X) \
     X(dtype) X(layout) X(is_cpu) X(is_cuda) X(get_device) X(shape) X(stride) X(storage_offset) \
-    X(untyped_storage) X(nbytes) X(_version) X(requires_grad) X(param_groups) X(params) X(f_lasti) X(__enter__) \
+    X(untyped_storage) X(nbytes) X(_version) X(_base) X(requires_grad) X(param_groups) X(params) X(f_lasti) X(__enter__) \
     X(__exit__) X(submit) X(launch) X(seal) X(collect) X(forget) X(f_back) X(co_filename) X(compile_context) X(out) \
     X(_default_pg) X(tensors) X(grad_tensors) X(retain_graph) X(numel) X(is_floating_point) X(grad_fn) \
     X(next_functions) X(_sequence_nr) X(unpack_hook) X(_raw_saved_self) X(_saved_self) X(_raw_saved_other) \

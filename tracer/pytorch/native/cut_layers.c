@@ -20,6 +20,7 @@ static struct {
     address_map parameters; /* each one's bit */
     flow_map weights;       /* their storages, with the same bit */
     flow_map values;        /* the layers that each value depends on */
+    flow_map made_weights;  /* values made of parameters alone, of which one learns: a cast, or a weight norm */
     uint64_t in_loss, in_checkpoint, written;
     uint64_t in_model; /* unlike a teacher's, their output goes on into a layer that learns or is a term of the loss, or
                           never had a graph */
@@ -30,7 +31,7 @@ typedef struct {
     uint64_t own, inherited;
     uint64_t constant;  /* of `inherited`, through single numbers that need no gradient */
     uint64_t connected; /* of `inherited`, through arguments that need a gradient */
-    bool has_other_weight;
+    bool has_other_weight, has_data;
 } sources;
 
 static const char *const cutting[] = {"detach", "tensor", "gt", "ge", "lt", "le", "argmax", "argmin", NULL};
@@ -40,17 +41,38 @@ static bool needs_gradient(PyObject *value)
     return tensor_check(value) && bridge_is_true(PyObject_GetAttr(value, attribute.requires_grad));
 }
 
+static bool is_parameter(PyObject *value)
+{
+    return PyObject_TypeCheck(value, (PyTypeObject *)helper.parameter_type);
+}
+
+/* The parameter that a tensor is, or is a view of, as a transposed weight is. Borrowed, or NULL. */
+static PyObject *parameter_behind(PyObject *tensor)
+{
+    if (is_parameter(tensor))
+        return tensor;
+    PyObject *base = PyObject_GetAttr(tensor, attribute._base);
+    PyErr_Clear();
+    Py_XDECREF(base);
+    return base && is_parameter(base) && needs_gradient(tensor) ? base : NULL;
+}
+
 static void see_argument(PyObject *value, void *context)
 {
+    if (!tensor_check(value))
+        return;
     sources *found = context;
-    uint64_t own = address_map_get(&layers.parameters, value), inherited = flow_mark_of(&layers.values, value);
+    PyObject *parameter = parameter_behind(value);
+    bool is_weight = parameter || flow_mark_of(&layers.made_weights, value);
+    uint64_t own = address_map_get(&layers.parameters, parameter ? parameter : value),
+             inherited = flow_mark_of(&layers.values, value);
     found->own |= own;
     found->inherited |= inherited;
     found->connected |= inherited && needs_gradient(value) ? inherited : 0;
     if (inherited && !needs_gradient(value) && bridge_integer(bridge_method(value, attribute.numel), 0) == 1)
         found->constant |= inherited;
-    found->has_other_weight |=
-        !own && PyObject_TypeCheck(value, (PyTypeObject *)helper.parameter_type) && needs_gradient(value);
+    found->has_other_weight |= !own && is_weight && needs_gradient(value);
+    found->has_data |= !is_weight;
 }
 
 static void note_cut(uint64_t cut)
@@ -98,6 +120,7 @@ static void follow(const op_call *op, PyObject *output)
         note_cut(has_graph && op_is_one_of(op, cutting) ? found.connected : 0);
     }
     flow_set(&layers.values, output, found.own | found.inherited);
+    flow_set(&layers.made_weights, output, found.has_other_weight && !found.has_data);
 }
 
 void cut_layers_see_loss(PyObject *loss)
@@ -146,6 +169,7 @@ void cut_layers_forget(void)
     address_map_clear(&layers.parameters);
     flow_clear(&layers.weights);
     flow_clear(&layers.values);
+    flow_clear(&layers.made_weights);
     layers.count = 0;
     layers.in_loss = layers.in_checkpoint = layers.written = layers.in_model = 0;
     memset(layers.cut_sites, 0, sizeof layers.cut_sites);

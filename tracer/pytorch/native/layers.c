@@ -24,6 +24,7 @@ static address_map ids; /* of modules, plus 1; the id 0 is a module that counts 
 static GS_ARRAY(const void *) addresses; /* by id */
 static bridge_part part = {"Probing layers", GS_NONE, false};
 static bool enabled;
+static uint32_t types_of_weights; /* GS_IN_FP16 and GS_IN_BF16, if the last graph that was searched casts them so */
 
 static struct {
     bool has_graph, reports;
@@ -144,7 +145,7 @@ static void begin_outermost(const vector_call *call)
     pass.reports = pass.attention == PROBING && gs_plan->probe_layers;
     scopes_begin_pass(pass.has_graph);
     bool is_same_batch = pass.has_graph && vector_positional(call) > 1 && tensor_recurs(&since.batch, call->values[1]);
-    pass.flags = is_same_batch ? GS_SAME_BATCH : 0;
+    pass.flags = (is_same_batch ? GS_SAME_BATCH : 0) | types_of_weights;
     if (pass.attention == PROBING)
         values_link_by_storage(gs_plan->watched_places > 0);
     if (pass.attention == PROBING && gs_plan->keep_batches) {
@@ -341,7 +342,14 @@ static PyObject *py_sees_all_layers(PyObject *self, PyObject *unused)
     return PyBool_FromLong(gs_plan->probe_layers && !bridge_has_compiled);
 }
 
+static PyObject *py_set_types_of_weights(PyObject *self, PyObject *flags)
+{
+    types_of_weights = (uint32_t)bridge_integer(Py_NewRef(flags), 0);
+    Py_RETURN_NONE;
+}
+
 PyMethodDef layers_functions[] = {
+    {"set_types_of_weights", py_set_types_of_weights, METH_O, NULL},
     {"sees_all_layers", py_sees_all_layers, METH_NOARGS, NULL},
     {"running_module", py_running_module, METH_NOARGS, NULL},
     {"name_module", py_name_module, METH_VARARGS, NULL},
