@@ -83,15 +83,16 @@ static bool is_blend(term_list terms, double scale)
     return unequal && is_same(sum, 1);
 }
 
-/* One with a weight of 0, as for DDP's unused parameters, has no gradient to lose. */
-static bool has_unscaled_term(term_list terms)
+/* Of the terms that no scaler has met; inf if there are none. One with a weight of 0, as for DDP's unused parameters,
+ * has no gradient to lose. */
+static double least_factor_outside_the_scale(term_list terms)
 {
+    double least = INFINITY;
     for (const gs_call *each = terms.first; each < terms.end; each++) {
-        if (each->term.scalings == 0 && each->term.multiplier <= 1 && each->term.multiplier != 0 &&
-            each->term.weight != 0)
-            return true;
+        if (each->term.scalings == 0 && each->term.multiplier != 0 && each->term.weight != 0)
+            least = fmin(least, each->term.multiplier);
     }
-    return false;
+    return least;
 }
 
 /* Whole losses on the very same targets are different losses of one batch, as of its views, and not microbatches. */
@@ -116,8 +117,9 @@ static void interpret(loss_model *model, gs_call *pass, term_list terms)
     bool cancels =
         main->term.multiplier > 1 && main->term.multiplier != hand_scale && fabs(weight - 1) <= CANCEL_TOLERANCE;
     pass->flags |= (cancels ? 0 : main->flags & GS_MEAN) | (main->flags & (GS_ZERO_TARGETS | GS_HINGE)) |
-                   (by_hand ? GS_BY_HAND : 0) | (main->term.scalings + by_hand > 1 ? GS_TWICE : 0) |
-                   (main->term.scalings > 0 && has_unscaled_term(terms) ? GS_MIXED : 0);
+                   (by_hand ? GS_BY_HAND : 0) | (main->term.scalings + by_hand > 1 ? GS_TWICE : 0);
+    double outside = main->term.scalings > 0 ? least_factor_outside_the_scale(terms) : INFINITY;
+    pass->flags |= outside <= 1 ? GS_MIXED : outside * MOST_AVERAGING < pass->backward.scale ? LOSS_MAY_BE_MIXED : 0;
     if (!(pass->flags & GS_FAILED))
         pass->detail = identity_of(pass, main);
     double divisor = main->term.divisor;

@@ -20,7 +20,12 @@ typedef struct {
 } loss_model;
 
 /* Flags that only an interpreted backward pass has. */
-enum { LOSS_DIVIDED_TWICE = 1 << 30 }; /* by one number, which is not its count of terms */
+#define LOSS_DIVIDED_TWICE (1u << 30) /* by one number, which is not its count of terms */
+#define LOSS_MAY_BE_MIXED \
+    (1u << 31) /* a term that no scaler has met has a factor, which is far below the others' scale */
+
+/* A loss that is multiplied by a number within this factor of the scale has been scaled by hand, and averaged. */
+#define MOST_AVERAGING 64
 
 /* Gives each backward pass of the record the form in which a C trainer declares one: `scale` with any scale made by
  * hand, `weight`, GS_MEAN, GS_BY_HAND, GS_TWICE and GS_MIXED. Its `detail` becomes equal for losses that are built

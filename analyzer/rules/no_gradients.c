@@ -60,6 +60,9 @@ static void on_call(context *now, const gs_call *call)
                (last->reached == 0 || (call->flags & GS_IN_SCALER))) {
         own->raised = raise_step(now, call, now->step);
         own->raised->tentative = own->raised->count < STEPS_TO_ALERT;
+    } else if (call->kind == GS_CALL_STEP && empty && !own->had_gradients && last && last->reached == 0) {
+        own->raised = raise_step(now, call, now->step); /* all are frozen, which they may only be for a while */
+        own->raised->tentative = true;
     } else if (call->kind == GS_CALL_STEP && is_in_vain(now, call)) {
         see_step_in_vain(now, own, call);
     }
@@ -95,7 +98,8 @@ const rule no_gradients = {
     .summary = "The optimizer's parameters got no gradient",
     .harm = "Nothing is learnt. Under a scaler PyTorch raises \"No inf checks were recorded for this optimizer\"; "
             "without one the run goes on in silence.",
-    .quiet_on = "An optimizer whose parameters are frozen for now, or unused by some batches, while nothing raises.",
+    .quiet_on = "An optimizer whose parameters are unused by some batches, or frozen for a while or beside one that "
+                "learns, while nothing raises.",
     .fix = "Build the optimizer last, from the parameters of the very model that runs: after any copy, wrapping, "
            "pruning or replacement of layers.",
     .explained_by = (const char *const[]){"zero-grad-mid-accumulation", NULL},

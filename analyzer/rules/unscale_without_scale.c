@@ -1,7 +1,5 @@
 #include "analyzer/engine/rule.h"
-
-/* A loss that is multiplied by a number within this factor of the scale has been scaled by hand, and averaged. */
-static const double MOST_AVERAGING = 64;
+#include "analyzer/model/loss.h"
 
 typedef enum { UNSCALED, ONE_TERM_UNSCALED, OTHER_SCALER } lack;
 
@@ -14,6 +12,10 @@ typedef struct {
 static void raise_pass(context *now, const pass *unscaled, lack how, const gs_call *division)
 {
     finding *found = raise_on(now, &unscaled->call);
+    bool has_a_factor = how == ONE_TERM_UNSCALED && !(unscaled->call.flags & GS_MIXED);
+    rest_on(found, has_a_factor
+                       ? "That the number by which that term is multiplied is a weight, and not a part of the scale."
+                       : NULL);
     evidence *seen = found->evidence;
     seen->how = how;
     seen->was_read = unscaled->inspected && unscaled != loop_pass(now->loop, now->loop->pass_count);
@@ -34,7 +36,7 @@ static void see_unscale(context *now, const gs_call *call)
         bool by_hand = made->backward.weight > 1 && made->backward.weight * MOST_AVERAGING >= scale;
         if (made->scaler == GS_NONE && made->backward.scale == 1 && !by_hand)
             raise_pass(now, each, UNSCALED, call);
-        else if (made->flags & GS_MIXED)
+        else if ((made->flags & GS_MIXED) || ((made->flags & LOSS_MAY_BE_MIXED) && !now->loop->reads_scale))
             raise_pass(now, each, ONE_TERM_UNSCALED, call);
         else if (made->scaler != GS_NONE && call->scaler != GS_NONE && made->scaler != call->scaler &&
                  !(made->flags & GS_TWICE) && !nearly(made->backward.scale, scale))

@@ -241,7 +241,7 @@ static PyObject *call_watched(const vector_call *call, bool outermost)
     PyObject *error = result ? NULL : bridge_take_exception();
     bridge_shield shield = bridge_enter_for_plain_tensors();
     if (id && pass.reports)
-        scopes_leave(&scope, result);
+        scopes_leave(&scope, result, error);
     if (id)
         note_return(id);
     bridge_module = caller;

@@ -145,10 +145,18 @@ static void report_outputs(module_scope *scope, PyObject *result)
         window_cover(scope->window_position, scope->call, search.first_probe);
 }
 
-void scopes_leave(module_scope *scope, PyObject *result)
+static void report_error(PyObject *error)
+{
+    static bridge_part part = {"Reading errors", GS_NONE, false};
+    gs_forward_raised(bridge_is_true(bridge_call(&part, helper.error_says, "(Os)", error, "nan")));
+}
+
+void scopes_leave(module_scope *scope, PyObject *result, PyObject *error)
 {
     if (!pass.is_lean || !passes_a_glance(scope, result))
         report_outputs(scope, result);
+    if (scope->is_reported && error)
+        report_error(error);
     if (scope->is_reported) {
         gs_forward_exit();
         gs_probe_launch();

@@ -30,6 +30,6 @@ bool scopes_enter_quickly(module_scope *scope, int module, const vector_call *ca
 bool scopes_leave_quickly(module_scope *scope, PyObject *result);
 
 void scopes_enter(module_scope *scope, int module, const vector_call *call);
-void scopes_leave(module_scope *scope, PyObject *result);
+void scopes_leave(module_scope *scope, PyObject *result, PyObject *error);
 
 #endif

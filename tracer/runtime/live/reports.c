@@ -21,6 +21,11 @@ void gs_forward_exit(void)
     GS_LATER(EXIT, );
 }
 
+void gs_forward_raised(bool names_nan)
+{
+    GS_LATER(RAISED, .names_nan = names_nan);
+}
+
 void gs_forward_pass_over(int module, int tensor, double peak)
 {
     gs_entry entry;

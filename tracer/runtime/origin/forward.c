@@ -379,6 +379,22 @@ void gs_forward_see_output(gs_forward *self, const gs_value *value)
         gs_layer_rows_repeat(self->rows, value->tensor, value->producer, seen.peak, seen.kinds == 0);
 }
 
+/* The bad value that the module held counts as its output. Before a healthy update, though, it may be one that the
+ * module always has and fills in, and the error may have another cause. */
+void gs_forward_see_raised(gs_forward *self, bool names_nan)
+{
+    open_scope *scope = scope_at(self, 0);
+    taint held = scope->last_bad;
+    if (self->scopes.count == 0 || held.concern != HARMFUL || !(held.birth.after_health || names_nan))
+        return;
+    pass_to_parent(self, scope, scope_at(self, 1), &(known_value){0}, &held);
+    if (!(scope->scope.flags & GS_SCOPE_NO_GRAD))
+        return;
+    settle_new_habits(self, false);
+    if (!self->evaluation.consequence.origin.phase)
+        self->evaluation.consequence = held.birth;
+}
+
 void gs_forward_see_passed(gs_forward *self, const gs_passed_module *passed)
 {
     gs_module(passed->module)->order = ++self->returns;

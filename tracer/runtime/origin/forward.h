@@ -28,6 +28,7 @@ void gs_forward_see_passed(gs_forward *self, const gs_passed_module *passed);
 void gs_forward_see_enter(gs_forward *self, const gs_scope *scope);
 void gs_forward_see_input(gs_forward *self, const gs_value *value);
 void gs_forward_see_output(gs_forward *self, const gs_value *value);
+void gs_forward_see_raised(gs_forward *self, bool names_nan);
 void gs_forward_see_output_grad(gs_forward *self, const gs_output_grad *grad);
 
 /* Gives whether it was a model without a graph that gave out inf or NaN. */

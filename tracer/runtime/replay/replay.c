@@ -48,6 +48,7 @@ void gs_replay_apply(gs_replay *self, const gs_entry *entry)
     case GS_ENTRY_ENTER:         gs_forward_see_enter(forward, &entry->scope); break;
     case GS_ENTRY_INPUT:         gs_forward_see_input(forward, &entry->value); break;
     case GS_ENTRY_OUTPUT:        gs_forward_see_output(forward, &entry->value); break;
+    case GS_ENTRY_RAISED:        gs_forward_see_raised(forward, entry->names_nan); break;
     case GS_ENTRY_EXIT:          see_exit(self); break;
     case GS_ENTRY_PASSED:        gs_forward_see_passed(forward, &entry->passed); break;
     case GS_ENTRY_OUTPUT_GRAD:   gs_forward_see_output_grad(forward, &entry->output_grad); break;

@@ -10,6 +10,7 @@ typedef enum {
     GS_ENTRY_ENTER, /* scope */
     GS_ENTRY_INPUT, /* value */
     GS_ENTRY_OUTPUT,
+    GS_ENTRY_RAISED, /* names_nan */
     GS_ENTRY_EXIT,
     GS_ENTRY_PASSED,
     GS_ENTRY_OUTPUT_GRAD,
@@ -57,6 +58,7 @@ typedef struct {
     union {
         gs_scope scope;
         gs_value value;
+        bool names_nan;
         gs_passed_module passed;
         gs_output_grad output_grad;
         gs_link link;
