@@ -143,7 +143,7 @@ sentences verdict_coverage(const analysis *of)
         text_add(&next, "The restored optimizer keeps no count, so steps are numbered from this run's start. "
                         "`gstrace run --first-step N` numbers them as your logs do.");
     add_once(&all, &next);
-    if (lead && lead->tallies.count == 0 && !lead->crash)
+    if (lead && lead->tallies.count == 0 && !lead->crash && !loop_is_blind(&lead->loop))
         text_add(&next, "No optimizer step was seen, so updates were not judged. Weights that are updated by hand "
                         "cannot be followed.");
     add_once(&all, &next);

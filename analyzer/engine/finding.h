@@ -51,6 +51,7 @@ typedef struct finding {
     const origin *cause_origin; /* whose finding explains it */
     const char *error;          /* the exception that it led to */
     gs_call culprit;
+    bool is_trainers_call; /* the culprit's line in the script runs a library's whole loop */
     text order;
     void *evidence; /* the rule's own, zeroed at first */
 

@@ -125,6 +125,7 @@ static const struct {
 
 void advise_for_library(const loop *model, const finding *found, description *out)
 {
+    bool is_advised = false;
     for (size_t i = 0; i < COUNT_OF(advice); i++) {
         if (advice[i].holder != (model->library ? model->library : model->trainer) ||
             !same_string(advice[i].id, found->rule->id) ||
@@ -134,5 +135,10 @@ void advise_for_library(const loop *model, const finding *found, description *ou
         if (advice[i].manner == REPLACES)
             drop_fix(out);
         text_add(&out->fix, "%s%s", out->fix.count ? " " : "", advice[i].fix);
+        is_advised = true;
     }
+    if (found->is_trainers_call && !is_advised)
+        text_add(
+            &out->fix,
+            " The library makes that call itself: look for the option that makes it do so, or override its method.");
 }

@@ -53,7 +53,7 @@ void verdict_heading(const analysis *of, text *out)
     const tally *counts = analysis_summary(of);
     text_add(out, "%s: ", script_name(of));
     if (!counts) {
-        text_add(out, "no update was made");
+        text_add(out, "no update was seen");
         return;
     }
     add_counts(of, counts, out);

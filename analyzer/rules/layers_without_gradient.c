@@ -68,7 +68,8 @@ static void describe_layers(const finding *found, description *out)
     if (seen->in_checkpoint) {
         say(out, "Why",
             "They run inside a reentrant checkpoint or another autograd function. That passes gradients to the weights "
-            "inside it only if one of its inputs needs a gradient, and none does behind a frozen layer.");
+            "inside it only if one of its inputs needs a gradient, and none does in the first layer or behind frozen "
+            "ones.");
         text_add(&out->fix, "Pass use_reentrant=False to checkpoint(). For a Hugging Face model, give that in "
                             "gradient_checkpointing_kwargs, or call model.enable_input_require_grads().");
     } else {

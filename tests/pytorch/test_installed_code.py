@@ -85,3 +85,18 @@ def test_a_script_with_many_functions_gets_the_right_line(tmp_path):
     source += "for number in list(range(50)) * 4:\n    globals()[f'update{number}']()\n"
     trace = record_script(tmp_path, source, env={"PYTHONPATH": str(ROOT / "tests")})
     assert [(each["id"], each["line"]) for each in report(trace)["findings"]] == [("double-step", line)]
+
+
+def test_a_mistake_in_a_librarys_own_loop_is_not_to_be_mended_at_the_scripts_line(tmp_path):
+    package = """\
+import torch
+scaler = torch.amp.GradScaler("cpu", init_scale=256.0)
+def update(loss, optimizer):
+    optimizer.zero_grad()
+    scaler.scale(loss).backward()
+    torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 0.1)
+    scaler.step(optimizer)
+    scaler.update()
+"""
+    words = words_of_report(trace_with_package(tmp_path, SCRIPT, package))
+    assert "before __init__.py:6. The library makes that call itself" in words

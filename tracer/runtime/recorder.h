@@ -196,7 +196,8 @@ void gs_forward_input(const gs_value *value);
 void gs_forward_output(const gs_value *value);
 void gs_forward_exit(void);
 
-/* Before the exit of a module that has no output, since it raised. `names_nan` says that the error's message does. */
+/* Before the exit of a module that raised an error which its values may have caused. `names_nan` says that the error's
+ * message does. */
 void gs_forward_raised(bool names_nan);
 
 /* In place of enter, input, output and exit, for a module that has given a finite output while nothing was amiss.

@@ -93,6 +93,7 @@ class Helpers:
     leave_autocast = torch.autocast_decrement_nesting
     name_error = _sites.name_error
     error_says = _sites.error_says
+    may_come_of_values = _sites.may_come_of_values
     open_announced = _registry.open_announced
     slot_of = _registry.slot_of
     managers = _registry.managers

@@ -23,6 +23,7 @@ _TRAITS = {
     _native.NODE_PASSING: "(ToCopy|(Unsafe)?View|Reshape(Alias)?|Squeeze|Unsqueeze|Neg|Alias|Clone)Backward[012]",
     _native.NODE_BRANCHING: "AddBackward[01]|SubBackward0|RsubBackward1|StackBackward0",
     _native.NODE_ALIAS: "AliasBackward0",
+    _native.NODE_LEAF: "AccumulateGrad",
     _native.NODE_STACK: "StackBackward0",
     _native.NODE_DIFFERENCE: "SubBackward0",
     _native.NODE_POWER: "PowBackward0",

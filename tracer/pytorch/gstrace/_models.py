@@ -21,7 +21,6 @@ StateRow = tuple[int, str, int, Any]
 Place = tuple[int, str, bool]  # a parameter's module, its name there, and whether it is tied
 Description = tuple[list[tuple[int, str, bool, bool, float]], bool, bool, bool]  # as native/optimizers.c reads it
 
-_NARROW_TYPES = frozenset([torch.float16, torch.bfloat16])
 _WRAPPED_CHILD = {
     "DistributedDataParallel": "module",
     "DataParallel": "module",
@@ -264,27 +263,28 @@ def _types_given_by(node: Any) -> set[torch.dtype]:
 def note_fp16_uses(roots: list[Any]) -> tuple[set[torch.dtype], set[torch.dtype]]:
     """Finds the parameters that a graph casts to fp16. Their own modules may give fp32, or never be called.
 
-    Gives the types of all the graph's values, and those that it casts parameters to.
+    Gives the types of all the graph's values, and those in which it uses parameters that it casts. A cast that is
+    undone at once only rounds the weight.
     """
     before, seen, dtypes, of_weights = len(_used_in_fp16), set(), set(), set()
-    pending: list[tuple[Any, frozenset[torch.dtype]]] = [
-        (root.grad_fn, frozenset()) for root in roots if root.grad_fn is not None
+    pending: list[tuple[Any, torch.dtype | None, bool]] = [
+        (root.grad_fn, None, False) for root in roots if root.grad_fn is not None
     ]
     while pending:
-        node, casts = each = pending.pop()
+        node, used_as, is_cast = each = pending.pop()
         if each in seen:
             continue
         seen.add(each)
         sources = [source for source, _ in node.next_functions]
-        if type(node).__name__ == "AccumulateGrad":
-            of_weights |= casts
-            if torch.float16 in casts:
-                _used_in_fp16.add(id(node.variable))
+        if used_as and type(node).__name__ == "AccumulateGrad":
+            of_weights.add(used_as)
+            _used_in_fp16.update([id(node.variable)] if is_cast else [])
         is_copy = type(node).__name__ == "ToCopyBackward0"
         outputs = _types_given_by(node) if is_copy or not _native.sees_all_layers() else set()
         dtypes |= outputs
-        casts = frozenset() if len(sources) != 1 else casts | (outputs & _NARROW_TYPES) if is_copy else casts
-        pending += [(source, casts) for source in sources if source is not None]
+        used_as = None if len(sources) != 1 else used_as or (next(iter(outputs), None) if is_copy else None)
+        is_cast = len(sources) == 1 and (is_cast or (is_copy and torch.float16 in outputs))
+        pending += [(source, used_as, is_cast) for source in sources if source is not None]
     if len(_used_in_fp16) > before:
         _native.describe_again()
     return dtypes, of_weights

@@ -182,6 +182,12 @@ def error_says(error: BaseException, words: str) -> bool:
     return words in message_of(error)
 
 
+def may_come_of_values(error: BaseException) -> bool:
+    """An interrupt or a lack of memory has nothing to do with what the tensors hold."""
+    is_of_memory = "memory" in (type(error).__name__ + message_of(error)).lower()
+    return issubclass(type(error), Exception) and not is_of_memory
+
+
 def name_error(error: BaseException) -> int:
     first_line = message_of(error).strip().partition("\n")[0]
     return _native.name_text(text(f"{type(error).__name__}: {first_line}".removesuffix(": ")))

@@ -148,7 +148,8 @@ static void report_outputs(module_scope *scope, PyObject *result)
 static void report_error(PyObject *error)
 {
     static bridge_part part = {"Reading errors", GS_NONE, false};
-    gs_forward_raised(bridge_is_true(bridge_call(&part, helper.error_says, "(Os)", error, "nan")));
+    if (bridge_is_true(bridge_call(&part, helper.may_come_of_values, "(O)", error)))
+        gs_forward_raised(bridge_is_true(bridge_call(&part, helper.error_says, "(Os)", error, "nan")));
 }
 
 void scopes_leave(module_scope *scope, PyObject *result, PyObject *error)

@@ -23,7 +23,8 @@ enum {
     NODE_NONLINEAR = 1 << 14,
     NODE_HAS_REDUCTION = 1 << 15, /* one of torch's losses */
     NODE_HAS_TARGET = 1 << 16,
-    NODE_HAS_TOTAL_WEIGHT = 1 << 17 /* a loss over classes, whose targets are integers */
+    NODE_HAS_TOTAL_WEIGHT = 1 << 17, /* a loss over classes, whose targets are integers */
+    NODE_LEAF = 1 << 18
 };
 
 typedef struct {

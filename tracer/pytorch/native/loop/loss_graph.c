@@ -4,6 +4,7 @@
 #include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/loop/common.h"
 #include "tracer/pytorch/native/loop/graph_node.h"
+#include "tracer/pytorch/native/optimizers.h"
 #include "tracer/pytorch/native/tensor.h"
 
 #include <stdlib.h>
@@ -264,6 +265,14 @@ static const path *with_own_mean(work *w, PyObject *node, const path *above, pat
     return room;
 }
 
+/* A sum may begin with a 0 that asks for a gradient, and that nothing learns. */
+static bool is_start_of_a_sum(work *w, place at)
+{
+    PyObject *leaf =
+        graph_node_is(w, at.node, NODE_LEAF) && !is_reduced(at.above) ? work_get(w, at.node, attribute.variable) : NULL;
+    return leaf && (PyObject *)Py_TYPE(leaf) == helper.tensor_type && !optimizers_find(leaf);
+}
+
 /* A term is a path from the root to a reduction, or to a node that cannot be seen through. */
 PyObject *loss_graph_examine(work *w, PyObject *root, bool wants_labels)
 {
@@ -274,6 +283,8 @@ PyObject *loss_graph_examine(work *w, PyObject *root, bool wants_labels)
     push(&pending, unless_none(work_get(w, root, attribute.grad_fn)), NULL);
     for (path *room = rooms; room < rooms + MOST_NODES && pending.count > 0; room++) {
         place at = pending.items[--pending.count];
+        if (is_start_of_a_sum(w, at))
+            continue;
         bool is_a_loss = graph_node_is(w, at.node, NODE_HAS_REDUCTION);
         PyObject *edges = is_a_loss ? NULL : graph_node_edges(w, at.node), *target = NULL;
         const path *below = through(w, at.node, edges, at.above, room);
