@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 FRONT_END = "schemas/calls.h", "schemas/common/", "kernels/", "tracer/runtime/recorder.h", "tracer/cuda/cuda.h"
-RUNTIME = "schemas/calls.h", "schemas/columns.h", "schemas/wire.h", "schemas/common/", "kernels/"
+RUNTIME = "schemas/calls.h", "schemas/columns.h", "schemas/fp16.h", "schemas/wire.h", "schemas/common/", "kernels/"
 RUNTIME += "tracer/runtime/recorder.h", "tracer/runtime/backend.h", "tracer/runtime/results.h"
 
 

@@ -21,8 +21,7 @@ typedef struct {
 
 /* Flags that only an interpreted backward pass has. */
 #define LOSS_DIVIDED_TWICE (1u << 30) /* by one number, which is not its count of terms */
-#define LOSS_MAY_BE_MIXED \
-    (1u << 31) /* a term that no scaler has met has a factor, which is far below the others' scale */
+#define LOSS_MAY_BE_MIXED (1u << 31)  /* a term that no scaler has met has a factor far below the scale */
 
 /* A loss that is multiplied by a number within this factor of the scale has been scaled by hand, and averaged. */
 #define MOST_AVERAGING 64

@@ -33,10 +33,7 @@ static void describe_divisions(const finding *found, description *out)
         "Each of %d losses was divided by %d twice, so the gradient is 1/%d of that of one large batch, for the "
         "learning rate and for any clip.",
         size, size, size);
-    text_add(
-        &out->fix,
-        "Remove your own division by %d, where you compute the loss that you give the trainer: the trainer makes it.",
-        size);
+    text_add(&out->fix, "Remove your own division by %d where you compute the loss: the trainer makes it.", size);
 }
 
 const rule accumulation_averaged_twice = {

@@ -19,6 +19,11 @@ typedef enum {
 } reason;
 
 typedef struct {
+    int64_t step;
+    double norm;
+} unclipped_update;
+
+typedef struct {
     gs_call call; /* of kind NONE in a free slot */
     reason why;
     bool open;        /* not yet known to have mattered, or not to */
@@ -26,6 +31,7 @@ typedef struct {
     bool passed_over; /* some other optimizer has stepped unclipped since */
     bool has_mattered;
     int idle_updates;
+    unclipped_update idle[IDLE_UPDATES]; /* the first ones */
 } watched_clip;
 
 typedef struct {
@@ -123,17 +129,28 @@ static void see_edit(context *now, state *own, const gs_call *edit)
     see_clip(now, own, &clip);
 }
 
-static void raise_clip(context *now, watched_clip *clip, double applied)
+static void count_update(context *now, const watched_clip *clip, unclipped_update update)
 {
-    clip->open = false;
-    if (clip->why == UNUSED_PARAMETERS && (clip->has_mattered || ++clip->idle_updates < IDLE_UPDATES))
-        return;
-    finding *found = raise_on(now, &clip->call);
-    evidence *seen = found->evidence;
+    evidence *seen = raise_on_step(now, &clip->call, update.step)->evidence;
     seen->why = clip->why;
     seen->threshold = clip->call.flags & GS_BY_VALUE ? NAN : clip->call.clip.threshold;
-    seen->above += applied > seen->threshold;
-    series_add(&seen->applied, now->step, applied);
+    seen->above += update.norm > seen->threshold;
+    series_add(&seen->applied, update.step, update.norm);
+}
+
+static void raise_clip(context *now, watched_clip *clip, double applied)
+{
+    unclipped_update update = {now->step, applied};
+    clip->open = false;
+    if (clip->why == UNUSED_PARAMETERS && clip->has_mattered)
+        return;
+    if (clip->why != UNUSED_PARAMETERS || clip->idle_updates == IDLE_UPDATES) {
+        count_update(now, clip, update);
+        return;
+    }
+    clip->idle[clip->idle_updates++] = update;
+    for (int i = 0; clip->idle_updates == IDLE_UPDATES && i < IDLE_UPDATES; i++)
+        count_update(now, clip, clip->idle[i]);
 }
 
 static void see_step(context *now, state *own, const gs_call *step)

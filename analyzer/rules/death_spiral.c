@@ -157,7 +157,7 @@ static const char *why_backing_off_fails(const finding *found)
     static const char *const by_phase[] = {
         [PHASE_INPUT] = "The inf or NaN comes in with the data. Halving the scale cannot cure that, and a minimum "
                         "scale will not either: it would only keep the scale usable for the next good batch.",
-        [PHASE_FORWARD] = "The loss scale acts only on backward. Halving it cannot cure a forward overflow, and a "
+        [PHASE_FORWARD] = "The loss scale acts only on backward. Halving it cannot cure the forward pass, and a "
                           "minimum scale will not either.",
         [PHASE_STATE] = "The model itself holds inf or NaN, so every batch fails. No scale cures that, and a minimum "
                         "scale will not help.",

@@ -42,6 +42,8 @@ static const op_advice advice[] = {
     {"kl_div", "Its input is log-probabilities, and its target is probabilities: give each through its softmax."},
     {"ctc", "A transcript that is longer than its input has no alignment. Leave out such samples, or pass "
             "zero_infinity=True."},
+    {"weight_norm", "A direction that is all zeros is divided by its own norm. To start such a layer at zero, zero its "
+                    "magnitude (weight_g, or original0), and leave the direction random."},
     {"sqrt", "Keep its argument positive, by clamping it or by repairing what makes it negative."},
     {"log", "Keep its argument above zero, or use log_softmax, logsigmoid or log1p."},
     {"div", "Keep the divisor away from zero."},

@@ -24,6 +24,19 @@ class Transposed(nn.Module):
         return x @ self.weight.T + self.bias
 
 
+class Picking(nn.Module):
+    """Raises if its scores are not finite, unless it has filled in the gaps of its input."""
+
+    def __init__(self, fills_gaps=False):
+        super().__init__()
+        self.fills_gaps = fills_gaps
+        self.scores, self.out = nn.Linear(8, 4), nn.Linear(4, 1)
+
+    def forward(self, x):
+        weights = self.scores(x.nan_to_num() if self.fills_gaps else x).float().softmax(-1)
+        return self.out(weights * torch.multinomial(weights, 1))
+
+
 def amp():
     return torch.autocast("cpu", dtype=torch.float16)
 
