@@ -95,8 +95,8 @@ const rule no_gradients = {
     .id = "no-gradients",
     .severity = SEVERITY_ERROR,
     .group = GROUP_SET_UP,
-    .summary = "The optimizer's parameters got no gradient",
-    .harm = "Nothing is learnt. Under a scaler PyTorch raises \"No inf checks were recorded for this optimizer\"; "
+    .summary = "Parameters that the optimizer holds got no gradient",
+    .harm = "They learn nothing. Under a scaler PyTorch raises \"No inf checks were recorded for this optimizer\"; "
             "without one the run goes on in silence.",
     .quiet_on = "An optimizer whose parameters are unused by some batches, or frozen for a while or beside one that "
                 "learns, while nothing raises.",

@@ -25,6 +25,8 @@ static const op_advice advice[] = {
     {"pow", "A power under 1 has an infinite derivative at 0: add a small epsilon to the base. With a higher power, "
             "the base itself is inf or NaN, as from a missing target: fill it in first."},
     {"log", "Its derivative is infinite at 0. Clamp the argument before it."},
+    {"exp", "It overflowed in the forward pass, as it does above 88 (above 11 in fp16), and a later op hid the inf. "
+            "Find what makes its argument so large, such as inputs that are not normalised."},
     {"div", "Keep the divisor away from zero."},
     {"mul", SAVED_NAN},
     {"mm", SAVED_NAN},
