@@ -55,8 +55,9 @@ static void on_layer_rows(context *now)
 static void describe_layers(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
-    text_add(&out->headline, "%s%s, from the first update on", seen->count == MOST_LAYERS ? "at least " : "",
+    text_add(&out->headline, "%s%s, ", seen->count == MOST_LAYERS ? "at least " : "",
              spell_count(seen->count, "layer").s);
+    say_since(out, found, true);
     text *names =
         seen->count > 1 || found->place.site ? say(out, seen->count > 1 ? "Layers" : "Layer", "%s", "") : NULL;
     for (int i = 0; names && i < seen->count && i < NAMED_LAYERS; i++) {
@@ -85,8 +86,8 @@ const rule layers_without_gradient = {
     .summary = "Trainable layers have a part in the loss, and never get a gradient",
     .harm = "The rest of the model learns, so the loss falls, and nothing shows that these keep their first weights.",
     .quiet_on = "Unused heads, idle experts and poolers; a detached teacher or target network that gives targets or "
-                "picks samples; layers under no_grad; a "
-                "weight that the script detaches or updates by itself; layers that get a gradient later.",
+                "picks samples; layers under no_grad; a weight that the script detaches or updates by itself; layers "
+                "that get a gradient later.",
     .fix = "Remove the detach(), .data or copy between these layers and the loss. A threshold or an argmax needs a "
            "straight-through or surrogate gradient. If they first run under no_grad in "
            "the same autocast region, give that region cache_enabled=False.",

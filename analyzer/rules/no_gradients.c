@@ -56,13 +56,11 @@ static void on_call(context *now, const gs_call *call)
         own->found_none = empty && !(call->flags & GS_FAILED);
     } else if (call->kind == GS_CALL_SCALER_STEP && (call->flags & GS_FAILED) && own->found_none) {
         attach_error(now, raise_step(now, call, now->step), call);
-    } else if (call->kind == GS_CALL_STEP && empty && !own->had_gradients && !(call->flags & GS_FROZEN) && last &&
-               (last->reached == 0 || (call->flags & GS_IN_SCALER))) {
+    } else if (call->kind == GS_CALL_STEP && empty && !own->had_gradients && last &&
+               (last->reached == 0 || ((call->flags & GS_IN_SCALER) && !(call->flags & GS_FROZEN)))) {
         own->raised = raise_step(now, call, now->step);
-        own->raised->tentative = own->raised->count < STEPS_TO_ALERT;
-    } else if (call->kind == GS_CALL_STEP && empty && !own->had_gradients && last && last->reached == 0) {
-        own->raised = raise_step(now, call, now->step); /* all are frozen, which they may only be for a while */
-        own->raised->tentative = true;
+        /* Parameters that are all frozen may be so for any length of time. */
+        own->raised->tentative = own->raised->count < STEPS_TO_ALERT || (call->flags & GS_FROZEN);
     } else if (call->kind == GS_CALL_STEP && is_in_vain(now, call)) {
         see_step_in_vain(now, own, call);
     }

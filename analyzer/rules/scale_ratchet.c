@@ -293,8 +293,7 @@ const rule scale_ratchet = {
             "ratchet after six bursts of skips and six halvings that were not won back.",
     .quiet_on = "A saw-tooth, where each overflow undoes the growth before it; the opening search for the scale.",
     .fix = "Tame the batches with the huge gradients: normalise or clamp their inputs and targets, or average the "
-           "loss. A minimum "
-           "scale keeps the other batches precise, at the price of skipping these.",
+           "loss. A minimum scale keeps the other batches precise, at the price of skipping these.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},
     .faults_the_skips = true,
     .scope = PER_SCALER,

@@ -72,12 +72,13 @@ def test_a_healthy_run_gets_one_line(batch):
     assert re.fullmatch(verdict, report_on(batch, CLEAN).stdout)
 
 
-@pytest.mark.parametrize(("name", "bound"), [(ERROR, 0.5), (PARTIAL, 0.25)])
-def test_the_norms_of_a_clip_agree_with_its_scale_and_bound(batch, name, bound):
+# 0.25 / 1024 is printed as 0.00024, which is 1.7% off.
+@pytest.mark.parametrize(("name", "bound", "rounding"), [(ERROR, 0.5, 0.01), (PARTIAL, 0.25, 0.02)])
+def test_the_norms_of_a_clip_agree_with_its_scale_and_bound(batch, name, bound, rounding):
     shape = rf"norm true (\S+) seen by the clip (\S+) you asked for {bound} optimizer got (\S+)"
     figures = re.search(shape, " ".join(report_on(batch, name).stdout.split()))
     true, seen, got = (float(figure.replace(",", "")) for figure in figures.groups())
-    assert (seen, got) == pytest.approx((true * 1024, bound / 1024), rel=0.02)
+    assert (seen, got) == pytest.approx((true * 1024, bound / 1024), rel=rounding)
 
 
 def test_a_fault_in_every_fold_is_not_counted_against_the_updates_of_one(batch):

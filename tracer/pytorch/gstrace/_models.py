@@ -278,7 +278,8 @@ def note_fp16_uses(roots: list[Any]) -> tuple[set[torch.dtype], set[torch.dtype]
         sources = [source for source, _ in node.next_functions]
         if used_as and type(node).__name__ == "AccumulateGrad":
             of_weights.add(used_as)
-            _used_in_fp16.update([id(node.variable)] if is_cast else [])
+            if is_cast:
+                _used_in_fp16.add(id(node.variable))
         is_copy = type(node).__name__ == "ToCopyBackward0"
         outputs = _types_given_by(node) if is_copy or not _native.sees_all_layers() else set()
         dtypes |= outputs

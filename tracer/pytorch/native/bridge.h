@@ -24,7 +24,8 @@
     X(describe_op) X(note_nodes) X(test_node) X(hear) X(describe_parameters) X(list_state) X(await_reductions) \
     X(kept_gradients) X(touched) X(window_closed) X(collectives) X(failed) X(owner_of_frame) X(name_frame) \
     X(is_forward_grad_enabled) X(bad_rows) X(keep_batch) X(save_batch) X(sample) X(owner_of_memory) X(device_memory) \
-    X(relay_code) X(process_groups) X(optimizer_type) X(name_error) X(error_says) X(may_come_of_values) X(open_announced) X(slot_of) \
+    X(relay_code) X(process_groups) X(optimizer_type) X(name_error) X(error_says) \
+    X(may_come_of_values) X(open_announced) X(slot_of) \
     X(library_business) X(managers) X(managing_packages) X(is_stray_step) X(inner_step) X(before_backward) X(see_step) \
     X(describe_node) X(may_unpack) X(total_of) X(sum_of_losses) X(claimants) X(noted_nodes) X(watch_backward) \
     X(end_watched_pass) X(clips_see_a_shard) X(as_number) X(follow_closure) X(describe_step) X(enter_autocast) \
@@ -34,7 +35,8 @@
 /* Names that are looked up often, interned. */
 #define BRIDGE_NAMES(X) \
     X(dtype) X(layout) X(is_cpu) X(is_cuda) X(get_device) X(shape) X(stride) X(storage_offset) \
-    X(untyped_storage) X(nbytes) X(_version) X(_base) X(variable) X(requires_grad) X(param_groups) X(params) X(f_lasti) X(__enter__) \
+    X(untyped_storage) X(nbytes) X(_version) X(_base) X(variable) \
+    X(requires_grad) X(param_groups) X(params) X(f_lasti) X(__enter__) \
     X(__exit__) X(submit) X(launch) X(seal) X(collect) X(forget) X(f_back) X(co_filename) X(compile_context) X(out) \
     X(_default_pg) X(tensors) X(grad_tensors) X(retain_graph) X(numel) X(is_floating_point) X(grad_fn) \
     X(next_functions) X(_sequence_nr) X(unpack_hook) X(_raw_saved_self) X(_saved_self) X(_raw_saved_other) \

@@ -41,20 +41,15 @@ static bool needs_gradient(PyObject *value)
     return tensor_check(value) && bridge_is_true(PyObject_GetAttr(value, attribute.requires_grad));
 }
 
-static bool is_parameter(PyObject *value)
-{
-    return PyObject_TypeCheck(value, (PyTypeObject *)helper.parameter_type);
-}
-
 /* The parameter that a tensor is, or is a view of, as a transposed weight is. Borrowed, or NULL. */
 static PyObject *parameter_behind(PyObject *tensor)
 {
-    if (is_parameter(tensor))
+    if (tensor_is_parameter(tensor))
         return tensor;
     PyObject *base = PyObject_GetAttr(tensor, attribute._base);
     PyErr_Clear();
     Py_XDECREF(base);
-    return base && is_parameter(base) && needs_gradient(tensor) ? base : NULL;
+    return base && tensor_is_parameter(base) && needs_gradient(tensor) ? base : NULL;
 }
 
 static void see_argument(PyObject *value, void *context)

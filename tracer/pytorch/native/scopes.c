@@ -156,9 +156,9 @@ void scopes_leave(module_scope *scope, PyObject *result, PyObject *error)
 {
     if (!pass.is_lean || !passes_a_glance(scope, result))
         report_outputs(scope, result);
-    if (scope->is_reported && error)
-        report_error(error);
     if (scope->is_reported) {
+        if (error)
+            report_error(error);
         gs_forward_exit();
         gs_probe_launch();
         window_consider_closing(scope->module);

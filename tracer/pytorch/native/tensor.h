@@ -32,6 +32,11 @@ static inline bool tensor_check(PyObject *object)
     return PyObject_TypeCheck(object, (PyTypeObject *)helper.tensor_type);
 }
 
+static inline bool tensor_is_parameter(PyObject *object)
+{
+    return PyObject_TypeCheck(object, (PyTypeObject *)helper.parameter_type);
+}
+
 /* Opens a dense host tensor of torch's own type without any call into Python; false for all else. Needs no closing. */
 bool tensor_peek(PyObject *object, tensor_view *view);
 

@@ -108,7 +108,7 @@ static bool is_a_batch(PyObject *tensor, const value_search *search)
 
 static unsigned flags_of_input(PyObject *tensor, const tensor_view *view, const value_search *search)
 {
-    unsigned flags = PyObject_TypeCheck(tensor, (PyTypeObject *)helper.parameter_type) ? GS_VALUE_PARAMETER : 0;
+    unsigned flags = tensor_is_parameter(tensor) ? GS_VALUE_PARAMETER : 0;
     /* Only a value outside any module can be part of the batch, unless the batch was too large to be read there. */
     if ((search->outermost || search->batch_is_unread) && tensor_requires_grad(view) && !is_a_batch(tensor, search))
         flags |= GS_VALUE_COMPUTED;

@@ -314,6 +314,12 @@ static void pass_to_parent(gs_forward *self, const open_scope *scope, open_scope
     }
 }
 
+static void keep_consequence(gs_forward *self, const gs_birth *birth)
+{
+    if (!self->evaluation.consequence.origin.phase)
+        self->evaluation.consequence = *birth;
+}
+
 /* For a harmful output of an outermost module, or of an op outside any. What an evaluation gives is never a habit. */
 static void follow_evaluation(gs_forward *self, const gs_scope *scope, const gs_value *value, const gs_birth *birth)
 {
@@ -324,8 +330,8 @@ static void follow_evaluation(gs_forward *self, const gs_scope *scope, const gs_
     settle_new_habits(self, false);
     bool overflowed = birth->origin.phase == GS_PHASE_FORWARD && birth->inf_count > 0 && !birth->maybe_mask &&
                       gs_module(scope->module)->is_trained;
-    if (!self->evaluation.consequence.origin.phase && (overflowed || (value->flags & GS_VALUE_SINGLE)))
-        self->evaluation.consequence = *birth;
+    if (overflowed || (value->flags & GS_VALUE_SINGLE))
+        keep_consequence(self, birth);
 }
 
 static void follow_bad_output(gs_forward *self, const gs_value *value, const known_value *seen)
@@ -391,8 +397,7 @@ void gs_forward_see_raised(gs_forward *self, bool names_nan)
     if (!(scope->scope.flags & GS_SCOPE_NO_GRAD))
         return;
     settle_new_habits(self, false);
-    if (!self->evaluation.consequence.origin.phase)
-        self->evaluation.consequence = held.birth;
+    keep_consequence(self, &held.birth);
 }
 
 void gs_forward_see_passed(gs_forward *self, const gs_passed_module *passed)
