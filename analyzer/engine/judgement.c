@@ -4,8 +4,6 @@
 
 const char *const verdict_names[4] = {"faults", "crashed", "unchecked", "ok"};
 
-static const double DEEP_FALL = 1024; /* from a scale that has worked; routine overflows take a few halvings */
-
 static void add_crash(const observer *of, text *out)
 {
     const launch *by = &of->process->launch;
@@ -52,8 +50,6 @@ static const char *gap_in_updates(const analysis *of)
         return "the log may hide skipped updates";
     if (counts->certainty.is_summary && ((counts->recent_skips & 1) || counts->last_scale < 1))
         return "the log does not show that the scale recovered";
-    if (counts->last_scale < 1 && counts->last_scale * DEEP_FALL <= counts->highest_applied_scale)
-        return "the scale fell over a thousandfold to below 1, and has not recovered";
     return counts->has_norm || !analysis_lead(of)->process->has_calls ? NULL : "no gradient could be read";
 }
 

@@ -21,12 +21,11 @@ typedef struct {
     int64_t steps, skipped, last_step;
     int64_t first_trainer_step, last_trainer_step;
     double first_scale, last_scale; /* the last is the one that the next update would carry */
-    double highest_applied_scale;
-    uint64_t recent_skips;  /* a bit for each of the last 64 updates */
-    int64_t steady_updates; /* applied in a row at the last scale */
-    int last_change;        /* of the scale: 1 up, -1 down, or 0 if there was none */
-    bool has_norm;          /* of any update's gradients */
-    certainty certainty;    /* the least of all its records: only the placement, the summary and hidden skips */
+    uint64_t recent_skips;          /* a bit for each of the last 64 updates */
+    int64_t steady_updates;         /* applied in a row at the last scale */
+    int last_change;                /* of the scale: 1 up, -1 down, or 0 if there was none */
+    bool has_norm;                  /* of any update's gradients */
+    certainty certainty;            /* the least of all its records: only the placement, the summary and hidden skips */
 } tally;
 
 /* Overflows that backing off cured. */

@@ -93,7 +93,6 @@ void tally_update(observer *of, const record *update)
     counts->last_step = update->step;
     counts->last_trainer_step = update->trainer_step;
     counts->first_scale = isnan(counts->first_scale) ? update->scale : counts->first_scale;
-    counts->highest_applied_scale = fmax(counts->highest_applied_scale, update->skipped ? 0 : update->scale);
     counts->has_norm |= !isnan(update->norm_pre_unscale) || !isnan(update->norm_applied);
     follow_scale(counts, update->scale);
     counts->steady_updates = update->skipped ? 0 : counts->steady_updates + update->span;

@@ -12,11 +12,11 @@ enum {
     SAW_TOOTH_HALVINGS = 4,
     SHORTEST_USEFUL_INTERVAL = 50, /* for growth; each probe of a higher scale costs a step */
 
-    /* For skips that a log does not place. It shows no cause either, so a fall must be a thousandfold to count. One
-     * that ends at 1 or less is a spiral or a ratchet however its skips were spread. */
-    LEAST_UNPLACED_HALVINGS = 10,
+    /* A thousandfold. A fall so deep that ends at 1 or less counts however its skips were spread. A log that does not
+     * place its skips shows no cause either, so there no lesser fall counts. */
+    DEEP_HALVINGS = 10,
 
-    /* Nor does such a fall count while it ends above 2^10. Healthy runs come down to there from 2^32, or from the
+    /* Nor does an unplaced fall count while it ends above 2^10. Healthy runs come down to there from 2^32, or from the
      * heights that the scale reaches in a warm-up. */
     HIGHEST_UNPLACED_END = 10
 };
@@ -38,6 +38,7 @@ typedef struct {
     burst bursts[WINDOW_BURSTS];
     int count;
     finding *raised;
+    bool is_provisional; /* it rests on the streak in progress */
 } state;
 
 typedef struct {
@@ -59,7 +60,7 @@ static int start_of_ratchet(const state *own)
     for (int first = own->count - 1; first >= 0 && !own->bursts[first].searching; first--) {
         if (own->bursts[first].unplaced && now > HIGHEST_UNPLACED_END)
             break;
-        least_net = own->bursts[first].unplaced ? LEAST_UNPLACED_HALVINGS : least_net;
+        least_net = own->bursts[first].unplaced ? DEEP_HALVINGS : least_net;
         double net = own->bursts[first].before - now, lowest = own->bursts[first].before;
         halvings += own->bursts[first].before - own->bursts[first].after;
         if (own->count - first < LEAST_BURSTS || net < least_net || net < LEAST_SHARE_LOST * halvings)
@@ -75,37 +76,39 @@ static int start_of_ratchet(const state *own)
     return start;
 }
 
-/* The same for a log, by the depth of the fall alone. No scaler starts below 1, so an unplaced burst that ends far
+/* The same by the depth of the fall alone. No scaler starts below 1, so an unplaced burst that ends far
  * below 1 shows such a fall, even if it came with the opening search or before the log begins. */
 static int start_of_collapse(const state *own)
 {
     double now = own->bursts[own->count - 1].after;
-    bool is_far_below_one = own->bursts[own->count - 1].unplaced && now <= -LEAST_UNPLACED_HALVINGS;
+    bool is_far_below_one = own->bursts[own->count - 1].unplaced && now <= -DEEP_HALVINGS;
     int start = -1;
     for (int first = own->count - 1; first >= 0 && now <= 0; first--) {
         const burst *each = &own->bursts[first];
-        bool is_deep = is_far_below_one || (!each->opening && each->before - now >= LEAST_UNPLACED_HALVINGS);
+        bool is_deep = is_far_below_one || (!each->opening && each->before - now >= DEEP_HALVINGS);
         if (is_deep && (start < 0 || (each->before > own->bursts[start].before && !each->opening)))
             start = first;
     }
     return start;
 }
 
-static void raise_ratchet(context *now, state *own, int start)
+/* Gives whether the finding is new. */
+static bool raise_ratchet(context *now, state *own, int start)
 {
     const burst *first = &own->bursts[start], *last = &own->bursts[own->count - 1];
     now->step = last->step;
     finding *found = raise_at(now, NULL);
     evidence *seen = found->evidence;
     if (found->process != now->process)
-        return;
+        return false;
     own->raised = found;
-    if (seen->bursts == 0) {
+    bool is_new = seen->bursts == 0;
+    if (is_new) {
         found->count = own->count - start;
         found->first_step = first->step;
     }
-    if (seen->bursts > 0 && last->after >= seen->to)
-        return;
+    if (!is_new && last->after >= seen->to)
+        return false;
     *seen = (evidence){.first_step = first->step,
                        .last_step = last->step,
                        .bursts = own->count - start,
@@ -121,12 +124,13 @@ static void raise_ratchet(context *now, state *own, int start)
     }
     found->cause_origin = ballot_winner(&blame);
     found->place.layer = found->cause_origin && !is_incurable(found->cause_origin) ? found->cause_origin->layer : NULL;
+    return is_new;
 }
 
 static void judge(context *now, const tick *turn)
 {
     int start = start_of_ratchet(now->state);
-    if (start < 0 && turn->certainty.is_summary)
+    if (start < 0)
         start = start_of_collapse(now->state);
     if (start >= 0)
         raise_ratchet(now, now->state, start);
@@ -158,6 +162,30 @@ static void on_unplaced_skip(context *now, const tick *turn)
     judge(now, turn);
 }
 
+static void add_streak(state *own, const scaler *scale, double reached, const origin *born)
+{
+    double before = undoes_forcing(scale, scale->streak.first_scale) ? scale->forced.from : scale->streak.first_scale;
+    *add_burst(own) =
+        (burst){.step = scale->streak.first_step, .before = log2(before), .after = log2(reached), .origin = born};
+}
+
+/* The run may end in this streak, so a collapse is reported already. The next tick takes that back. */
+static void on_placed_skip(context *now, const tick *turn)
+{
+    state *own = now->state;
+    const scaler *scale = now->scaler;
+    double reached = fmin(turn->scale, turn->scale_after);
+    if (own->raised || scale->opening || scale->streak.is_spiral || !(reached > 0 && reached <= 1))
+        return;
+    add_streak(own, scale, reached, turn->origin);
+    int start = start_of_collapse(own);
+    own->is_provisional = start >= 0 && raise_ratchet(now, own, start);
+    if (own->is_provisional)
+        own->raised->tentative = true;
+    own->count--;
+    now->step = turn->step;
+}
+
 /* A scale that the script has raised by hand has not regrown. */
 static void follow_aftermath(const context *now, finding *found, const tick *turn)
 {
@@ -180,10 +208,15 @@ static void on_tick(context *now, const tick *turn)
 {
     state *own = now->state;
     const scaler *scale = now->scaler;
+    if (own->is_provisional) {
+        withdraw_tentative(now);
+        own->raised = NULL;
+        own->is_provisional = false;
+    }
     if (own->raised)
         follow_aftermath(now, own->raised, turn);
-    if (turn->skipped && scale->streak.is_unplaced)
-        on_unplaced_skip(now, turn);
+    if (turn->skipped)
+        (scale->streak.is_unplaced ? on_unplaced_skip : on_placed_skip)(now, turn);
     if (turn->skipped || scale->streak.length == 0 || scale->opening ||
         (scale->streak.is_unplaced && !scale->streak.is_spiral))
         return;
@@ -193,11 +226,7 @@ static void on_tick(context *now, const tick *turn)
     }
     if (undoes_forcing(scale, scale->last.scale))
         return;
-    double before = undoes_forcing(scale, scale->streak.first_scale) ? scale->forced.from : scale->streak.first_scale;
-    *add_burst(own) = (burst){.step = scale->streak.first_step,
-                              .before = log2(before),
-                              .after = log2(turn->scale),
-                              .origin = scale->last.origin};
+    add_streak(own, scale, turn->scale, scale->last.origin);
     judge(now, turn);
 }
 
@@ -219,7 +248,8 @@ static bool describe_recovery(const finding *found, description *out)
     return true;
 }
 
-static void describe_logged_fall(const finding *found, description *out)
+/* Where there are too few known bursts for a rate. */
+static void describe_fall(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     text_add(&out->headline, "the scale fell");
@@ -227,21 +257,29 @@ static void describe_logged_fall(const finding *found, description *out)
         text_add(&out->headline, " from %s", spell_scale(exp2(seen->from)).s);
     text_add(&out->headline, " to %s", spell_scale(exp2(seen->to)).s);
     if (!seen->uncounted)
-        text_add(&out->headline, ", from step %lld or soon after", trainer_step_of(found, seen->first_step));
+        text_add(&out->headline, ", from step %lld %s", trainer_step_of(found, seen->first_step),
+                 found->process->has_calls ? "on" : "or soon after");
+    say_cause(out, found);
     if (seen->unplaced)
         say(out, "Rate", "The log does not say which steps were skipped, so some may have come in a row.");
     if (describe_recovery(found, out))
         return;
     if (seen->to < 0)
         say(out, "Outlook", "Below a scale of 1, small gradients underflow.");
-    advise_from_log(out, found, seen->uncounted ? -1 : seen->first_step - 1);
+    if (!found->process->has_calls)
+        advise_from_log(out, found, seen->uncounted ? -1 : seen->first_step - 1);
+    else if (!borrow_fix(out, found))
+        text_add(&out->fix,
+                 "If the loss jumped too, the run is diverging: resume from before step %lld with a lower learning "
+                 "rate. Else look for huge inputs or targets in the batches from there on.",
+                 trainer_step_of(found, seen->first_step));
 }
 
 static void describe_ratchet(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     if (seen->unplaced || seen->bursts < LEAST_BURSTS) {
-        describe_logged_fall(found, out);
+        describe_fall(found, out);
         return;
     }
     double steps = (double)(seen->last_step - seen->first_step), gap = steps / (seen->bursts - 1);
@@ -290,7 +328,8 @@ const rule scale_ratchet = {
     .group = GROUP_DYNAMICS,
     .summary = "Sporadic overflows pull the scale down faster than it regrows",
     .harm = "Updates go on, so the run looks well, while more and more of each gradient underflows. It counts as a "
-            "ratchet after six bursts of skips and six halvings that were not won back.",
+            "ratchet after six bursts of skips and six halvings that were not won back, or a thousandfold fall to 1 or "
+            "less.",
     .quiet_on = "A saw-tooth, where each overflow undoes the growth before it; the opening search for the scale.",
     .fix = "Tame the batches with the huge gradients: normalise or clamp their inputs and targets, or average the "
            "loss. A minimum scale keeps the other batches precise, at the price of skipping these.",

@@ -58,6 +58,21 @@ def test_a_scale_that_fell_and_grew_back(tmp_path, rule, bad_steps, severity):
 
 
 @pytest.mark.parametrize(
+    ("second_streak", "steps", "expected"),
+    [(9, 150, ["scale-ratchet"]), (9, 119, ["scale-ratchet"]), (12, 122, ["death-spiral"]), (4, 150, [])],
+    ids=["updates go on", "the run ends in it", "it becomes a spiral", "the scale stays usable"],
+)
+def test_a_fall_that_one_applied_update_interrupts(tmp_path, second_streak, steps, expected):
+    bad_steps = [*range(100, 109), *range(110, 110 + second_streak)]
+
+    def history():
+        return scaled_steps(steps, lambda _: 0.5, lambda step: "backward" * (step in bad_steps))
+
+    found = findings(write_run(tmp_path / "trace.sqlite", history))
+    assert [name for name in found if name in ("scale-ratchet", "death-spiral")] == expected
+
+
+@pytest.mark.parametrize(
     ("epochs", "recovered"),
     [([GROWTH] * 8, True), ([GROWTH] * 2, False), ([*[GROWTH] * 8, *[1] * 7], False)],
     ids=["back", "still low", "down again"],

@@ -1,6 +1,5 @@
-# expect: none
-# verdict: unchecked
-# says: to below 1, and has not recovered
+# expect: scale-ratchet
+# says: the scale fell from 2048 to 0.25, from step 4 on
 
 from rules.toy import Scaler, batches, mse, sgd
 
