@@ -1,5 +1,7 @@
 #include "tracer/pytorch/native/precision/formulas.h"
 
+#include "tracer/pytorch/native/tensor.h"
+
 // clang-format off
 static double first(const double x[])   { return x[0]; }
 static double second(const double x[])  { return x[1]; }
@@ -33,6 +35,13 @@ static const struct {
 };
 // clang-format on
 
+/* add_(alpha, other) and addcdiv_(value, tensor1, tensor2) are deprecated, and older optimizers are full of them. */
+static bool has_factor_first(const op_call *op)
+{
+    PyObject *second = PyTuple_Size(op->args) > 2 ? PyTuple_GetItem(op->args, 1) : NULL;
+    return second && (PyFloat_Check(second) || PyLong_Check(second)) && tensor_check(PyTuple_GetItem(op->args, 2));
+}
+
 bool formula_of(const op_call *op, formula *found)
 {
     static const char many[] = "foreach_";
@@ -43,12 +52,15 @@ bool formula_of(const op_call *op, formula *found)
     if (row == rows)
         return false;
     found->of = formulas[row].of;
+    Py_ssize_t given = PyTuple_Size(op->args);
+    bool is_rotated = has_factor_first(op);
     for (Py_ssize_t i = 0; i < MOST_OPERANDS; i++) {
         const char *keyword = formulas[row].operands[i];
-        found->operands[i] = !keyword                     ? NULL
-                             : i < PyTuple_Size(op->args) ? PyTuple_GetItem(op->args, i)
-                             : op->kwargs                 ? PyDict_GetItemString(op->kwargs, keyword)
-                                                          : NULL;
+        Py_ssize_t at = !is_rotated || i == 0 ? i : i % (given - 1) + 1;
+        found->operands[i] = !keyword     ? NULL
+                             : i < given  ? PyTuple_GetItem(op->args, at)
+                             : op->kwargs ? PyDict_GetItemString(op->kwargs, keyword)
+                                          : NULL;
     }
     return true;
 }

@@ -164,8 +164,11 @@ static void follow_tensor(const char *name, const formula *how, const tensor_vie
     own->idle = 0;
     own->age = is_new ? 0 : own->age;
     own->recurs = !is_new && (own->recurs || own->age > 0);
-    for (int i = 0; i < count && (is_new || !is_known); i++)
-        begin_afresh(own, i, real[i]);
+    for (int i = 0; i < count; i++) {
+        bool is_untouched = is_state && real[i] == own->real[i]; /* as most are by a clamp or a mask */
+        if (is_new || (!is_known && !is_untouched))
+            begin_afresh(own, i, real[i]);
+    }
     double lost = is_known ? apply(how, operands, real, own) : 0;
     if (is_state && own->age > 0 && (!own->site || (own->age == 1 && lost >= own->most_lost))) {
         own->most_lost = lost;
