@@ -27,7 +27,7 @@ typedef enum {
     GS_CALL_GET_SCALE,
     GS_CALL_SCALER_NEW,     /* detail: the library whose scaler it is, a row of `texts` */
     GS_CALL_SCALER_LOAD,    /* likewise */
-    GS_CALL_OPTIMIZER_LOAD, /* of a state that has seen steps */
+    GS_CALL_OPTIMIZER_LOAD, /* of a state that has seen steps; with GS_EMPTY, of a fresh one in mid-run */
     GS_CALL_ORIGIN,         /* inf or NaN reached the loss or the gradients; detail: a row of `origins` */
     GS_CALL_STATE,          /* a weight, buffer or optimizer state became non-finite; detail likewise */
     GS_CALL_CRASH,          /* an exception ended the process; detail: a row of `texts` */

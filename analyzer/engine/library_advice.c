@@ -137,7 +137,7 @@ void advise_for_library(const loop *model, const finding *found, description *ou
         text_add(&out->fix, "%s%s", out->fix.count ? " " : "", advice[i].fix);
         is_advised = true;
     }
-    if (found->is_trainers_call && !is_advised)
+    if (is_trainers_mistake(found) && !is_advised)
         text_add(
             &out->fix,
             " The library makes that call itself: look for the option that makes it do so, or override its method.");

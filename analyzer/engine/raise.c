@@ -17,14 +17,11 @@ finding *raise_at(context *now, const place *where)
     return found;
 }
 
-/* A clip or an early unscale is the library's own choice. Its other calls only meet what the script has done. */
-static bool is_trainers_call(const context *now, const gs_call *call)
+static bool is_in_trainers_loop(const context *now, const gs_call *call)
 {
     const pass *last = loop_pass(now->loop, now->loop->pass_count);
     const site *at = process_site(now->process, call->site);
-    bool is_its_choice =
-        call->kind == GS_CALL_CLIP || (call->kind == GS_CALL_UNSCALE && now->rule->group == GROUP_ACCUMULATION);
-    return is_its_choice && last && at && at->within && same_site(at, process_site(now->process, last->call.site));
+    return last && at && at->within && same_site(at, process_site(now->process, last->call.site));
 }
 
 finding *raise_on(context *now, const gs_call *culprit)
@@ -36,7 +33,7 @@ finding *raise_on(context *now, const gs_call *culprit)
                       found->place.site == where.site;
     if ((found->order.count == 0 && !found->wants_order && found->process == now->process) || is_sharper) {
         found->culprit = *culprit;
-        found->is_trainers_call = is_trainers_call(now, culprit);
+        found->is_trainers_call = is_in_trainers_loop(now, culprit);
         found->wants_order = now->rule->updates_in_order > 0;
         now->analysis->orders_wanted |= found->wants_order;
     }

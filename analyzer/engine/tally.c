@@ -54,7 +54,8 @@ void tally_call(observer *of, const record *in, const gs_call *call)
     of->checked_precision |= call->kind == GS_CALL_PRECISION;
     if (call->kind == GS_CALL_CHECKPOINT)
         of->checkpoint = (checkpoint){process_text(of->process, call->detail), in->trainer_step - 1};
-    of->restored_an_optimizer |= call->kind == GS_CALL_OPTIMIZER_LOAD && of->tallies.count == 0;
+    of->restored_an_optimizer |=
+        call->kind == GS_CALL_OPTIMIZER_LOAD && !(call->flags & GS_EMPTY) && of->tallies.count == 0;
     if (call->kind == GS_CALL_CRASH) {
         of->crash = process_text(of->process, call->detail);
         of->crash_site = process_site(of->process, call->site);

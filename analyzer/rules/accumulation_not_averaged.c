@@ -16,6 +16,8 @@ typedef struct {
 
 static void on_call(context *now, const gs_call *use)
 {
+    if (now->gradients->held.passes < 2)
+        return;
     const gs_call *step = step_of_use(now->record, use);
     state *own = now->state;
     group micro = group_in(now->loop, now->gradients);

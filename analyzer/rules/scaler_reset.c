@@ -8,7 +8,7 @@ typedef struct {
     int newest_in_use;    /* the highest id of a scaler that has stepped, plus 1 */
     double first_initial; /* the first scaler's initial scale */
     int rebuilds;
-    gs_call resume; /* of kind NONE if none is waiting for its first step */
+    gs_call resume; /* of kind NONE if none is waiting for its first step. An empty one starts afresh */
 } state;
 
 typedef struct {
@@ -31,7 +31,7 @@ static void see_first_use(context *now, state *own)
     if (made->kind != GS_CALL_SCALER_NEW || now->scaler->scale != initial || now->scaler->ticks > 0)
         return;
     if (own->resume.kind == GS_CALL_OPTIMIZER_LOAD && own->resume.optimizer == now->gradients->id) {
-        if (isnan(lost) ? initial == DEFAULT_SCALE : lost != initial)
+        if (!(own->resume.flags & GS_EMPTY) && (isnan(lost) ? initial == DEFAULT_SCALE : lost != initial))
             raise_reset(now, &own->resume, lost);
     } else if (now->gradients->scaler != GS_NONE && now->gradients->steps > 0 && own->last_scale > 0 &&
                !library_renews_its_scaler(now->loop->library)) {
@@ -76,8 +76,8 @@ static void describe_reset(const finding *found, description *out)
         text_add(&out->fix, "Build the scaler once, beside the optimizer.");
     }
     if (seen->lost < seen->restarted)
-        say(out, "Damage", "The scale had settled at %s and began again at %s, which costs about %s.",
-            spell_scale(seen->lost).s, spell_scale(seen->restarted).s,
+        say(out, "Damage", "The scale was at %s and began again at %s, which may cost %s.", spell_scale(seen->lost).s,
+            spell_scale(seen->restarted).s,
             spell_count(llround(fmin(log2(seen->restarted / seen->lost), 300)), "skipped update").s);
     else if (seen->lost > seen->restarted)
         say(out, "Damage", "The scale had grown to %s and began again at %s.", spell_scale(seen->lost).s,
@@ -91,7 +91,8 @@ const rule scaler_reset = {
     .summary = "The scaler's state was lost while training went on",
     .harm = "Each time, the search for the scale starts over with skipped updates, and a scale that needs to grow "
             "never gets there. It happens when the scaler is built anew each epoch, or is not restored on a resume.",
-    .quiet_on = "Training afresh with a new optimizer; a resume that restores the scaler too.",
+    .quiet_on = "Training afresh, with a new optimizer or one that is reset, as after a search for the learning rate; "
+                "a resume that restores the scaler too.",
     .fix = "Build the scaler once, and save and restore it with the optimizer.",
     .faults_the_skips = true,
     .state_size = sizeof(state),

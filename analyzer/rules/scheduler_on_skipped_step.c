@@ -47,6 +47,9 @@ static void describe_schedule(const finding *found, description *out)
                  "Give the scheduler to Trainer, as optimizers=(optimizer, scheduler), and do not step it yourself.");
     } else if (trainer == ACCELERATE_LIBRARY) {
         text_add(&out->fix, "Pass the scheduler through accelerator.prepare(): it then waits on skipped updates.");
+    } else if (found->is_trainers_call) {
+        text_add(&out->fix, "The library advances it. If the warm-up is short, give the scaler a lower init_scale, so "
+                            "that the first updates are not skipped.");
     } else if (!is_in_c(found) && observer_of(out, found)->loop.script_scales) {
         give_lines(out, code);
     }

@@ -20,10 +20,15 @@ static void describe_cache(const finding *found, description *out)
     say(out, "Why",
         "This step runs inside an autocast region that goes on into the next forward pass. Autocast casts each "
         "weight once in a region, so the layers go on computing with the weights that they had when it began.");
-    text_add(&out->fix,
-             "Put only the forward pass and the loss under autocast, and leave %s outside every region, disabled ones "
-             "too. Or call torch.clear_autocast_cache() after it.",
-             spell_line(found, found->culprit.site).s);
+    if (found->is_trainers_call)
+        text_add(&out->fix, "The library makes the whole loop, so give the region around it cache_enabled=False. Or "
+                            "remove that region, and use autocast inside the model's forward.");
+    else
+        text_add(
+            &out->fix,
+            "Put only the forward pass and the loss under autocast, and leave %s outside every region, disabled ones "
+            "too. Or call torch.clear_autocast_cache() after it.",
+            spell_line(found, found->culprit.site).s);
 }
 
 const rule stale_autocast_cache = {

@@ -61,6 +61,10 @@ static void see_counts(context *now, state *own, const group *micro)
 
 static void on_call(context *now, const gs_call *use)
 {
+    const gradients *of = now->gradients;
+    const pass *last = loop_last_unused(now->loop, of);
+    if (!last || (of->held.passes == 1 && last->call.backward.weight * of->held.hand_factor >= 1))
+        return;
     const gs_call *step = step_of_use(now->record, use);
     state *own = now->state;
     group micro = group_in(now->loop, now->gradients);

@@ -100,3 +100,33 @@ def update(loss, optimizer):
 """
     words = words_of_report(trace_with_package(tmp_path, SCRIPT, package))
     assert "before __init__.py:6. The library makes that call itself" in words
+
+
+FITTING = """\
+import torch
+def fit(model, optimizer, group=1):
+    for number, x in enumerate(torch.randn(12, 8, 4), 1):
+        optimizer.zero_grad()
+        (model(x).float().square().mean() / group).backward()
+        if number % group == 0:
+            optimizer.step()
+"""
+FITTED = """\
+import torch
+from trainer import fit
+model = torch.nn.Linear(4, 1)
+with torch.autocast("cpu", {}):
+    fit(model, torch.optim.SGD(model.parameters(), lr=0.01), {})
+"""
+
+
+@pytest.mark.parametrize(
+    ("region", "group", "advice"),
+    [
+        ("", 1, "give the region around it cache_enabled=False"),
+        ("cache_enabled=False", 1, "OK: 12 of 12 updates applied; in bf16."),
+        ("cache_enabled=False", 2, "Move __init__.py:4 to just after the step"),
+    ],
+)
+def test_advice_can_be_followed_where_a_library_has_the_whole_loop(tmp_path, region, group, advice):
+    assert advice in words_of_report(trace_with_package(tmp_path, FITTED.format(region, group), FITTING))

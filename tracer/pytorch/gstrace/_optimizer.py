@@ -133,6 +133,8 @@ def _load_state_dict(args: Args, kwargs: Kwargs) -> Handling:
         _progress.count_from_state(args[0])
         if slot not in _registry.managers:  # a library restores its scaler with it
             _native.record(call(_native.CALL_OPTIMIZER_LOAD, _sites.user_site()), slot)
+    elif error is None and _registry.has_slot(args[0]):
+        _native.record(call(_native.CALL_OPTIMIZER_LOAD, _sites.user_site(), _native.EMPTY), slot_of(args[0]))
 
 
 def as_number(value: Any) -> Any:

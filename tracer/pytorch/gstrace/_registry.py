@@ -42,7 +42,7 @@ def announce_old(optimizer: Any) -> None:
 
 def _wake_dormant() -> None:
     """Of several for the same weights, one that an earlier run has used may have been replaced since."""
-    waiting = [each for reference in _dormant if (each := reference()) is not None and not _known(each)]
+    waiting = [each for reference in _dormant if (each := reference()) is not None and not has_slot(each)]
     _dormant.clear()
     for optimizer in sorted(waiting, key=lambda each: each in _of_earlier_runs):
         own = parameters_of(optimizer) if isinstance(vars(optimizer).get("param_groups"), list) else []
@@ -118,7 +118,7 @@ def open_managed(manager: Any, holders: Iterable[Any], ignores_grad: bool) -> in
     others = (*(each() for each in _unopened), *(each for each, slot in alive() if slot not in managers))
     listed = (each for each in others if getattr(each, "param_groups", None))
     holders = [*holders, *(each for each in listed if not own.isdisjoint(map(id, parameters_of(each))))]
-    for slot in {_slots[id(each)][1] for each in holders if _known(each)}:
+    for slot in {_slots[id(each)][1] for each in holders if has_slot(each)}:
         _native.close_optimizer(slot)
         forget(slot)
     slot = _native.open_optimizer(weakref.ref(manager), True, ignores_grad)
@@ -133,11 +133,11 @@ def open_announced() -> None:
     while _claims:
         _claims.pop(0)()
     while _unopened:
-        if (optimizer := _unopened.pop(0)()) is not None and not _known(optimizer):
+        if (optimizer := _unopened.pop(0)()) is not None and not has_slot(optimizer):
             _open(optimizer)
 
 
-def _known(optimizer: Any) -> bool:
+def has_slot(optimizer: Any) -> bool:
     entry = _slots.get(id(optimizer))
     return entry is not None and entry[0]() is optimizer
 
@@ -147,7 +147,7 @@ def slot_of(optimizer: Any) -> int:
         open_announced()
     for resolve in stand_ins:
         optimizer = resolve(optimizer)
-    return _slots[id(optimizer)][1] if _known(optimizer) else _open(optimizer)
+    return _slots[id(optimizer)][1] if has_slot(optimizer) else _open(optimizer)
 
 
 def own_optimizers() -> list[tuple[Any, int]]:
