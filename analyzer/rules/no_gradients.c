@@ -20,7 +20,8 @@ static finding *raise_step(const context *now, const gs_call *call, int64_t step
     return found;
 }
 
-/* As when the model is replaced by a copy in mid-run. Gradients that were zeroed in place keep PyTorch quiet. */
+/* As when the model is replaced by a copy in mid-run, or the optimizer was given another's model. Gradients that were
+ * zeroed in place keep PyTorch quiet. */
 static bool is_in_vain(const context *now, const gs_call *step)
 {
     const pass *last = loop_pass(now->loop, now->loop->pass_count);
@@ -45,7 +46,6 @@ static void on_call(context *now, const gs_call *call)
     bool empty = (call->flags & GS_EMPTY) && !now->gradients->held.unsure;
     if (call->kind == GS_CALL_BACKWARD || call->kind == GS_CALL_EDIT) {
         own->had_gradients = true;
-        own->steps_in_vain = 0;
         if (own->raised && own->raised->tentative)
             own->raised->withdrawn = true;
     } else if (call->kind == GS_CALL_STRAY_LAYER) {
@@ -63,6 +63,8 @@ static void on_call(context *now, const gs_call *call)
         own->raised->tentative = own->raised->count < STEPS_TO_ALERT || (call->flags & GS_FROZEN);
     } else if (call->kind == GS_CALL_STEP && is_in_vain(now, call)) {
         see_step_in_vain(now, own, call);
+    } else if (call->kind == GS_CALL_STEP && (now->gradients->held.passes > 0 || call->step.norm != 0)) {
+        own->steps_in_vain = 0;
     }
 }
 
@@ -77,8 +79,8 @@ static void describe_absence(const finding *found, description *out)
     }
     if (((const evidence *)found->evidence)->saw_backward) {
         say(out, "Why",
-            "Backward ran, but reached none of this optimizer's parameters. They belong to another copy "
-            "of the model, are frozen, or play no part in the loss, as behind a detach().");
+            "Backward ran, but reached none of this optimizer's parameters. They belong to another model "
+            "or a copy, are frozen, or play no part in the loss, as behind a detach().");
         text_add(&out->fix,
                  "%s If it was, look for a detach(), a threshold or a copy between the model and the loss, after which "
                  "requires_grad_() only hides PyTorch's error.",

@@ -53,6 +53,7 @@ static void see_state(context *now, const bad_update *own, const gs_call *call, 
         return;
     manner how = manner_of(now, own, call, born);
     *(evidence *)found->evidence = (evidence){how, how <= BY_RATE ? own->step : now->step, call->state.tensors};
+    found->first_step = ((evidence *)found->evidence)->step;
     const origin *source = how == IN_BAD_STEP ? own->origin : how == IN_FORWARD ? now->cause : NULL;
     found->cause_origin = source && source->phase != PHASE_STATE ? source : NULL;
 }
