@@ -191,7 +191,6 @@ static void show_update(context *now, observer *of, int cause_rank)
     const record *update = now->record;
     scaler *scale = scaler_in(now->analysis, of, scaler_id_of(update));
     now->gradients = gradients_named(now->analysis, of, update->optimizer);
-    tally_update(of, update);
 
     /* The scaler's own scale, even if the loss carried it twice or not at all. */
     bool knows_own = update->scaler != GS_NONE && update->call_count > 0 && !isnan(scale->scale);
@@ -204,6 +203,7 @@ static void show_update(context *now, observer *of, int cause_rank)
                                                .span = update->span,
                                                .scale_after = update->scale_after,
                                                .certainty = update->certainty};
+    tally_update(of, update, own.scale);
     if (update->certainty.starts_afresh) {
         scaler_restart(scale);
         reset_states(now->analysis, of, PER_SCALER, scale->slot);

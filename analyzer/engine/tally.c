@@ -66,7 +66,7 @@ void tally_call(observer *of, const record *in, const gs_call *call)
     }
 }
 
-void tally_update(observer *of, const record *update)
+void tally_update(observer *of, const record *update, double scale)
 {
     size_t i = 0;
     while (i < of->tallies.count && of->tallies.items[i].optimizer != update->optimizer)
@@ -93,9 +93,9 @@ void tally_update(observer *of, const record *update)
     counts->recent_skips = counts->recent_skips << 1 | update->skipped;
     counts->last_step = update->step;
     counts->last_trainer_step = update->trainer_step;
-    counts->first_scale = isnan(counts->first_scale) ? update->scale : counts->first_scale;
+    counts->first_scale = isnan(counts->first_scale) ? scale : counts->first_scale;
     counts->has_norm |= !isnan(update->norm_pre_unscale) || !isnan(update->norm_applied);
-    follow_scale(counts, update->scale);
+    follow_scale(counts, scale);
     counts->steady_updates = update->skipped ? 0 : counts->steady_updates + update->span;
     follow_scale(counts, update->scale_after);
 }

@@ -11,7 +11,7 @@ bool is_scaled(const tally *counts);
 bool was_resumed(const observer *of);
 
 void tally_call(observer *of, const record *in, const gs_call *call);
-void tally_update(observer *of, const record *update);
+void tally_update(observer *of, const record *update, double scale);
 void tally_layers(observer *of, const record *update);
 void tally_tick(observer *of, int optimizer, const scaler *scale, const tick *turn);
 

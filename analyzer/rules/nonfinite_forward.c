@@ -168,6 +168,9 @@ static void advise_for_op(const finding *found, description *out)
     } else if (seen->first.origin.input_peak > HUGE_INPUT || seen->first.origin.weight_peak > HUGE_INPUT) {
         text_add(&out->fix, "The values had grown out of all bounds before this, so no wider type helps. Lower the "
                             "learning rate, clip the gradients, or normalise this layer's input.");
+    } else if (input_outgrew_fp16 && !born->op && born->layer) {
+        text_add(&out->fix, "Normalise this layer's input. It is past 65,504, and so becomes inf in any op that "
+                            "autocast runs in fp16.");
     } else if (born->op) {
         text_add(&out->fix, "Keep the arguments of %s where its result is finite, as by clamping them.", born->op);
     } else {

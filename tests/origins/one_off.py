@@ -67,14 +67,26 @@ FAULTS = {
     "second_output": ("Pair", "h = sum(self.part(h))", "1.part"),
     "changed_argument": ("GainOfEntry", 'batch = {"x": h}; self.part(batch); h = batch["x"]', "1"),
 }
+# The same before the tracer has seen what the script edits in place, with outputs so small that they may wait.
+AT_FIRST_STEP = {f"{name}_at_first_step": FAULTS[name] for name in ("in_place", "overwritten_later")}
+FAULTS |= AT_FIRST_STEP
+
+
+def faulty_step(name):
+    return 0 if name in AT_FIRST_STEP else FAULTY_STEP
+
+
+def source(name, rows):
+    part, does, _ = FAULTS[name]
+    step = faulty_step(name)
+    return SOURCE.format(part=part, statement=does, rows=rows if step else 4, steps=step + 3, faulty_step=step)
 
 
 def sources(rows):
-    sizes = {"rows": rows, "steps": FAULTY_STEP + 3, "faulty_step": FAULTY_STEP}
-    return {name: SOURCE.format(part=part, statement=does, **sizes) for name, (part, does, _) in FAULTS.items()}
+    return {name: source(name, rows) for name in FAULTS}
 
 
 def check(batch, name):
     assert batch.output(name) == batch.output(name, "plain")
     origins = [(row["step"], row["origin_phase"], row["origin_layer"]) for row in batch.steps(name) if row["skipped"]]
-    assert origins == [(FAULTY_STEP, "forward", FAULTS[name][2])], origins
+    assert origins == [(faulty_step(name), "forward", FAULTS[name][2])], origins

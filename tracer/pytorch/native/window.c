@@ -22,7 +22,13 @@ typedef struct {
     gs_gating gating;
     int module;
     bool is_covered;
+    bool is_on_trial; /* it was read at once, and waits only to show whether it would have kept */
 } held_probe;
+
+typedef struct {
+    bool is_overwritten;  /* one of its tensors changed while it waited */
+    uint64_t first_round; /* in which one did wait; 0 if none has */
+} module_history;
 
 static struct {
     held_probe held[MOST_HELD];
@@ -34,8 +40,9 @@ static struct {
 } window;
 
 static int admitted;
-static int working_device = -1;       /* on which the backend took the last probe */
-static GS_ARRAY(bool) is_overwritten; /* by module: one of its tensors changed while it waited */
+static int working_device = -1; /* on which the backend took the last probe */
+static GS_ARRAY(module_history) histories;
+static uint64_t round_number = 1; /* of probes, from one seal to the next */
 static bridge_part asking = {"Asking how much device memory is free", GS_NONE, false};
 
 static struct {
@@ -106,10 +113,8 @@ static void submit_held(const held_probe *probe, gs_gating gating)
         return;
     gs_request request = {view.layout, GS_PASS_PEAK, window.device, window.stream, NULL, gating};
     if (!is_unchanged(probe, &view)) {
-        bool *mark = GS_AT(is_overwritten, probe->module);
-        if (mark)
-            *mark = true;
-    } else if (!gs_cuda_backend()->submit(&request, probe->ticket)) {
+        histories.items[probe->module].is_overwritten = true;
+    } else if (!probe->is_on_trial && !gs_cuda_backend()->submit(&request, probe->ticket)) {
         working_device = -1;
     }
     tensor_close(&view);
@@ -120,11 +125,12 @@ static bool is_gated(const held_probe *probe)
     return probe->is_covered && probe->bytes >= WORTH_GATING && !gs_module(probe->module)->is_hot;
 }
 
-/* A tensor that has changed in place is not read, and so vouches for nothing. */
+/* A tensor that has changed in place, or is on trial, is not read with the others, and so vouches for nothing. */
 static bool may_gate(void)
 {
     for (int i = 0; i < window.count; i++) {
-        if (!window.held[i].is_covered && tensor_version(window.held[i].tensor) != window.held[i].version)
+        const held_probe *each = &window.held[i];
+        if (!each->is_covered && (each->is_on_trial || tensor_version(each->tensor) != each->version))
             return false;
     }
     return !gs_plan->sample && !gs_plan->audit && !gs_plan->open_gates;
@@ -194,26 +200,41 @@ void window_cover(uint64_t first, const vector_call *call, gs_ticket output)
 static bool may_hold(const gs_request *request)
 {
     return admitted && request->device == working_device &&
-           (PyObject *)Py_TYPE(request->object) == helper.tensor_type &&
-           !((size_t)admitted < is_overwritten.capacity && is_overwritten.items[admitted]) &&
-           gs_cuda_reads(&request->tensor);
+           (PyObject *)Py_TYPE(request->object) == helper.tensor_type && GS_RESERVE(histories, (size_t)admitted + 1) &&
+           !histories.items[admitted].is_overwritten && gs_cuda_reads(&request->tensor);
+}
+
+static bool submit_at_once(const gs_request *request, gs_ticket ticket)
+{
+    bool is_taken = gs_cuda_backend()->submit(request, ticket);
+    working_device = is_taken ? request->device : gs_cuda_reads(&request->tensor) ? -1 : working_device;
+    return is_taken;
 }
 
 static bool submit(const gs_request *request, gs_ticket ticket)
 {
     long long version = may_hold(request) ? tensor_version(request->object) : -1;
-    if (version < 0) {
-        bool is_taken = gs_cuda_backend()->submit(request, ticket);
-        working_device = is_taken ? request->device : gs_cuda_reads(&request->tensor) ? -1 : working_device;
-        return is_taken;
-    }
+    if (version < 0)
+        return submit_at_once(request, ticket);
+    module_history *history = &histories.items[admitted];
+    history->first_round = history->first_round ? history->first_round : round_number;
+    bool is_on_trial = history->first_round == round_number;
     if (window.count == MOST_HELD || window.stream != request->stream || window.device != request->device)
         window_close();
+    if (is_on_trial && !submit_at_once(request, ticket))
+        return false;
     int64_t bytes = (int64_t)gs_dtype_size(request->tensor.dtype);
     for (int i = 0; i < request->tensor.ndim; i++)
         bytes *= request->tensor.shape[i];
-    window.held[window.count++] = (held_probe){
-        Py_NewRef(request->object), request->tensor.data, version, bytes, ticket, request->gating, admitted, false};
+    window.held[window.count++] = (held_probe){Py_NewRef(request->object),
+                                               request->tensor.data,
+                                               version,
+                                               bytes,
+                                               ticket,
+                                               request->gating,
+                                               admitted,
+                                               false,
+                                               is_on_trial};
     window.bytes += bytes;
     window.largest = bytes > window.largest ? bytes : window.largest;
     window.stream = request->stream;
@@ -229,6 +250,7 @@ static void launch(void)
 static void seal(void)
 {
     window_close();
+    round_number++;
     last_return.module = 0;
     budget.uses_left -= budget.uses_left > 0;
     gs_cuda_backend()->seal();

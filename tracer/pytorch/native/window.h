@@ -2,7 +2,8 @@
  *
  * Their probes wait in a window, which keeps the tensors alive. A tensor is covered once a later one in the window has
  * been computed from it. When the window closes, the others are read, and a large covered one only if the device has
- * found inf or NaN in those. */
+ * found inf or NaN in those. In a module's first step its tensors are read at once, since the script may edit them in
+ * place; if it does, they never wait. */
 #ifndef GS_WINDOW_H
 #define GS_WINDOW_H
 
