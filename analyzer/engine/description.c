@@ -82,7 +82,7 @@ word spell_forecast_step(const finding *found, double step)
 word spell_line(const finding *found, int site_id)
 {
     const site *at = process_site(found->process, site_id), *own = found->place.site;
-    at = at && is_trainers_mistake(found) && site_id == found->culprit.site ? at->within : at;
+    at = at && at->within && found->is_trainers_call && same_site(at, own) ? at->within : at;
     gs_call_kind kind = site_id == found->culprit.site ? found->culprit.kind : GS_CALL_NONE;
     word result = kind == GS_CALL_ZERO   ? (word){"the code that clears the gradients"}
                   : kind == GS_CALL_EDIT ? (word){"the code that changes the gradients"}

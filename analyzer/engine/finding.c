@@ -81,13 +81,6 @@ void finding_count(finding *found, process *owner, int64_t step)
     finding_add_rank(found, owner->rank);
 }
 
-bool is_trainers_mistake(const finding *found)
-{
-    gs_call_kind kind = found->culprit.kind;
-    bool is_untimely = found->rule->group == GROUP_ACCUMULATION && (kind == GS_CALL_UNSCALE || kind == GS_CALL_ZERO);
-    return found->is_trainers_call && (kind == GS_CALL_CLIP || is_untimely);
-}
-
 long long trainer_step_of(const finding *found, int64_t step)
 {
     bool is_the_last = step == found->last_step && step != found->first_step;

@@ -68,9 +68,6 @@ finding *findings_at(finding_list *all, const struct rule *of, const place *wher
 void finding_count(finding *found, process *owner, int64_t step);
 void finding_add_rank(finding *found, int rank);
 
-/* Whether the culprit is a call that a library's loop chose to make. Its other calls only meet what the script did. */
-bool is_trainers_mistake(const finding *found);
-
 /* The trainer's number for one of the steps that the finding speaks of. Every text names a step by it. */
 long long trainer_step_of(const finding *found, int64_t step);
 

@@ -1,5 +1,7 @@
 #include "analyzer/engine/library_advice.h"
 
+#include <string.h>
+
 typedef enum { REPLACES, ADDS_IN_FP16 } manner;
 
 static const struct {
@@ -123,6 +125,14 @@ static const struct {
      "In Lightning, precision=\"bf16-mixed\" has the range of fp32."},
 };
 
+/* A library's other calls only meet what the script has done, unless the advice is to change one. */
+static bool is_trainers_mistake(const finding *found, const description *out)
+{
+    bool is_untimely = found->rule->group == GROUP_ACCUMULATION && found->culprit.kind == GS_CALL_UNSCALE;
+    return found->is_trainers_call && (found->culprit.kind == GS_CALL_CLIP || is_untimely ||
+                                       strstr(text_of(&out->fix), spell_line(found, found->culprit.site).s));
+}
+
 void advise_for_library(const loop *model, const finding *found, description *out)
 {
     bool is_advised = false;
@@ -137,8 +147,7 @@ void advise_for_library(const loop *model, const finding *found, description *ou
         text_add(&out->fix, "%s%s", out->fix.count ? " " : "", advice[i].fix);
         is_advised = true;
     }
-    if (is_trainers_mistake(found) && !is_advised)
-        text_add(
-            &out->fix,
-            " The library makes that call itself: look for the option that makes it do so, or override its method.");
+    if (!is_advised && is_trainers_mistake(found, out))
+        text_add(&out->fix, " %s is the library's own code: turn off the option that runs it, or override its method.",
+                 spell_line(found, found->culprit.site).s);
 }

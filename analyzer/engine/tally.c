@@ -66,6 +66,15 @@ void tally_call(observer *of, const record *in, const gs_call *call)
     }
 }
 
+static bool is_scheduled_to_zero(const record *update)
+{
+    for (size_t i = 0; update->learning_rate == 0 && i < update->call_count; i++) {
+        if (update->calls[i].kind == GS_CALL_NO_RATE)
+            return true;
+    }
+    return false;
+}
+
 void tally_update(observer *of, const record *update, double scale)
 {
     size_t i = 0;
@@ -94,6 +103,7 @@ void tally_update(observer *of, const record *update, double scale)
     counts->last_step = update->step;
     counts->last_trainer_step = update->trainer_step;
     counts->first_scale = isnan(counts->first_scale) ? scale : counts->first_scale;
+    counts->has_rate |= !update->skipped && !is_scheduled_to_zero(update);
     counts->has_norm |= !isnan(update->norm_pre_unscale) || !isnan(update->norm_applied);
     follow_scale(counts, scale);
     counts->steady_updates = update->skipped ? 0 : counts->steady_updates + update->span;

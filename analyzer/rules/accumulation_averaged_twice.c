@@ -21,7 +21,7 @@ static void on_call(context *now, const gs_call *use)
         !is_in_a_library(process_site(now->process, micro.first->site)))
         return;
     finding *found = raise_on(now, micro.first);
-    rest_on(found, "That the script's division is meant for the accumulation. A weight of that size is better written "
+    rest_on(found, "That the first division is meant for the accumulation. A weight of that size is better written "
                    "as a factor, which is not reported.");
     ((evidence *)found->evidence)->size = micro.size;
 }
@@ -34,13 +34,15 @@ static void describe_divisions(const finding *found, description *out)
         "learning rate and for any clip.",
         size, size, size);
     text_add(&out->fix, "Remove your own division by %d where you compute the loss: the trainer makes it.", size);
+    if (found->is_trainers_call && library_called_at(found->place.site) == NO_LIBRARY)
+        text_add(&out->fix, " If you have none, the library makes both: multiply your loss by %d.", size);
 }
 
 const rule accumulation_averaged_twice = {
     .id = "accumulation-averaged-twice",
     .severity = SEVERITY_WARNING,
     .group = GROUP_ACCUMULATION,
-    .summary = "The script and its trainer both divided the loss by the number of microbatches",
+    .summary = "The loss was divided by the number of microbatches before the trainer did so",
     .harm = "SGD's learning rate shrinks by that number, and a clip hardly ever bites.",
     .quiet_on = "A loss that is multiplied by a weight of that size; a mean of so many terms.",
     .fix = "Leave the division to the trainer.",

@@ -224,7 +224,7 @@ static void describe_clip(const finding *found, description *out)
         text_add(&out->fix,
                  "A gradient hook runs during backward, before any unscale. Call clip_grad_value_ after %s instead.",
                  unscale);
-    else if (seen->by_library && !is_in_c(found))
+    else if (seen->by_library && !is_in_c(found) && !found->is_trainers_call)
         text_add(&out->fix, "%s%s", seen->mid_group ? "Clip once per update, after the last backward pass. " : "",
                  library_clip(observer_of(out, found)->loop.trainer));
     else if (seen->mid_group)

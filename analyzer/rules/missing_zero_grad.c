@@ -1,7 +1,8 @@
 #include "analyzer/engine/rule.h"
 
 /* A pass that another optimizer has stepped on is a leftover only if the pass after it is this optimizer's alone,
- * which is known at the next backward pass. A shared trunk rightly sums passes that each head steps on. */
+ * which is known at the next backward pass. A shared trunk rightly sums passes that each head steps on.
+ * A library makes all its passes on one line; there two losses differ in the optimizers that they reach. */
 typedef struct {
     gs_call foreign, own;
     uint64_t own_number; /* 0 if there is no such pair */
@@ -28,7 +29,9 @@ static void raise_foreign(context *now, const suspicion *pair, int64_t step)
 static void settle_foreign(context *now, state *own)
 {
     const pass *later = loop_pass(now->loop, own->open.own_number);
-    if (later && later->used_by == 1u << now->gradients->slot) {
+    uint32_t alone = 1u << now->gradients->slot;
+    bool is_other_loss = !is_same_loss(&own->open.foreign, &own->open.own) || (later && later->reached == alone);
+    if (later && later->used_by == alone && is_other_loss) {
         raise_foreign(now, &own->open, own->open.used_at - 1);
         own->proved = own->open;
     }
@@ -40,7 +43,7 @@ static void see_backward(context *now, state *own, const gs_call *call)
     if (own->open.used_at)
         settle_foreign(now, own);
     const pass *before = loop_last_unused(now->loop, now->gradients);
-    if (before && before->used_by && !is_same_loss(&before->call, call))
+    if (before && before->used_by)
         own->open = (suspicion){before->call, *call, now->loop->pass_count + !(call->flags & GS_SAME_CALL), 0};
 }
 
@@ -98,7 +101,8 @@ static void describe_leak(const finding *found, description *out)
             "The backward pass at %s was made for another optimizer, but reaches these parameters too, and "
             "what it left in them went into their next update.",
             spell_line(found, seen->foreign_site).s);
-        text_add(&out->fix, "Clear this optimizer's gradients after that pass, just before %s.", line.s);
+        text_add(&out->fix, "Clear this optimizer's gradients after that pass, just before %s.",
+                 seen->foreign_site == found->culprit.site ? "its own" : line.s);
         return;
     }
     say(out, "Why", "%s between the last update and this backward pass.",

@@ -115,7 +115,7 @@ static void describe_schedule(const finding *found, description *out)
     if (seen->other_site != found->culprit.site)
         text_add(&out->fix, "It is stepped at %s and at %s. Remove one of the two, if it is yours.",
                  spell_line(found, seen->other_site).s, line.s);
-    else if (seen->follows_microbatches)
+    else if (seen->follows_microbatches && !found->is_trainers_call)
         text_add(&out->fix, "Run %s only when the optimizer steps, and not for every microbatch.", line.s);
     else
         text_add(&out->fix, "Make the schedule and its warm-up %s times as long, or tick it once per update.", ticks.s);

@@ -99,7 +99,7 @@ def update(loss, optimizer):
     scaler.update()
 """
     words = words_of_report(trace_with_package(tmp_path, SCRIPT, package))
-    assert "before __init__.py:6. The library makes that call itself" in words
+    assert "before __init__.py:6. __init__.py:6 is the library's own code" in words
 
 
 FITTING = """\
