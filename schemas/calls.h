@@ -105,6 +105,7 @@ enum { GS_OF_OPTIMIZER = 1 << 28 };  /* shadow: the tensor is an optimizer's sta
 enum { GS_EXCHANGED = 1 << 28 };     /* replicas: between two steps, the script has exchanged as much as the weights */
 enum { GS_BESIDE_ONE = 1 << 28 };    /* lost guard: it was rounded to 1 or -1, and not to 0 */
 enum { GS_IN_CHECKPOINT = 1 << 28 }; /* cut layer: it ran inside an autograd function, as a reentrant checkpoint is */
+enum { GS_AGAIN_IN_STEP = 1 << 28 }; /* backward: an optimizer's step has made it and one before, with no closure */
 enum {
     GS_DISABLED = 1 << 28,           /* scaler new */
     GS_REFILLS_HYSTERESIS = 1 << 29, /* scaler new, scaler load: every clean update does, and not only growth */

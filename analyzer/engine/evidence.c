@@ -36,11 +36,11 @@ static bool holds_a_pass_of_unknown_scale(const context *now)
     return false;
 }
 
-static bool holds_a_pass_that_raised(const context *now)
+static bool holds_a_pass_with(const context *now, uint32_t flag)
 {
     uint64_t number = 0;
     for (const pass *each; (each = loop_next_pass(now->loop, now->gradients, &number));) {
-        if (each->call.flags & GS_FAILED)
+        if (each->call.flags & flag)
             return true;
     }
     return false;
@@ -58,10 +58,14 @@ void note_missing_evidence(context *now, const gs_call *step)
         leave_unchecked(now, MAY_BE_SCALED,
                         "The script changed or assigned scaled gradients, and no division by the scale was seen. "
                         "Unscale them first, and that can be checked.");
-    } else if (of->held.unsure && holds_a_pass_that_raised(now)) {
+    } else if (of->held.unsure && holds_a_pass_with(now, GS_FAILED)) {
         leave_unchecked(now, "an update used what a failed backward pass left",
                         "A backward pass raised after it had written some gradients, and they went into the next "
                         "update, which was not judged. Call zero_grad() where the exception is caught.");
+    } else if (of->held.unsure && holds_a_pass_with(now, GS_AGAIN_IN_STEP)) {
+        leave_unchecked(now, "an optimizer combines backward passes out of sight",
+                        "An optimizer runs several backward passes inside its step. What it does with their gradients "
+                        "is not seen, so accumulation, zeroing and clips were not judged.");
     } else if (of->held.unsure && !now->loop->after_gap) {
         leave_unchecked(
             now,

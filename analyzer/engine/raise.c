@@ -17,11 +17,26 @@ finding *raise_at(context *now, const place *where)
     return found;
 }
 
+static bool makes_a_call(const context *now, const site *at, gs_call_kind kind)
+{
+    for (size_t i = 0; now->record && i < now->record->call_count; i++) {
+        const gs_call *each = &now->record->calls[i];
+        if (each->kind == kind && same_site(at, process_site(now->process, each->site)))
+            return true;
+    }
+    return false;
+}
+
+/* The one line of the script also runs backward. Or the library calls the script back for that, and does the rest. */
 static bool is_in_trainers_loop(const context *now, const gs_call *call)
 {
     const pass *last = loop_pass(now->loop, now->loop->pass_count);
     const site *at = process_site(now->process, call->site);
-    return last && at && at->within && same_site(at, process_site(now->process, last->call.site));
+    if (!last || !at || !at->within)
+        return false;
+    return same_site(at, process_site(now->process, last->call.site)) ||
+           (library_called_at(at) == NO_LIBRARY && makes_a_call(now, at, GS_CALL_ZERO) &&
+            makes_a_call(now, at, GS_CALL_STEP));
 }
 
 finding *raise_on(context *now, const gs_call *culprit)

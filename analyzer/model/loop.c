@@ -240,7 +240,7 @@ static void add_pass(loop *model, gradients *of, const gs_call *call)
     of->held.last_pass = model->pass_count;
     of->held.stepped = false;
     of->held.last_flags = call->flags;
-    of->held.unsure |= (call->flags & GS_FAILED) != 0;
+    of->held.unsure |= (call->flags & (GS_FAILED | GS_AGAIN_IN_STEP)) != 0;
     if (onto_divided && !scaled && !isnan(scale))
         return; /* a term that needs no unscaling, added after the unscale */
     if (onto_divided && scaled && scale != 1)

@@ -72,7 +72,9 @@ static void describe_layers(const finding *found, description *out)
             "inside it only if one of its inputs needs a gradient, and none does in the first layer or behind frozen "
             "ones.");
         text_add(&out->fix, "Pass use_reentrant=False to checkpoint(). For a Hugging Face model, give that in "
-                            "gradient_checkpointing_kwargs, or call model.enable_input_require_grads().");
+                            "gradient_checkpointing_kwargs, or call model.enable_input_require_grads(). For another "
+                            "function, such as a reversible block, call requires_grad_() on its input. An adjoint "
+                            "solver must be given the weights, in adjoint_params.");
     } else {
         say(out, "Why",
             "Their output goes on into layers that learn, or is added to the loss, but the graph is cut on the way.");

@@ -130,3 +130,18 @@ with torch.autocast("cpu", {}):
 )
 def test_advice_can_be_followed_where_a_library_has_the_whole_loop(tmp_path, region, group, advice):
     assert advice in words_of_report(trace_with_package(tmp_path, FITTED.format(region, group), FITTING))
+
+
+def test_a_library_that_calls_the_script_back_for_backward_still_has_the_loop(tmp_path):
+    package = """\
+def update(loss, optimizer, backward):
+    optimizer.zero_grad()
+    backward(loss)
+    optimizer.step()
+"""
+    script = SCRIPT.replace("optimizer)\n", "optimizer, backward)\n").replace(
+        "for _", "scaler = torch.amp.GradScaler('cpu', 2.0)\nbackward = lambda x: scaler.scale(x).backward()\nfor _"
+    )
+    words = words_of_report(trace_with_package(tmp_path, script, package))
+    assert "Replace __init__.py:4 with scaler.step(optimizer)" in words
+    assert "__init__.py:4 is the library's own code" in words

@@ -179,7 +179,7 @@ def message_of(error: BaseException | None) -> str:
 
 
 def error_says(error: BaseException, words: str) -> bool:
-    return words in message_of(error)
+    return words in message_of(error).lower()
 
 
 def may_come_of_values(error: BaseException) -> bool:
