@@ -58,6 +58,15 @@ INPUTS = {
         call="model(Rows(x))",
         net=TAKES_BATCH.format("x.x * 2"),
     ),
+    "input_dataclass_with_slots": script(
+        INPUT,
+        define="@dataclasses.dataclass(slots=True)\nclass Rows:\n    unset: int = dataclasses.field(init=False)\n"
+        "    x: torch.Tensor",
+        data=BAD_X,
+        bad="step == 13",
+        call="model(Rows(x))",
+        net=TAKES_BATCH.format("x.x * 2"),
+    ),
     "input_skipped_by_script": script(
         INPUT,
         data=BAD_X,

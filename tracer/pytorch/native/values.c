@@ -226,7 +226,11 @@ static PyObject *attributes_of(PyObject *object)
         return NULL;
     PyObject *attributes = PyObject_GenericGetDict(object, NULL);
     PyErr_Clear();
-    return attributes;
+    if (attributes && PyDict_Size(attributes) > 0)
+        return attributes;
+    Py_XDECREF(attributes);
+    static bridge_part part = {"Reading a batch's slots", GS_NONE, false};
+    return bridge_call(&part, helper.slots_of, "(O)", object);
 }
 
 static void search_in(PyObject *object, value_search *search, int nesting, PyObject *key)
