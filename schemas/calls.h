@@ -89,6 +89,10 @@ enum {
     GS_CUT_SHORT = 1 << 27 /* with GS_FAILED: not the scaler's own refusal, but an interrupt or another's error */
 };
 
+/* Backward: an optimizer's step has made it and one before, with no closure. It shares a bit with a flag of another
+ * kind, since a reader keeps the flags of a pass's terms in the bits that would be its own. */
+enum { GS_AGAIN_IN_STEP = GS_AFTER_STEP };
+
 /* From this bit on, each kind of call has flags of its own. */
 enum { GS_FIRST_OWN_FLAG = 28 };
 enum {
@@ -105,7 +109,6 @@ enum { GS_OF_OPTIMIZER = 1 << 28 };  /* shadow: the tensor is an optimizer's sta
 enum { GS_EXCHANGED = 1 << 28 };     /* replicas: between two steps, the script has exchanged as much as the weights */
 enum { GS_BESIDE_ONE = 1 << 28 };    /* lost guard: it was rounded to 1 or -1, and not to 0 */
 enum { GS_IN_CHECKPOINT = 1 << 28 }; /* cut layer: it ran inside an autograd function, as a reentrant checkpoint is */
-enum { GS_AGAIN_IN_STEP = 1 << 28 }; /* backward: an optimizer's step has made it and one before, with no closure */
 enum {
     GS_DISABLED = 1 << 28,           /* scaler new */
     GS_REFILLS_HYSTERESIS = 1 << 29, /* scaler new, scaler load: every clean update does, and not only growth */

@@ -94,17 +94,21 @@ static void say_optimizer(description *out, const finding *found)
 {
     const loop *seen = &observer_of(out, found)->loop;
     const gradients *own = loop_optimizer(seen, found->optimizer);
-    if (!own || found->has_several_optimizers || found->rule->group >= GROUP_SET_UP || !own->last_step.site ||
-        (own->last_step.site == found->culprit.site && found->culprit.kind != GS_CALL_BACKWARD))
+    if (!own || found->has_several_optimizers || found->rule->group >= GROUP_SET_UP || !own->last_step.site)
         return;
-    int others = 0;
+    int others = 0, on_its_line = 1, earlier = 0;
     for (const gradients *each = seen->optimizers; each < seen->optimizers + seen->optimizer_count; each++) {
-        if (each != own && each->last_step.site == own->last_step.site)
-            return;
+        bool shares_the_line = each != own && each->last_step.site == own->last_step.site;
         others += each != own && each->steps > 0;
+        on_its_line += shares_the_line;
+        earlier += shares_the_line && each->id < own->id;
     }
-    if (others > 0)
-        say(out, "Which", "The optimizer that is stepped at %s.", spell_line(found, own->last_step.site).s);
+    word line = spell_line(found, own->last_step.site);
+    if (on_its_line > 1)
+        say(out, "Which", "Optimizer %d of the %d that are stepped at %s, in the order in which they were made.",
+            earlier + 1, on_its_line, line.s);
+    else if (others > 0 && (own->last_step.site != found->culprit.site || found->culprit.kind == GS_CALL_BACKWARD))
+        say(out, "Which", "The optimizer that is stepped at %s.", line.s);
 }
 
 static void say_ranks(description *out, const finding *found)

@@ -34,6 +34,8 @@ static bool is_in_trainers_loop(const context *now, const gs_call *call)
     const site *at = process_site(now->process, call->site);
     if (!last || !at || !at->within)
         return false;
+    if (call->kind == GS_CALL_BACKWARD)
+        return makes_a_call(now, at, GS_CALL_STEP);
     return same_site(at, process_site(now->process, last->call.site)) ||
            (library_called_at(at) == NO_LIBRARY && makes_a_call(now, at, GS_CALL_ZERO) &&
             makes_a_call(now, at, GS_CALL_STEP));

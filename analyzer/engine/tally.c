@@ -103,7 +103,8 @@ void tally_update(observer *of, const record *update, double scale)
     counts->last_step = update->step;
     counts->last_trainer_step = update->trainer_step;
     counts->first_scale = isnan(counts->first_scale) ? scale : counts->first_scale;
-    counts->has_rate |= !update->skipped && !is_scheduled_to_zero(update);
+    if (!update->skipped)
+        counts->idle_updates = is_scheduled_to_zero(update) ? counts->idle_updates + 1 : 0;
     counts->has_norm |= !isnan(update->norm_pre_unscale) || !isnan(update->norm_applied);
     follow_scale(counts, scale);
     counts->steady_updates = update->skipped ? 0 : counts->steady_updates + update->span;

@@ -218,9 +218,10 @@ static pass *begin_pass(loop *model, const gs_call *call)
     if (!model->seen_forward && !(call->flags & GS_SAME_BATCH))
         model->batches++;
     pass *begun = &model->passes[++model->pass_count % LOOP_PASSES];
-    *begun = (pass){*call, model->batches, .scale_sites = {model->scale_sites[0], model->scale_sites[1]}};
+    *begun = (pass){*call, model->batches, .may_hold_scaled_gradients = model->has_read_scaled,
+                    .scale_sites = {model->scale_sites[0], model->scale_sites[1]}};
     model->scale_sites[0] = model->scale_sites[1] = 0;
-    model->forward_pending = false;
+    model->forward_pending = model->has_read_scaled = false;
     return begun;
 }
 
@@ -388,7 +389,7 @@ void loop_apply(loop *model, gradients *of, const gs_call *call)
         return;
     } else if (call->kind == GS_CALL_FORWARD) {
         model->batches += !(call->flags & GS_SAME_BATCH) && !model->same_batch_next;
-        model->same_batch_next = false;
+        model->same_batch_next = model->has_read_scaled = false;
         model->forward_pending = model->seen_forward = true;
         model->seen_fp16 |= (call->flags & GS_IN_FP16) != 0;
         model->seen_bf16 |= (call->flags & GS_IN_BF16) != 0;
@@ -400,6 +401,7 @@ void loop_apply(loop *model, gradients *of, const gs_call *call)
         model->reads_scale = true;
     } else if (call->kind == GS_CALL_READ) {
         model->same_batch_next |= !of;
+        model->has_read_scaled |= of && of->held.carrying == CARRIES_SCALE && of->held.passes > 0;
         inspect(model, of);
     } else if (call->kind == GS_CALL_UPDATE) {
         update(model, call);

@@ -20,8 +20,9 @@ typedef struct {
     uint32_t reached; /* sets of optimizers, by slot */
     uint32_t holders; /* still have it in their gradients, unused */
     uint32_t used_by;
-    bool inspected;     /* the script read its gradients, or had them unscaled or clipped */
-    int scale_sites[2]; /* the last two scale() calls before it that the user made directly, latest first */
+    bool inspected;                 /* the script read its gradients, or had them unscaled or clipped */
+    bool may_hold_scaled_gradients; /* its loss, since the script had read some, and made no forward pass since */
+    int scale_sites[2];             /* the last two scale() calls before it that the user made directly, latest first */
 } pass;
 
 typedef enum {
@@ -72,6 +73,7 @@ typedef struct {
     uint64_t pass_count, batches;
     bool forward_pending; /* a forward pass has had no backward yet */
     bool same_batch_next; /* the script has read the gradient of an input, as an attack on it does */
+    bool has_read_scaled; /* gradients, since the last pass in either direction */
     bool seen_forward, seen_fp16, seen_bf16;
     bool reads_scale;   /* the script calls get_scale() */
     bool script_scales; /* and scale(), rather than leave that to a library */

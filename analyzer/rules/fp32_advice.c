@@ -72,8 +72,9 @@ static stretch stretch_from(const observer *run, const layer *first)
     return found;
 }
 
-static void give_wrapper(description *out, const stretch *of, const char *device)
+static void give_wrapper(description *out, const finding *found, const stretch *of)
 {
+    const char *device = same_string(found->process->backend, "cpu") ? "cpu" : "cuda";
     give_code(out, "import re");
     give_code(out, "def in_fp32(layer, then=lambda output: output):");
     give_code(out, "    wide = lambda x: x.float() if torch.is_tensor(x) and x.is_floating_point() else x");
@@ -114,8 +115,24 @@ void advise_fp32(description *out, const finding *found)
                  "It keeps the value in fp32 %s. If the overflow moves on, as along a residual stream, add the next "
                  "layer to the list.",
                  found->place.layer->model, wide.is_normalised ? "until it is normalised" : "to the model's end");
-        give_wrapper(out, &wide, same_string(found->process->backend, "cpu") ? "cpu" : "cuda");
+        give_wrapper(out, found, &wide);
     }
     for (int i = 0; i < wide.count; i++)
         text_free(&wide.names[i]);
+}
+
+bool advise_one_layer_in_fp32(description *out, const finding *found)
+{
+    const layer *own = found->origin->layer;
+    if (!own || library_manages(observer_of(out, found)->loop.library))
+        return false;
+    stretch wide = {0};
+    add_name(&wide, own);
+    text_add(&out->fix,
+             "Compute that layer in fp32: run this on the %s, as `model`, before it is wrapped and the "
+             "optimizer is built.",
+             own->model);
+    give_wrapper(out, found, &wide);
+    text_free(&wide.names[0]);
+    return true;
 }

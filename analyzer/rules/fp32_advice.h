@@ -1,4 +1,4 @@
-/* The fix for a layer that overflows in fp16, with code that runs it in fp32. */
+/* The fix for a layer that fails in fp16, with code that runs it in fp32. */
 #ifndef ANALYZER_FP32_ADVICE_H
 #define ANALYZER_FP32_ADVICE_H
 
@@ -7,5 +7,9 @@
 /* For the finding's layer and its siblings in other blocks. A value past 65,504 overflows again wherever it is cast
  * back, so the code also takes in the layers that it passes through until one normalises it. */
 void advise_fp32(description *out, const finding *found);
+
+/* For the layer of the finding's origin and its siblings alone. False, with nothing added, where that cannot be done.
+ */
+bool advise_one_layer_in_fp32(description *out, const finding *found);
 
 #endif

@@ -2,6 +2,7 @@
 
 typedef enum {
     IN_BAD_STEP,
+    AFTER_THE_TEST,
     BY_INVERSE_SCALE,
     BY_RATE,
     IN_SOUND_STEP,
@@ -18,6 +19,7 @@ typedef struct {
     int64_t step;
     double scale;
     const origin *origin;
+    int test_site; /* of an unscale_ that had found the gradients finite; or 0 */
 } bad_update;
 
 typedef struct {
@@ -29,6 +31,7 @@ typedef struct {
     manner how;
     int64_t step;
     double tensors;
+    int test_site;
 } evidence;
 
 enum { SCAN_LAG = 3 }; /* steps from a bad update to the scan that finds its damage, with a device backend */
@@ -40,7 +43,10 @@ static manner manner_of(const context *now, const bad_update *own, const gs_call
                : now->cause == born                               ? IN_USED_BUFFER
                                                                   : IN_FORWARD;
     if (own->happened && now->step - own->step <= SCAN_LAG)
-        return own->by_rate ? BY_RATE : own->scale <= FATAL_SCALE ? BY_INVERSE_SCALE : IN_BAD_STEP;
+        return own->by_rate                ? BY_RATE
+               : own->scale <= FATAL_SCALE ? BY_INVERSE_SCALE
+               : own->test_site            ? AFTER_THE_TEST
+                                           : IN_BAD_STEP;
     if (call->flags & GS_AFTER_STEP)
         return IN_SOUND_STEP;
     return now->step == 0 ? AT_THE_START : now->cause ? UNSEEN : BY_ROUTINE_SCAN;
@@ -52,10 +58,18 @@ static void see_state(context *now, const bad_update *own, const gs_call *call, 
     if (found->count > 1 || found->process != now->process)
         return;
     manner how = manner_of(now, own, call, born);
-    *(evidence *)found->evidence = (evidence){how, how <= BY_RATE ? own->step : now->step, call->state.tensors};
+    *(evidence *)found->evidence =
+        (evidence){how, how <= BY_RATE ? own->step : now->step, call->state.tensors, own->test_site};
     found->first_step = ((evidence *)found->evidence)->step;
     const origin *source = how == IN_BAD_STEP ? own->origin : how == IN_FORWARD ? now->cause : NULL;
     found->cause_origin = source && source->phase != PHASE_STATE ? source : NULL;
+}
+
+static int site_of_passed_test(const context *now, const gs_call *step)
+{
+    const gs_call *test = now->gradients ? &now->gradients->held.division : NULL;
+    bool has_passed = test && test->kind == GS_CALL_UNSCALE && !(test->flags & (GS_NONFINITE | GS_IN_SCALER));
+    return has_passed && (step->flags & GS_IN_SCALER) ? test->site : 0;
 }
 
 static void see_applied_step(const context *now, state *own, const gs_call *call)
@@ -65,7 +79,8 @@ static void see_applied_step(const context *now, state *own, const gs_call *call
     bool bad_rate = !has_rate && (own->rates_known & bit);
     own->rates_known |= has_rate ? bit : 0;
     if ((bad_gradients || bad_rate) && !(own->bad.happened && now->step - own->bad.step <= SCAN_LAG))
-        own->bad = (bad_update){true, !bad_gradients, now->step, now->record->scale, now->cause};
+        own->bad = (bad_update){
+            true, !bad_gradients, now->step, now->record->scale, now->cause, site_of_passed_test(now, call)};
 }
 
 static void on_call(context *now, const gs_call *call)
@@ -84,15 +99,30 @@ static void on_call(context *now, const gs_call *call)
         if (!found->origin) {
             found->origin = born;
             found->place = (place){.layer = born->layer, .is_coarse = true};
-            *(evidence *)found->evidence = (evidence){now->step == 0 ? AT_THE_START : UNSEEN, now->step, 1};
+            *(evidence *)found->evidence = (evidence){now->step == 0 ? AT_THE_START : UNSEEN, now->step, .tensors = 1};
         }
     }
+}
+
+static void advise_on_gradients(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    if (seen->how == IN_BAD_STEP)
+        text_add(&out->fix, "Skip updates whose gradients are not finite, as a loss scaler does.");
+    else if (seen->how == AFTER_THE_TEST)
+        text_add(
+            &out->fix,
+            "Look at what changes them between %s and the step. One clip over several optimizers' parameters "
+            "hands an overflow in one to all: clip each optimizer's own, or use one optimizer with several groups.",
+            spell_line(found, seen->test_site).s);
 }
 
 static void describe_state(const finding *found, description *out)
 {
     static const char *const whys[] = {
         [IN_BAD_STEP] = "In that step the optimizer applied gradients that held inf or NaN, and nothing skipped them.",
+        [AFTER_THE_TEST] = "In that step the gradients were finite when the scaler tested them, in its unscale, and "
+                           "held inf or NaN by the time of the update. The scaler does not test again.",
         [BY_INVERSE_SCALE] =
             "In that step the scale was so low that 1/scale was inf. The gradients passed the test for "
             "inf, which comes first, and were then multiplied by it.",
@@ -122,13 +152,15 @@ static void describe_state(const finding *found, description *out)
     else if (seen->how == AT_THE_START)
         text_add(&out->fix, "Repair the code that initialises this tensor, or load a sound checkpoint.");
     else if (seen->how >= IN_SOUND_STEP && bad && bad->is_fp16 && bad->role != ROLE_BUFFER)
-        text_add(&out->fix, "Keep this parameter in fp32. In fp16, Adam's epsilon and its squared gradients are zero, "
-                            "and it divides by them.");
+        text_add(&out->fix,
+                 "Keep %s in fp32. In fp16, Adam's epsilon and its squared gradients are zero, "
+                 "and it divides by them.",
+                 seen->tensors > 1 ? "the trained weights" : "this parameter");
     else if (seen->how == UNSEEN && is_in_c(found))
         text_add(&out->fix, "Check that the weights are left alone when gstrace_scaler_step returns false. If they "
                             "are, find what else writes to that tensor.");
-    else if (!borrow_fix(out, found) && seen->how == IN_BAD_STEP)
-        text_add(&out->fix, "Skip updates whose gradients are not finite, as a loss scaler does.");
+    else if (!borrow_fix(out, found))
+        advise_on_gradients(found, out);
     if (out->fix.count > 0 && seen->how != IN_FORWARD && seen->how != BY_ROUTINE_SCAN && seen->step > 0)
         text_add(&out->fix, " Resume from before step %lld.",
                  trainer_step_of(found, seen->step - (seen->how == UNSEEN && seen->step > 1)));

@@ -2,6 +2,7 @@
 
 #include "analyzer/engine/analysis.h"
 #include "analyzer/engine/batch.h"
+#include "analyzer/rules/fp32_advice.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -132,6 +133,8 @@ bool explain_lost_guard(description *out, const finding *found)
         text_add(row, " at %s:%d, which is called", base_name(inside->file), inside->line);
     text_add(row, " at %s, but %s rounds that to %d: the epsilon is lost.", line.s, in_fp16 ? "fp16" : "bf16",
              is_bound);
+    if (inside && advise_one_layer_in_fp32(out, found))
+        return true;
     text_add(&out->fix,
              "Call .float() on %s at %s, and stay in fp32 up to the %s. Or use an epsilon of "
              "%s or more.",

@@ -2,6 +2,7 @@
 
 typedef struct {
     uint64_t stale_pass; /* the last that went through an old cast */
+    bool has_raised;
 } state;
 
 /* In a GAN, one region around an iteration gives the generator's pass old casts of the critic. No step uses those. */
@@ -9,10 +10,18 @@ static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
     const gradients *of = now->gradients;
-    if (call->kind == GS_CALL_OLD_CAST)
+    if (call->kind == GS_CALL_OLD_CAST) {
         own->stale_pass = now->loop->pass_count + 1;
-    else if (of->held.passes > 0 && own->stale_pass >= of->held.first_pass && own->stale_pass <= of->held.last_pass)
-        raise_on(now, call);
+        return;
+    }
+    if (own->stale_pass == 0 || of->held.passes == 0)
+        return;
+    if (own->stale_pass >= of->held.first_pass && own->stale_pass <= of->held.last_pass)
+        own->has_raised = raise_on(now, call);
+    else if (own->stale_pass < of->held.first_pass && !own->has_raised)
+        leave_unjudged(now, "In one autocast region, a model was updated and then ran on its casts from before that, "
+                            "as a GAN's critic does for the generator. Whether that lag of one update matters was "
+                            "not judged. cache_enabled=False removes it.");
 }
 
 static void describe_cache(const finding *found, description *out)

@@ -34,7 +34,13 @@ static void see_unscale(context *now, const gs_call *call)
     for (const pass *each; (each = loop_next_pass(now->loop, now->gradients, &number));) {
         const gs_call *made = &each->call;
         bool by_hand = made->backward.weight > 1 && made->backward.weight * MOST_AVERAGING >= scale;
-        if (made->scaler == GS_NONE && made->backward.scale == 1 && !by_hand)
+        bool is_unscaled = made->scaler == GS_NONE && made->backward.scale == 1 && !by_hand;
+        if (is_unscaled && each->may_hold_scaled_gradients)
+            leave_unchecked(now, "a loss may have its scale from the gradients that it is made of",
+                            "A loss that was not scaled went to backward just after the script had read scaled "
+                            "gradients. If it is proportional to them, as GradNorm's is, all is well. If not, give it "
+                            "to scaler.scale().");
+        else if (is_unscaled)
             raise_pass(now, each, UNSCALED, call);
         else if ((made->flags & GS_MIXED) || ((made->flags & LOSS_MAY_BE_MIXED) && !now->loop->reads_scale))
             raise_pass(now, each, ONE_TERM_UNSCALED, call);
@@ -76,6 +82,9 @@ static void describe_pass(const finding *found, description *out)
                             "leaves the weights' gradients alone. Else call scaler.scale(loss).backward().");
     else if (seen->how == ONE_TERM_UNSCALED)
         text_add(&out->fix, "Add up the terms first, and give the whole loss to scaler.scale().");
+    else if (found->is_trainers_call)
+        text_add(&out->fix, "The loss at %s must go through the scaler that steps its optimizer.",
+                 spell_line(found, found->culprit.site).s);
     else if (!seen->script_scales)
         text_add(&out->fix, "Call scaler.scale(loss).backward(), or leave it to the trainer library that holds the "
                             "scaler: accelerator.backward(loss), fabric.backward(loss) or self.manual_backward(loss).");

@@ -1,5 +1,5 @@
 # expect: nonfinite-state
-# advice: Keep this parameter in fp32
+# advice: Keep the trained weights in fp32
 
 import torch
 import torch.nn.functional as F

@@ -1,6 +1,7 @@
 """A finding points into the script, wherever pip has put the trainer."""
 
 import sys
+import textwrap
 
 import pytest
 
@@ -77,6 +78,26 @@ def test_a_lost_guard_in_a_library_is_mended_in_the_script(tmp_path):
     assert "Call .float() on the tensors that are passed at line 9" in words
 
 
+def test_a_lost_guard_in_a_librarys_layer_is_cured_by_the_code_that_is_given(tmp_path):
+    package = (
+        "import torch\nclass LogSize(torch.nn.Module):\n    def forward(self, x):\n"
+        "        return (x.relu() + 1e-8).log()\n"
+    )
+    script = (
+        GUARDED.replace("import log_size", "import LogSize")
+        .replace("torch.nn.Linear(4, 4)", "torch.nn.Sequential(torch.nn.Linear(4, 4), LogSize())\n# paste")
+        .replace("log_size(model(torch.randn(8, 4)).relu())", "model(torch.randn(8, 4))")
+        .replace('GradScaler("cpu")', 'GradScaler("cpu", 1.0)')
+    )
+    fix = next(
+        each["fix"]
+        for each in report(trace_with_package(tmp_path / "before", script, package))["findings"]
+        if each["id"] == "nonfinite-forward"
+    )
+    cured = script.replace("# paste", textwrap.dedent(fix.partition("\n")[2]))
+    assert report(trace_with_package(tmp_path / "after", cured, package))["findings"] == []
+
+
 def test_a_script_with_many_functions_gets_the_right_line(tmp_path):
     sound = "def update{}():\n    opt.zero_grad()\n    mse(*data[0]).backward()\n    opt.step()\n"
     source = "from rules.toy import data, mse, sgd\nopt = sgd()\n" + "".join(map(sound.format, range(50)))
@@ -100,6 +121,20 @@ def update(loss, optimizer):
 """
     words = words_of_report(trace_with_package(tmp_path, SCRIPT, package))
     assert "before __init__.py:6. __init__.py:6 is the library's own code" in words
+
+
+def test_an_unscaled_pass_in_a_librarys_loop_is_said_to_be_the_librarys(tmp_path):
+    package = """\
+import torch
+scaler = torch.amp.GradScaler("cpu")
+def update(loss, optimizer):
+    optimizer.zero_grad()
+    scaler.scale(loss).backward()
+    optimizer.param_groups[0]["params"][0].square().sum().backward()
+    scaler.step(optimizer)
+    scaler.update()
+"""
+    assert "__init__.py:6 is the library's own code" in words_of_report(trace_with_package(tmp_path, SCRIPT, package))
 
 
 FITTING = """\

@@ -1,4 +1,5 @@
 # expect: none
+# says: Whether that lag of one update matters was not judged
 
 import torch
 

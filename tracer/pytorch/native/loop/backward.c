@@ -4,7 +4,6 @@
 #include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/loop/common.h"
 #include "tracer/pytorch/native/loop/loss_graph.h"
-#include "tracer/pytorch/native/loop/steps.h"
 #include "tracer/pytorch/native/optimizers.h"
 #include "tracer/pytorch/native/stack.h"
 #include "tracer/pytorch/native/values.h"
@@ -18,7 +17,12 @@ static struct {
     bool is_new_pass;
 } shared_target;
 
-static bool was_retained, has_backward_hooks;
+static bool was_retained, has_backward_hooks, step_has_made_a_pass;
+
+void backward_begin_step(void)
+{
+    step_has_made_a_pass = false;
+}
 
 void backward_forget_targets(void)
 {
@@ -137,7 +141,9 @@ static void record(handling *now, bool has_value)
         return;
     if (has_noted_nodes())
         work_call(w, helper.end_watched_pass, "()");
-    uint32_t flags = (has_backward_hooks ? GS_OPAQUE : 0) | (was_retained ? GS_SAME_BATCH : 0) | steps_see_pass();
+    uint32_t flags = (has_backward_hooks ? GS_OPAQUE : 0) | (was_retained ? GS_SAME_BATCH : 0);
+    flags |= loop_is_inside_a_step && step_has_made_a_pass ? GS_AGAIN_IN_STEP : 0;
+    step_has_made_a_pass = loop_is_inside_a_step;
     flags |= now->kept != optimizers_count_collectives() ? GS_SYNCED : 0;
     flags |= loop_error_says(now, "returned nan values") ? GS_ON_NONFINITE : 0;
     was_retained = work_is_true(w, vector_argument(now->call, 2, attribute.retain_graph));

@@ -140,28 +140,6 @@ static const path *through_reduction(work *w, PyObject *node, PyObject *edges, c
     return room;
 }
 
-static const path term_ends;
-
-static const path *through(work *w, PyObject *node, PyObject *edges, const path *above, path *room)
-{
-    uint32_t traits = graph_node_type(w, node).traits;
-    *room = (path){above, .link.kind = GS_LINK_SCALING};
-    if ((traits & NODE_PRODUCT) && (room->link.count = serial_of(w, node, edges)))
-        return room;
-    if (traits & (NODE_PRODUCT | NODE_QUOTIENT)) {
-        room->link.kind = traits & NODE_PRODUCT ? GS_LINK_TIMES : GS_LINK_OVER;
-        return find_factor(w, node, edges, &room->number) ? room : &term_ends;
-    }
-    if (traits & NODE_OWN_QUOTIENT) {
-        room->link.kind = GS_LINK_MEAN;
-        return room;
-    }
-    if (traits & (NODE_MEAN | NODE_SUM))
-        return through_reduction(w, node, edges, above, room);
-    bool passes = (traits & (NODE_PASSING | NODE_OWN_PRODUCT)) || ((traits & NODE_BRANCHING) && !is_reduced(above));
-    return passes ? above : &term_ends;
-}
-
 typedef struct {
     PyObject *node;
     const path *above;
@@ -195,6 +173,35 @@ static uint64_t scaling_below(work *w, PyObject *start)
     free(pending.items);
     free(seen.entries);
     return serial;
+}
+
+/* Under a reduction, a sum is part of one term, unless the scale has yet to be found and some of its parts have it. */
+static bool is_sum_of_terms(work *w, PyObject *node, const path *above)
+{
+    return !is_reduced(above) || (scaled_in_update && !has_link(above, GS_LINK_SCALING) && scaling_below(w, node));
+}
+
+static const path term_ends;
+
+static const path *through(work *w, PyObject *node, PyObject *edges, const path *above, path *room)
+{
+    uint32_t traits = graph_node_type(w, node).traits;
+    *room = (path){above, .link.kind = GS_LINK_SCALING};
+    if ((traits & NODE_PRODUCT) && (room->link.count = serial_of(w, node, edges)))
+        return room;
+    if (traits & (NODE_PRODUCT | NODE_QUOTIENT)) {
+        room->link.kind = traits & NODE_PRODUCT ? GS_LINK_TIMES : GS_LINK_OVER;
+        return find_factor(w, node, edges, &room->number) ? room : &term_ends;
+    }
+    if (traits & NODE_OWN_QUOTIENT) {
+        room->link.kind = GS_LINK_MEAN;
+        return room;
+    }
+    if (traits & (NODE_MEAN | NODE_SUM))
+        return through_reduction(w, node, edges, above, room);
+    bool passes =
+        (traits & (NODE_PASSING | NODE_OWN_PRODUCT)) || ((traits & NODE_BRANCHING) && is_sum_of_terms(w, node, above));
+    return passes ? above : &term_ends;
 }
 
 static bool is_model_output(work *w, PyObject *node)

@@ -13,7 +13,7 @@ typedef struct {
     int slot;
     gs_step_guard guard;
     uint64_t touches; /* of `.grad`, as it began */
-    bool was_inside_a_step, is_done_by_inner, has_made_a_pass;
+    bool was_inside_a_step, is_done_by_inner;
 } open_step;
 
 static const uint64_t TOUCHED = UINT64_MAX;
@@ -25,16 +25,6 @@ step_guard steps_guard;
 long long steps_count(void)
 {
     return count;
-}
-
-uint32_t steps_see_pass(void)
-{
-    if (!loop_is_inside_a_step)
-        return 0;
-    open_step *step = &open_steps.items[open_steps.count - 1];
-    uint32_t flags = step->has_made_a_pass ? GS_AGAIN_IN_STEP : 0;
-    step->has_made_a_pass = true;
-    return flags;
 }
 
 void steps_record(gs_call call, int slot, PyObject *found_inf, PyObject *learning_rate, PyObject *own_scale)
@@ -111,6 +101,7 @@ static bool before_step(handling *now)
     gs_loop_before_step(slot, guard);
     *step = (open_step){slot, guard, grad_access_total, .was_inside_a_step = loop_is_inside_a_step};
     loop_is_inside_a_step = true;
+    backward_begin_step();
     now->mode = ACCESS_IGNORED;
     PyObject *closure = vector_argument(now->call, 1, attribute.closure);
     if (closure && PyCallable_Check(closure))

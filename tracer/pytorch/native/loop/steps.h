@@ -22,7 +22,4 @@ void steps_record(gs_call call, int slot, PyObject *found_inf, PyObject *learnin
 /* Of all optimizers. */
 long long steps_count(void);
 
-/* Counts a backward pass towards the step that makes it, if any does, and gives its flags. */
-uint32_t steps_see_pass(void);
-
 #endif

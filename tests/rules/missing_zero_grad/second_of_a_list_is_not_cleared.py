@@ -1,0 +1,13 @@
+# expect: missing-zero-grad
+# says: Optimizer 2 of the 2 that are stepped at line 13
+
+import torch
+
+from rules.toy import batches, mse, params
+
+opts = [torch.optim.SGD(each, lr=0.001) for each in (params[:2], params[2:])]
+for x, y in batches(80):
+    opts[0].zero_grad()
+    mse(x, y).backward()
+    for opt in opts:
+        opt.step()
