@@ -22,7 +22,7 @@ void batch_note(const context *now, finding *found, const gs_call *call, const o
     bool is_placed = call->origin.microbatch >= 0 && call->origin.microbatch < INT_MAX;
     found->batch =
         (guilty_batch){now->record->trainer_step, now->process->rank, is_placed ? (int)call->origin.microbatch : -1,
-                       now->record->microbatches, born->bad_rows};
+                       now->record->microbatches, born->bad_rows,     call->flags & GS_IN_EVALUATION};
 }
 
 int batch_rows(const guilty_batch *batch, int rows[MOST_LISTED_ROWS], int *more)
@@ -166,6 +166,8 @@ void say_batch(description *out, const finding *found)
         text *row = say(out, "Batch", "At step %lld", (long long)batch->trainer_step);
         if (out->analysis->attempt->world_size > 1)
             text_add(row, ", rank %d", batch->rank);
+        if (batch->is_evaluation)
+            text_add(row, ", in an evaluation");
         if (names_a_microbatch)
             text_add(row, ", microbatch %d", batch->microbatch);
         add_rows(row, batch);

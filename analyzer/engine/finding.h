@@ -24,6 +24,7 @@ typedef struct {
     int rank;
     int microbatch, microbatches; /* negative if unknown */
     const char *rows;             /* as an origin has them; or NULL */
+    bool is_evaluation;
 } guilty_batch;
 
 typedef struct finding {

@@ -128,8 +128,9 @@ static void describe_state(const finding *found, description *out)
             "inf, which comes first, and were then multiplied by it.",
         [BY_RATE] = "In that step the learning rate was not finite.",
         [IN_SOUND_STEP] = "It was found right after that step, whose gradients were finite.",
-        [IN_FORWARD] = "A forward pass updates running statistics even if its update is skipped. Whatever reads "
-                       "them gives NaN from then on: for a batch norm, that is evaluation.",
+        [IN_FORWARD] =
+            "A forward pass updates running statistics and queues even if its update is skipped. Whatever reads "
+            "them gives NaN from then on: for a batch norm, that is evaluation.",
         [IN_USED_BUFFER] = "No bad batch explains it: the code that updates this buffer has written it, in that step "
                            "or shortly before.",
         [UNSEEN] = "No update was seen to apply bad gradients: the optimizer's own arithmetic or the script has "
@@ -146,7 +147,8 @@ static void describe_state(const finding *found, description *out)
         text_add(why, " %s are affected.", spell_count((int64_t)fmin(seen->tensors, 1e9), "tensor").s);
 
     if (seen->how == IN_FORWARD)
-        text_add(&out->fix, "Keep the bad batch out, and restore or reset the running statistics.");
+        text_add(&out->fix, "Keep the bad batch out, and restore or reset %s.",
+                 seen->tensors > 1 ? "this buffer and the others that it spoilt" : "this buffer");
     else if (seen->how == BY_RATE)
         text_add(&out->fix, "Repair the schedule, which may have run past its last step or divided by zero.");
     else if (seen->how == AT_THE_START)

@@ -41,15 +41,17 @@ finding *raise_birth(context *now, const gs_call *call, const origin *born)
     }
     /* One loss may have terms for several optimizers. What counts is what became of the one that got the NaN. */
     bool is_unharmed = now->record->inf_count == 0 && now->record->nan_count == 0;
-    bool is_counted = seen->skipped + seen->applied + seen->dropped + seen->evaluations >= found->count;
+    bool is_evaluation = call->flags & GS_IN_EVALUATION, is_counted = seen->counted_at[is_evaluation] >= found->count;
+    seen->counted_at[is_evaluation] = found->count;
+    if (is_evaluation) {
+        seen->evaluations += !is_counted;
+        return found;
+    }
     if (is_counted && !(seen->last_was_unharmed && !is_unharmed))
         return found;
     seen->applied -= is_counted;
     seen->last_was_unharmed = is_unharmed && !(call->flags & GS_DROPPED) && !now->record->skipped;
-    ++*(call->flags & GS_IN_EVALUATION ? &seen->evaluations
-        : call->flags & GS_DROPPED     ? &seen->dropped
-        : now->record->skipped         ? &seen->skipped
-                                       : &seen->applied);
+    ++*(call->flags & GS_DROPPED ? &seen->dropped : now->record->skipped ? &seen->skipped : &seen->applied);
     return found;
 }
 

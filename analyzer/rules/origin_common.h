@@ -7,6 +7,7 @@
 /* What became of the batches. Starts as {0}. */
 typedef struct {
     int64_t skipped, applied, dropped, evaluations;
+    int64_t counted_at[2];  /* the finding's count when a training batch was last added, and when an evaluation was */
     bool last_was_unharmed; /* it was applied, with finite gradients */
 } outcomes;
 

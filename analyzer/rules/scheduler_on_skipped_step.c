@@ -1,6 +1,7 @@
 #include "analyzer/engine/observer.h"
 
 typedef struct {
+    int64_t step; /* of the last update; after a zero_grad, the tick is in the next one's record */
     int64_t steps_at_last_call;
     bool first_was_skipped;
 } state;
@@ -10,6 +11,10 @@ typedef struct {
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
+    if (call->kind == GS_CALL_STEP) {
+        own->step = now->step;
+        return;
+    }
     const gradients *of = now->gradients;
     bool counts = of->steps == own->steps_at_last_call + 1, skipped = of->last_step.flags & GS_SKIPPED;
     own->steps_at_last_call = of->steps;
@@ -18,9 +23,9 @@ static void on_call(context *now, const gs_call *call)
         return;
     }
     if (counts && of->steps == 2 && own->first_was_skipped)
-        raise_on_step(now, call, now->step - 1);
+        raise_on_step(now, call, own->step - 1);
     if (counts && skipped)
-        raise_on(now, call);
+        raise_on_step(now, call, own->step);
 }
 
 static void describe_schedule(const finding *found, description *out)
@@ -66,7 +71,7 @@ const rule scheduler_on_skipped_step = {
     .scope = PER_OPTIMIZER,
     .state_size = sizeof(state),
     .updates_in_order = 2,
-    .calls = CALL(SCHEDULER),
+    .calls = CALL(STEP) | CALL(SCHEDULER),
     .on_call = on_call,
     .describe = describe_schedule,
 };

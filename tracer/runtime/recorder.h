@@ -64,14 +64,17 @@ typedef enum { GS_PHASE_NONE, GS_PHASE_INPUT, GS_PHASE_FORWARD, GS_PHASE_BACKWAR
 typedef enum { GS_CURE_UNTESTED, GS_CURABLE, GS_INCURABLE } gs_cure;
 
 typedef struct {
-    int model;          /* equal for the modules of one model */
-    int site;           /* for a library's leaf module, the user's line that calls it */
-    bool owns_weights;  /* trainable or not */
-    bool watched;       /* its ops are to be probed, since inf or NaN was born in it */
-    bool computes_wide; /* its last output was not fp16 */
-    bool is_hot;        /* an fp16 output of its was near the end of the range when last read */
-    bool is_trained;    /* it has run as the outermost module, with a graph */
-    uint64_t order;     /* rises with the time at which it last returned */
+    int model;             /* equal for the modules of one model */
+    int path, parent_path; /* equal for equal names within a model; the model itself has no parent, and 0 */
+    bool is_a_norm;        /* so training does not read its buffers */
+    bool has_gradients;    /* an optimizer has some of its weights */
+    int site;              /* for a library's leaf module, the user's line that calls it */
+    bool owns_weights;     /* trainable or not */
+    bool watched;          /* its ops are to be probed, since inf or NaN was born in it */
+    bool computes_wide;    /* its last output was not fp16 */
+    bool is_hot;           /* an fp16 output of its was near the end of the range when last read */
+    bool is_trained;       /* it has run as the outermost module, with a graph */
+    uint64_t order;        /* rises with the time at which it last returned */
 } gs_module_info;
 
 typedef struct {

@@ -8,6 +8,7 @@
 typedef struct {
     bool scanned, bad, has_nan, from_the_start, reported;
     float peak;
+    int64_t explains_until; /* the step after that in which it was last seen to be bad; or 0 */
 } tensor_state;
 
 struct gs_state {
@@ -25,6 +26,11 @@ gs_state *gs_state_new(gs_layer_rows *rows, gs_records *records)
     if (self)
         *self = (gs_state){.rows = rows, .records = records};
     return self;
+}
+
+static int64_t step_of(const gs_state *self)
+{
+    return gs_step_clock_next(gs_records_clock(self->records));
 }
 
 void gs_state_see_tensor(gs_state *self, int tensor, gs_ticket ticket)
@@ -50,6 +56,7 @@ void gs_state_see_tensor(gs_state *self, int tensor, gs_ticket ticket)
     state->scanned = true;
     state->has_nan = stats->nan_count > 0;
     state->bad = bad;
+    state->explains_until = bad ? step_of(self) + 1 : state->explains_until;
     state->peak = (float)stats->peak;
 }
 
@@ -58,12 +65,20 @@ void gs_state_hold_back(gs_state *self, bool on)
     self->is_held_back = on;
 }
 
+/* A frozen weight, as of a teacher, is spoilt by a trained one. A norm's statistics harm only evaluation. */
+static bool is_secondary(const gs_tensor_info *info)
+{
+    return info->role == GS_ROLE_BUFFER ? gs_module(info->module)->is_a_norm : !gs_module(info->module)->has_gradients;
+}
+
 /* Weights before buffers before optimizer state, and of those the one that the forward pass meets first. */
 static bool comes_before(int a, int b)
 {
     const gs_tensor_info *first = gs_tensor_named(a), *second = gs_tensor_named(b);
     if (first->role != second->role)
         return first->role < second->role;
+    if (is_secondary(first) != is_secondary(second))
+        return is_secondary(second);
     return gs_module(first->module)->order - 1 < gs_module(second->module)->order - 1;
 }
 
@@ -107,6 +122,14 @@ void gs_state_see_end(gs_state *self, gs_scan scan)
         report(self, first, count, scan == GS_SCAN_AFTER_STEP ? GS_AFTER_STEP : 0);
 }
 
+/* A child that is never called, such as a memory bank, only holds state for its parent's code. */
+static bool is_kept_for(const gs_tensor_info *info, int module)
+{
+    const gs_module_info *holder = gs_module(info->module), *user = gs_module(module);
+    return info->role == GS_ROLE_BUFFER && holder->order == 0 && !holder->is_a_norm && holder->model == user->model &&
+           holder->parent_path == user->path;
+}
+
 double gs_state_explain(gs_state *self, gs_birth *birth)
 {
     int module = birth->origin.module, own = 0, elsewhere = 0;
@@ -114,11 +137,14 @@ double gs_state_explain(gs_state *self, gs_birth *birth)
     for (int tensor = 1; (size_t)tensor < self->states.capacity; tensor++) {
         const tensor_state *state = &self->states.items[tensor];
         const gs_tensor_info *info = gs_tensor_named(tensor);
-        bool is_own = module && info->module == module;
+        bool is_own = module && (info->module == module || is_kept_for(info, module));
         if (state->scanned && is_own && info->role == GS_ROLE_WEIGHT)
             weight_peak = fmax(weight_peak, state->peak);
         bool is_sentinel = info->role == GS_ROLE_BUFFER && state->from_the_start && !state->has_nan;
-        if (!state->bad || is_sentinel || info->role == GS_ROLE_OPTIMIZER)
+        /* The last pass that reads a bad entry of a queue is the one that overwrites it. */
+        bool was_just_bad = info->role == GS_ROLE_BUFFER && !state->from_the_start && state->explains_until > 0 &&
+                            state->explains_until >= step_of(self);
+        if (!(state->bad || was_just_bad) || is_sentinel || info->role == GS_ROLE_OPTIMIZER)
             continue;
         /* A module may use weights that it does not own, as attention does with its output projection. */
         bool same_model = !module || !info->module || gs_module(info->module)->model == gs_module(module)->model;
@@ -131,7 +157,7 @@ double gs_state_explain(gs_state *self, gs_birth *birth)
     int tensor = own ? own : elsewhere;
     if (!tensor || birth->origin.phase == GS_PHASE_INPUT)
         return weight_peak;
-    if (!self->states.items[tensor].reported) {
+    if (self->states.items[tensor].bad && !self->states.items[tensor].reported) {
         if (self->lost_weights == 0)
             report(self, tensor, 1, 0);
         mark_reported(self, tensor);

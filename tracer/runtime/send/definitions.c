@@ -8,6 +8,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Far above real use: a mixture of experts has some 50,000 modules. They bound memory if names never repeat. */
@@ -28,7 +29,7 @@ typedef struct {
 
 static struct {
     gs_intern_table ids[GS_PATTERNS]; /* by table; a key is the encoded row, with an id of 0 */
-    gs_intern_table models, ops;
+    gs_intern_table models, paths, ops;
     GS_ARRAY(gs_module_info) modules;
     GS_ARRAY(named_tensor) tensors;
     GS_ARRAY(size_t) op_offsets; /* into ops.keys */
@@ -122,9 +123,16 @@ int gs_name_module(const char *model, const char *name, const char *type, int de
 {
     int id = define(GS_MODULES, &(gs_module_row){.model = model, .name = name, .type = type, .site_id = definition});
     gs_module_info *info = id ? GS_AT(names.modules, id) : NULL;
-    if (info)
-        info->model = intern_text(&names.models, model ? model : "");
-    return info ? id : 0;
+    if (!info)
+        return 0;
+    const char *path = name ? name : "", *last_dot = strrchr(path, '.');
+    char *parent = *path ? strndup(path, last_dot ? (size_t)(last_dot - path) : 0) : NULL;
+    info->model = intern_text(&names.models, model ? model : "");
+    info->path = intern_text(&names.paths, path);
+    info->parent_path = parent ? intern_text(&names.paths, parent) : 0;
+    info->is_a_norm = type && strstr(type, "Norm");
+    free(parent);
+    return id;
 }
 
 int gs_name_tensor(int module, const char *name, gs_role role, gs_dtype dtype)
@@ -138,6 +146,8 @@ int gs_name_tensor(int module, const char *name, gs_role role, gs_dtype dtype)
     named_tensor *added = is_new ? GS_AT(names.tensors, id) : NULL;
     if (added)
         *added = (named_tensor){{.module = module, .role = role, .dtype = dtype}, offset, names.row.count};
+    if (module && role == GS_ROLE_GRADIENT)
+        gs_module(module)->has_gradients = true;
     return is_new && !added ? 0 : id;
 }
 
