@@ -197,6 +197,7 @@ static void show_update(context *now, observer *of, int cause_rank)
     tick whole[MOST_TICKS_OF_A_RECORD], own = {.step = update->step,
                                                .scale = knows_own ? scale->scale : update->scale,
                                                .skipped = update->skipped,
+                                               .optimizer = update->optimizer,
                                                .is_hidden = is_hidden_from_scaler(update),
                                                .origin = now->cause,
                                                .origin_rank = cause_rank,

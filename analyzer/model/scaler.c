@@ -106,8 +106,10 @@ int scaler_gather(scaler *model, int optimizer_slot, const tick *update, tick co
         model->optimizers = model->gathered;
         model->gathered = 0;
     }
+    bool is_partial = model->gathered && (model->pending.is_partial || update->skipped != model->pending.skipped);
     if (!model->gathered || (update->skipped && !model->pending.skipped))
         model->pending = *update;
+    model->pending.is_partial = is_partial;
     model->gathered |= bit;
     /* The first turn shows who shares the scaler; a later newcomer gets one tick to itself. */
     if (model->optimizers && (model->gathered & model->optimizers) == model->optimizers) {

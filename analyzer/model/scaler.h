@@ -14,6 +14,8 @@ typedef struct {
     int64_t step;
     double scale;
     bool skipped;
+    bool is_partial;      /* another of them was not */
+    int optimizer;        /* the first that was skipped, if any was */
     bool is_hidden;       /* the script dropped it before its scaler had looked at the gradients */
     const origin *origin; /* the best that any rank has for it */
     int origin_rank;

@@ -26,6 +26,7 @@ typedef struct {
     double first_scale, lowest_scale;
     double latest_scale; /* since it was over */
     int64_t applied_since;
+    int stuck_site; /* where the optimizer is stepped that skipped last, if another went on; or 0 */
     bool opening, at_floor, has_floor, over, has_no_scale, recovered, is_hidden, is_shared;
     certainty certainty;
 } evidence;
@@ -103,6 +104,8 @@ static void on_tick(context *now, const tick *turn)
     seen->has_no_scale = !now->loop->seen_fp16 && !scale->ever_scaled && turn->certainty.ending != GAVE_UP_AT_THE_FLOOR;
     seen->is_hidden = scale->streak.is_hidden && scale->policy.policy.backoff < 1;
     seen->is_shared = __builtin_popcount(scale->optimizers) > 1;
+    const gradients *stuck = turn->is_partial ? loop_optimizer(now->loop, turn->optimizer) : NULL;
+    seen->stuck_site = stuck ? stuck->last_step.site : 0;
     seen->has_floor = scale->policy.policy.floor > 0;
     seen->at_floor = scale->streak.unchanged > HYSTERESIS_SKIPS && turn->scale > 0;
 }
@@ -117,6 +120,9 @@ static void say_headline(const finding *found, description *out)
         text_add(&out->headline, "the loss or the gradient norm stopped being finite, and never recovered");
     else if (seen->certainty.placement != PLACED)
         text_add(&out->headline, "%s updates were skipped, and the log shows none applied between them", skips.s);
+    else if (seen->stuck_site)
+        text_add(&out->headline, "%s skips in a row from step %lld; the optimizer at %s skips, while another goes on",
+                 skips.s, trainer_step_of(found, seen->first_step), spell_line(found, seen->stuck_site).s);
     else if (seen->over)
         text_add(&out->headline, "%s updates in a row were skipped from step %lld", skips.s,
                  trainer_step_of(found, seen->first_step));
@@ -126,7 +132,7 @@ static void say_headline(const finding *found, description *out)
     else
         text_add(&out->headline, "no update applied since step %lld (%s skipped in a row)",
                  trainer_step_of(found, seen->first_step - 1), skips.s);
-    if (seen->is_shared)
+    if (seen->is_shared && !seen->stuck_site)
         text_add(&out->headline, ", counting a skip by any of the scaler's optimizers");
     if (seen->spirals > 1)
         text_add(&out->headline, "; %lld such streaks", (long long)seen->spirals);

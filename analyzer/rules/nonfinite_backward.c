@@ -1,3 +1,4 @@
+#include "analyzer/engine/observer.h"
 #include "analyzer/rules/origin_common.h"
 
 #include "analyzer/model/growth.h"
@@ -104,6 +105,14 @@ static void describe_leap(const finding *found, description *out)
                  found->origin->op);
 }
 
+static bool is_last_with_weights(const description *out, const finding *found)
+{
+    const loop *seen = &observer_of(out, found)->loop;
+    const pass *last = loop_pass(seen, seen->pass_count);
+    const layer *head = last ? process_layer(found->process, last->call.module) : NULL;
+    return head && same_layer(head, found->origin->layer);
+}
+
 static void describe_backward(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
@@ -119,7 +128,11 @@ static void describe_backward(const finding *found, description *out)
         say(out, "Proof", "The loss was finite, and the overflow stayed down to a scale of %s.",
             spell_scale(seen->lowest_scale).s);
     if (!found->origin->op && found->origin->layer)
-        say(out, "", "It is born in this layer's backward, or between it and the next layer with weights.");
+        say(out, "", "%s",
+            is_last_with_weights(out, found)
+                ? "This is the last layer with weights, so it is born in the backward of the loss, or of something "
+                  "else from here on."
+                : "It is born in this layer's backward, or between it and the next layer with weights.");
     say_kernels(out, found->origin);
     say_outcomes(out, found);
     if (explain_lost_guard(out, found))

@@ -46,7 +46,8 @@ static const op_advice advice[] = {
                     "magnitude (weight_g, or original0), and leave the direction random."},
     {"sqrt", "Keep its argument positive, by clamping it or by repairing what makes it negative."},
     {"log", "Keep its argument above zero, or use log_softmax, logsigmoid or log1p."},
-    {"div", "Keep the divisor away from zero."},
+    {"div", "Keep the divisor away from zero. If it is a count, drop the batches that have nothing to count, as when "
+            "all is padding."},
     {"exp", "Clamp its argument, or subtract the maximum first."},
     {"bmm", PRODUCT},
     {"matmul", PRODUCT},

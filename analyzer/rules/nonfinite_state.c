@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     bad_update bad;
     uint64_t rates_known; /* a bit for each optimizer; a trace cannot tell a rate of NaN from one that is unknown */
+    finding *passing;     /* of a buffer that has done no harm so far, and that the next batches may overwrite */
 } state;
 
 typedef struct {
@@ -34,7 +35,8 @@ typedef struct {
     int test_site;
 } evidence;
 
-enum { SCAN_LAG = 3 }; /* steps from a bad update to the scan that finds its damage, with a device backend */
+enum { SCAN_LAG = 3 };       /* steps from a bad update to the scan that finds its damage, with a device backend */
+enum { HEALING_STEPS = 32 }; /* by when the tracer has looked at a bad buffer again, however far its device lags */
 
 static manner manner_of(const context *now, const bad_update *own, const gs_call *call, const origin *born)
 {
@@ -52,8 +54,9 @@ static manner manner_of(const context *now, const bad_update *own, const gs_call
     return now->step == 0 ? AT_THE_START : now->cause ? UNSEEN : BY_ROUTINE_SCAN;
 }
 
-static void see_state(context *now, const bad_update *own, const gs_call *call, const origin *born)
+static void see_state(context *now, state *all, const gs_call *call, const origin *born)
 {
+    const bad_update *own = &all->bad;
     finding *found = raise_at_origin(now, born);
     if (found->count > 1 || found->process != now->process)
         return;
@@ -61,6 +64,8 @@ static void see_state(context *now, const bad_update *own, const gs_call *call, 
     *(evidence *)found->evidence =
         (evidence){how, how <= BY_RATE ? own->step : now->step, call->state.tensors, own->test_site};
     found->first_step = ((evidence *)found->evidence)->step;
+    found->tentative = how == IN_FORWARD;
+    all->passing = found->tentative ? found : all->passing;
     const origin *source = how == IN_BAD_STEP ? own->origin : how == IN_FORWARD ? now->cause : NULL;
     found->cause_origin = source && source->phase != PHASE_STATE ? source : NULL;
 }
@@ -83,17 +88,33 @@ static void see_applied_step(const context *now, state *own, const gs_call *call
             true, !bad_gradients, now->step, now->record->scale, now->cause, site_of_passed_test(now, call)};
 }
 
+static void confirm(state *own)
+{
+    if (own->passing)
+        own->passing->tentative = false;
+    own->passing = NULL;
+}
+
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
+    if (call->kind == GS_CALL_STATE_HEALED) {
+        withdraw_tentative(now);
+        own->passing = NULL;
+        return;
+    }
     if (call->kind == GS_CALL_STEP) {
+        if (own->passing && now->step - own->passing->first_step > HEALING_STEPS)
+            confirm(own);
         if (!(call->flags & (GS_SKIPPED | GS_FAILED)))
             see_applied_step(now, own, call);
         return;
     }
     const origin *born = origin_of_phase(now, call, PHASE_STATE);
+    if (born && call->kind == GS_CALL_ORIGIN)
+        confirm(own);
     if (born && call->kind == GS_CALL_STATE) {
-        see_state(now, &own->bad, call, born);
+        see_state(now, own, call, born);
     } else if (born && !(call->flags & GS_IN_EVALUATION)) { /* a forward pass that it has spoilt */
         finding *found = raise_at(now, NULL);
         if (!found->origin) {
@@ -174,12 +195,13 @@ const rule nonfinite_state = {
     .group = GROUP_ORIGIN,
     .summary = "A weight, buffer or optimizer state became inf or NaN",
     .harm = "The damage is permanent: no skip undoes it, and every later checkpoint holds it.",
-    .quiet_on = "A buffer that holds -inf as a mask, or that was not finite from the start.",
+    .quiet_on = "A buffer that holds -inf as a mask, that was not finite from the start, or that is overwritten before "
+                "it spoils another batch.",
     .fix = "Find what writes to that tensor, and resume from an earlier checkpoint.",
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, "fp16-params", "death-spiral", NULL},
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
-    .calls = CALL(STEP) | CALL(STATE) | CALL(ORIGIN),
+    .calls = CALL(STEP) | CALL(STATE) | CALL(STATE_HEALED) | CALL(ORIGIN),
     .on_call = on_call,
     .describe = describe_state,
 };

@@ -204,6 +204,12 @@ static void follow_aftermath(const context *now, finding *found, const tick *tur
     }
 }
 
+/* A fall of a few bursts, from which the scale has not risen, is the beginning of the spiral that follows it. */
+static bool was_the_onset(const evidence *seen)
+{
+    return seen->bursts < LEAST_BURSTS && !seen->unplaced && seen->growths == 0;
+}
+
 static void on_tick(context *now, const tick *turn)
 {
     state *own = now->state;
@@ -212,6 +218,10 @@ static void on_tick(context *now, const tick *turn)
         withdraw_tentative(now);
         own->raised = NULL;
         own->is_provisional = false;
+    }
+    if (own->raised && scale->streak.is_spiral && was_the_onset(own->raised->evidence)) {
+        own->raised->withdrawn = true;
+        own->raised = NULL;
     }
     if (own->raised)
         follow_aftermath(now, own->raised, turn);

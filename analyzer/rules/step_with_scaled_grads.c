@@ -104,7 +104,8 @@ static void on_call(context *now, const gs_call *step)
     seen->by_library = loop_scaled_by_library(now->loop, of);
     if (!nearly(step->step.norm, now->record->clip_threshold)) /* a clipped norm does not tell the true one */
         series_add(&seen->got, now->step, step->step.norm);
-    series_add(&seen->scale, now->step, scale);
+    if (!seen->used_nonfinite) /* after that the scale only collapses */
+        series_add(&seen->scale, now->step, scale);
     seen->by_hand = !is_known || (of->held.last_flags & GS_BY_HAND);
     seen->partial_division = of->held.partial_division;
     seen->used_nonfinite |= (step->flags & GS_NONFINITE) != 0;
@@ -133,7 +134,7 @@ static void describe_step(const finding *found, description *out)
         text_add(&out->fix, "A trainer library holds the scaler, so step the optimizer that it has wrapped: what "
                             "accelerator.prepare(), fabric.setup() or self.optimizers() returns.");
     else if (!(found->culprit.flags & GS_IN_SCALER))
-        text_add(&out->fix, "Replace %s with scaler.step(optimizer), followed by scaler.update().",
+        text_add(&out->fix, "Replace %s with scaler.step(optimizer). One scaler.update() belongs after the last step.",
                  spell_line(found, found->culprit.site).s);
 }
 

@@ -398,6 +398,11 @@ bool gs_plan_scan_is_due(gs_planner *self)
     return self->streak < SCANNED_STREAK || (self->streak & (self->streak - 1)) == 0;
 }
 
+void gs_plan_audit_state(gs_planner *self)
+{
+    self->state_audits_left = OPENING_AUDITS;
+}
+
 void gs_plan_check_edits(gs_planner *self)
 {
     self->wanted.check_edits = true;

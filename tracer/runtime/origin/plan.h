@@ -49,6 +49,9 @@ bool gs_plan_missed_an_evaluation(const gs_planner *self);
 /* In a long streak of incidents the state is scanned ever more rarely. */
 bool gs_plan_scan_is_due(gs_planner *self);
 
+/* After each of the next few healthy updates. */
+void gs_plan_audit_state(gs_planner *self);
+
 /* Each of these lasts for good. */
 void gs_plan_check_edits(gs_planner *self);
 void gs_plan_hash_weights(gs_planner *self);

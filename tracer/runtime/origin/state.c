@@ -17,7 +17,8 @@ struct gs_state {
     GS_ARRAY(tensor_state) states; /* by tensor */
     GS_ARRAY(int) newly_bad;       /* in the scan in progress */
     int lost_weights;              /* bad, and reported */
-    bool is_held_back, has_reported;
+    int lost_tensors;              /* likewise, in any role */
+    bool is_held_back, has_reported, awaits_healing;
 };
 
 gs_state *gs_state_new(gs_layer_rows *rows, gs_records *records)
@@ -49,6 +50,7 @@ void gs_state_see_tensor(gs_state *self, int tensor, gs_ticket ticket)
     }
     if (!bad && state->reported) {
         self->lost_weights -= gs_tensor_named(tensor)->role == GS_ROLE_WEIGHT;
+        self->lost_tensors--;
         state->reported = false;
     }
     /* A buffer that is made on first use, such as a cache, starts later than its model. */
@@ -84,7 +86,8 @@ static bool comes_before(int a, int b)
 
 static void mark_reported(gs_state *self, int tensor)
 {
-    self->states.items[tensor].reported = true;
+    self->states.items[tensor].reported = self->awaits_healing = true;
+    self->lost_tensors++;
     self->lost_weights += gs_tensor_named(tensor)->role == GS_ROLE_WEIGHT;
 }
 
@@ -103,7 +106,7 @@ static void report(gs_state *self, int tensor, size_t count, uint32_t flags)
     gs_records_add(self->records, &call);
 }
 
-void gs_state_see_end(gs_state *self, gs_scan scan)
+bool gs_state_see_end(gs_state *self, gs_scan scan)
 {
     bool spreading = self->lost_weights > 0;
     int first = 0;
@@ -120,6 +123,12 @@ void gs_state_see_end(gs_state *self, gs_scan scan)
     self->newly_bad.count = 0;
     if (count > 0 && !spreading)
         report(self, first, count, scan == GS_SCAN_AFTER_STEP ? GS_AFTER_STEP : 0);
+    if (self->awaits_healing && self->lost_tensors == 0) {
+        self->awaits_healing = false;
+        gs_call healed = gs_call_of(GS_CALL_STATE_HEALED, 0, 0);
+        gs_records_add(self->records, &healed);
+    }
+    return count > 0 && self->lost_weights == 0;
 }
 
 /* A child that is never called, such as a memory bank, only holds state for its parent's code. */

@@ -12,7 +12,9 @@ gs_state *gs_state_new(gs_layer_rows *rows, gs_records *records);
 
 /* What a front end has reported. */
 void gs_state_see_tensor(gs_state *self, int tensor, gs_ticket ticket);
-void gs_state_see_end(gs_state *self, gs_scan scan);
+
+/* Gives whether to look again soon: a buffer has gone bad, which the next batch may well overwrite. */
+bool gs_state_see_end(gs_state *self, gs_scan scan);
 
 /* Meanwhile, what is reported is passed over: the script may have changed its weights for one pass only. */
 void gs_state_hold_back(gs_state *self, bool on);

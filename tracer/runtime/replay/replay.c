@@ -39,6 +39,12 @@ static void see_scale(gs_replay *self, const gs_loop_event *event)
     gs_records_add(self->origins.records, &event->call);
 }
 
+static void end_scan(const gs_origins *origins, gs_scan scan)
+{
+    if (gs_state_see_end(origins->state, scan))
+        gs_plan_audit_state(origins->planner);
+}
+
 void gs_replay_apply(gs_replay *self, const gs_entry *entry)
 {
     gs_forward *forward = self->origins.forward;
@@ -62,7 +68,7 @@ void gs_replay_apply(gs_replay *self, const gs_entry *entry)
     case GS_ENTRY_NODE_VALUE:    gs_search_see_value(self->origins.search, &entry->node_value); break;
     case GS_ENTRY_DERIVATIVE:    gs_search_see_derivative(self->origins.search, &entry->derivative); break;
     case GS_ENTRY_STATE:         gs_state_see_tensor(self->origins.state, entry->probed.tensor, entry->probed.ticket); break;
-    case GS_ENTRY_SCAN_END:      gs_state_see_end(self->origins.state, entry->scan); break;
+    case GS_ENTRY_SCAN_END:      end_scan(&self->origins, entry->scan); break;
     case GS_ENTRY_GRADIENT:      gs_updates_gradient(updates, &entry->probed); break;
     case GS_ENTRY_GIVEN_GRADIENT: gs_updates_given_gradient(updates, &entry->probed); break;
     case GS_ENTRY_ADDED_TERM:    gs_updates_added_term(updates, &entry->probed); break;
