@@ -76,14 +76,16 @@ static void give_wrapper(description *out, const finding *found, const stretch *
 {
     const char *device = same_string(found->process->backend, "cpu") ? "cpu" : "cuda";
     give_code(out, "import re");
-    give_code(out, "def in_fp32(layer, then=lambda output: output):");
+    give_code(out, "stored = next(model.parameters()).dtype");
+    give_code(out, "def in_fp32(layer, cast_back=False):");
     give_code(out, "    wide = lambda x: x.float() if torch.is_tensor(x) and x.is_floating_point() else x");
     give_code(out, "    class Wide(type(layer)):");
     give_code(out, "        def forward(self, *args, **kwargs):");
+    give_code(out, "            dtype = torch.half if torch.is_autocast_enabled(\"%s\") else stored", device);
     give_code(out, "            with torch.autocast(\"%s\", enabled=False):", device);
-    give_code(
-        out,
-        "                return then(super().forward(*map(wide, args), **{k: wide(v) for k, v in kwargs.items()}))");
+    give_code(out,
+              "                output = super().forward(*map(wide, args), **{k: wide(v) for k, v in kwargs.items()})");
+    give_code(out, "            return output.to(dtype) if cast_back else output");
     give_code(out, "    Wide.__name__ = type(layer).__name__");
     give_code(out, "    layer.float().__class__ = Wide");
     text *names = give_code(out, "kinds = [");
@@ -92,11 +94,12 @@ static void give_wrapper(description *out, const finding *found, const stretch *
     text_add(names, "]");
     give_code(out,
               "chosen = [name for name, _ in model.named_modules() if re.sub(r\"\\d+\\.\", \"*.\", name) in kinds]");
+    give_code(out, "assert chosen, \"`model` is not the module that these names are of\"");
     give_code(out, "for name, layer in model.named_modules():");
     if (of->is_normalised) {
         give_code(out, "    is_norm = \"Norm\" in type(layer).__name__ and not list(layer.children())");
         give_code(out, "    if is_norm and not any(name.startswith(outer + \".\") for outer in chosen):");
-        give_code(out, "        in_fp32(layer, then=torch.Tensor.half)");
+        give_code(out, "        in_fp32(layer, cast_back=True)");
     }
     give_code(out, "    %s name in chosen:", of->is_normalised ? "elif" : "if");
     give_code(out, "        in_fp32(layer)");
@@ -111,7 +114,7 @@ void advise_fp32(description *out, const finding *found)
         text_add(&out->fix, " To stay in fp16, compute in fp32 from this layer up to the next normalisation.");
     } else {
         text_add(&out->fix,
-                 " To stay in fp16, run this on the %s, as `model`, before it is wrapped and the optimizer is built. "
+                 " To stay in fp16, run this on the %s, as `model`, before it is wrapped or trained. "
                  "It keeps the value in fp32 %s. If the overflow moves on, as along a residual stream, add the next "
                  "layer to the list.",
                  found->place.layer->model, wide.is_normalised ? "until it is normalised" : "to the model's end");
@@ -128,9 +131,7 @@ bool advise_one_layer_in_fp32(description *out, const finding *found)
         return false;
     stretch wide = {0};
     add_name(&wide, own);
-    text_add(&out->fix,
-             "Compute that layer in fp32: run this on the %s, as `model`, before it is wrapped and the "
-             "optimizer is built.",
+    text_add(&out->fix, "Compute that layer in fp32: run this on the %s, as `model`, before it is wrapped or trained.",
              own->model);
     give_wrapper(out, found, &wide);
     text_free(&wide.names[0]);

@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
     bad_update bad;
+    double greatest_norm; /* of the finite gradients that were applied */
     uint64_t rates_known; /* a bit for each optimizer; a trace cannot tell a rate of NaN from one that is unknown */
     finding *passing;     /* of a buffer that has done no harm so far, and that the next batches may overwrite */
 } state;
@@ -33,7 +34,10 @@ typedef struct {
     int64_t step;
     double tensors;
     int test_site;
+    double greatest_norm;
 } evidence;
+
+static const double ROOT_OF_FP32_MAX = 1.8e19;
 
 enum { SCAN_LAG = 3 };       /* steps from a bad update to the scan that finds its damage, with a device backend */
 enum { HEALING_STEPS = 32 }; /* by when the tracer has looked at a bad buffer again, however far its device lags */
@@ -61,8 +65,8 @@ static void see_state(context *now, state *all, const gs_call *call, const origi
     if (found->count > 1 || found->process != now->process)
         return;
     manner how = manner_of(now, own, call, born);
-    *(evidence *)found->evidence =
-        (evidence){how, how <= BY_RATE ? own->step : now->step, call->state.tensors, own->test_site};
+    *(evidence *)found->evidence = (evidence){how, how <= BY_RATE ? own->step : now->step, call->state.tensors,
+                                              own->test_site, all->greatest_norm};
     found->first_step = ((evidence *)found->evidence)->step;
     found->tentative = how == IN_FORWARD;
     all->passing = found->tentative ? found : all->passing;
@@ -82,6 +86,7 @@ static void see_applied_step(const context *now, state *own, const gs_call *call
     uint64_t bit = (uint64_t)1 << ((unsigned)call->optimizer % 64);
     bool has_rate = isfinite(now->record->learning_rate), bad_gradients = call->flags & GS_NONFINITE;
     bool bad_rate = !has_rate && (own->rates_known & bit);
+    own->greatest_norm = bad_gradients ? own->greatest_norm : fmax(own->greatest_norm, call->step.norm);
     own->rates_known |= has_rate ? bit : 0;
     if ((bad_gradients || bad_rate) && !(own->bad.happened && now->step - own->bad.step <= SCAN_LAG))
         own->bad = (bad_update){
@@ -167,7 +172,11 @@ static void describe_state(const finding *found, description *out)
     if (seen->tensors > 1)
         text_add(why, " %s are affected.", spell_count((int64_t)fmin(seen->tensors, 1e9), "tensor").s);
 
-    if (seen->how == IN_FORWARD)
+    if (bad && bad->role == ROLE_OPTIMIZER && seen->how > BY_RATE && seen->greatest_norm > ROOT_OF_FP32_MAX) {
+        text_add(why, " The gradients' norm had reached %s, and the square of so large a number overflows fp32.",
+                 spell_number(seen->greatest_norm).s);
+        text_add(&out->fix, "Find what makes the loss so large, such as inputs that are not normalised.");
+    } else if (seen->how == IN_FORWARD)
         text_add(&out->fix, "Keep the bad batch out, and restore or reset %s.",
                  seen->tensors > 1 ? "this buffer and the others that it spoilt" : "this buffer");
     else if (seen->how == BY_RATE)

@@ -58,6 +58,11 @@ finding *raise_birth(context *now, const gs_call *call, const origin *born)
 void say_outcomes(description *out, const finding *found)
 {
     const outcomes *seen = found->evidence;
+    int64_t batches = seen->skipped + seen->applied + seen->dropped;
+    if (seen->evaluations > 0 && found->count > 1 && out->headline.count == 0)
+        text_add(&out->headline, "in %s%s%s, from step %lld", batches ? spell_count(batches, "training batch").s : "",
+                 batches ? " and " : "", spell_count(seen->evaluations, "evaluation").s,
+                 trainer_step_of(found, found->first_step));
     text *row = say(out, "Effect", "%s", "");
     if (seen->skipped > 0)
         text_add(row, "%s skipped. ", spell_count(seen->skipped, "update").s);

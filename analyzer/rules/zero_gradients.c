@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     double loss;
-    bool from_the_start, divides_by_inf, lost_after_backward;
+    bool from_the_start, divides_by_inf, lost_after_backward, is_clipped_to_zero;
 } evidence;
 
 static bool another_optimizer_learns(const loop *model)
@@ -70,10 +70,14 @@ static void raise_stretch(context *now, state *own)
     const record *update = now->record;
     finding *found = own->raised = raise_at(now, NULL);
     evidence *seen = found->evidence;
-    *seen = (evidence){update->loss, !own->had_gradients, divides_by_inf(update), update->norm_pre_unscale > 0};
+    *seen = (evidence){update->loss, !own->had_gradients, divides_by_inf(update),
+                       .lost_after_backward = update->norm_pre_unscale > 0};
     for (size_t i = 0; i < update->call_count; i++) {
-        if (update->calls[i].kind == GS_CALL_BACKWARD)
-            found->place.site = process_site(now->process, update->calls[i].site);
+        const gs_call *each = &update->calls[i];
+        bool clips_to_zero = each->kind == GS_CALL_CLIP && each->clip.threshold == 0;
+        if (each->kind == GS_CALL_BACKWARD || clips_to_zero)
+            found->place.site = process_site(now->process, each->site);
+        seen->is_clipped_to_zero |= clips_to_zero;
     }
     bool has_no_weight = update->term_count > 0 && update->terms[0].term.multiplier == 0;
     rest_on(found,
@@ -119,11 +123,13 @@ static void describe_zeros(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     say_since(out, found, seen->from_the_start);
-    if (seen->lost_after_backward) {
+    if (seen->is_clipped_to_zero) {
+        say(out, "Why", "This clip has a threshold of 0, and so multiplies them all by 0.");
+        text_add(&out->fix, "Give it a threshold above 0. Here 0 does not turn it off; inf does.");
+    } else if (seen->lost_after_backward) {
         say(out, "Why", "Backward gave gradients, and they were all 0 by the time of the step.");
         text_add(&out->fix,
-                 "Look at what changes them in between: a clip to 0, or one whose norm overflows, multiplies "
-                 "them all by 0.");
+                 "Look at what changes them in between: a clip whose norm overflows multiplies them all by 0.");
     } else if (seen->divides_by_inf) {
         say(out, "Why", "The loss is divided by inf. A count or a sum that is held in fp16 is inf from 65,520 up.");
         text_add(&out->fix,

@@ -27,3 +27,4 @@ for x, _ in batches(48):
     scaler.step(opt)
     scaler.update()
     opt.zero_grad()
+model(x)  # as a validation in fp32 does

@@ -1,5 +1,6 @@
 #include "tracer/pytorch/native/nodes.h"
 
+#include "tracer/pytorch/native/intercept.h"
 #include "tracer/pytorch/native/loop/loss_graph.h"
 #include "tracer/pytorch/native/tensor.h"
 #include "tracer/runtime/recorder.h"
@@ -32,7 +33,9 @@ static PyObject *py_output_grad(PyObject *self, PyObject *args)
     if (!may_probe() || index >= PyTuple_Size(gradients))
         Py_RETURN_NONE;
     bridge_shield shield = bridge_enter();
-    gs_forward_output_grad(tensor, tensor_probe_gradient(PyTuple_GetItem(gradients, index)), false);
+    /* autograd.grad with create_graph makes a part of the loss, as a force or a penalty, and not its gradient. */
+    if (intercept_in_backward() || !bridge_is_true(PyObject_CallNoArgs(helper.is_grad_enabled)))
+        gs_forward_output_grad(tensor, tensor_probe_gradient(PyTuple_GetItem(gradients, index)), false);
     return finish_hook(shield);
 }
 
