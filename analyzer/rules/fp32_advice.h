@@ -8,8 +8,7 @@
  * back, so the code also takes in the layers that it passes through until one normalises it. */
 void advise_fp32(description *out, const finding *found);
 
-/* For the layer of the finding's origin and its siblings alone. False, with nothing added, where that cannot be done.
- */
+/* For the layer of the finding's origin and its siblings alone. Where that cannot be done, adds nothing: false. */
 bool advise_one_layer_in_fp32(description *out, const finding *found);
 
 #endif

@@ -1,12 +1,10 @@
 """For --capture: keeps copies of the latest batches on the host, and saves one when the runtime asks."""
 
 import collections
-import contextlib
 import os
 import random
 import sys
 import tempfile
-from types import MemberDescriptorType
 from typing import Any, NamedTuple
 
 import torch
@@ -65,17 +63,6 @@ class _Copier:
         return tuple(copies) if issubclass(type(value), tuple) else copies
 
 
-def slots_of(value: object) -> dict[str, Any]:
-    """The attributes that its classes declare in `__slots__`, without running any code of theirs."""
-    found = {}
-    for table in map(vars, type(value).__mro__):
-        for name, slot in table.items() if "__slots__" in table else ():
-            if type(slot) is MemberDescriptorType:
-                with contextlib.suppress(AttributeError):
-                    found[name] = slot.__get__(value)
-    return found
-
-
 def _parts_of(value: Any) -> dict[Any, Any] | list[Any] | None:
     """Without running any code of the value's."""
     cls = type(value)
@@ -88,7 +75,7 @@ def _parts_of(value: Any) -> dict[Any, Any] | list[Any] | None:
         return _parts_of(vars(value).get("data"))
     is_container = hasattr(cls, "__getitem__") and cls.__dictoffset__ and not issubclass(cls, torch.nn.Module | type)
     if is_container or hasattr(cls, "__dataclass_fields__"):
-        return _parts_of(getattr(value, "__dict__", None) or slots_of(value))
+        return _parts_of(getattr(value, "__dict__", None) or _tensors.slots_of(value))
     return None
 
 

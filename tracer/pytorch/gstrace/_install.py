@@ -83,7 +83,7 @@ class Helpers:
     device_memory = _tensors.device_memory
     sample = _tensors.sample
     owner_of_memory = _narrow.owner_of_memory
-    slots_of = _batches.slots_of
+    slots_of = _tensors.slots_of
     keep_batch = _batches.keep
     save_batch = _batches.save
     # For native/loop.

@@ -1,7 +1,9 @@
 """Gets at the values of tensors that C cannot read as they are."""
 
+import contextlib
 import functools
 from collections.abc import Callable
+from types import MemberDescriptorType
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -45,6 +47,17 @@ def storage_of(value: Any) -> int:
     """A number that a dense tensor shares with its views, or 0."""
     is_dense = type(value) is torch.Tensor and value.layout == torch.strided and torch._C._has_storage(value)
     return int(value.untyped_storage()._cdata) if is_dense else 0
+
+
+def slots_of(value: object) -> dict[str, Any]:
+    """The attributes that its classes declare in `__slots__`, without running any code of theirs."""
+    found = {}
+    for table in map(vars, type(value).__mro__):
+        for name, slot in table.items() if "__slots__" in table else ():
+            if type(slot) is MemberDescriptorType:
+                with contextlib.suppress(AttributeError):
+                    found[name] = slot.__get__(value)
+    return found
 
 
 def plain_tensor(tensor: Any) -> torch.Tensor | None:
