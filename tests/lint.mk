@@ -29,9 +29,9 @@ lint-ruff:
 lint-mypy:
 	'$(TEST_PYTHON)' -m mypy --no-error-summary --cache-dir $(BUILD)/mypy $(TYPED_PYTHON)
 
-# Every architecture compiles the same device code, so one shows its warnings.
+# Every architecture compiles the same device code, so one shows its warnings. With LTO, gcc omits the optimizer's.
 lint-warnings:
-	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCHITECTURES=$(firstword $(CUDA_ARCHITECTURES)) all unit-tests
+	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 LTO= CUDA_ARCHITECTURES=$(firstword $(CUDA_ARCHITECTURES)) all unit-tests
 
 # A header that is not found is listed by its bare name: that is how a file that needs an absent toolkit shows.
 TIDY_FLAGS = $(ALL_CPPFLAGS) $(CUDA_CPPFLAGS) $(NATIVE_FLAGS) -std=c11
