@@ -93,7 +93,7 @@ gs_forward *gs_forward_new(gs_layer_rows *rows, const gs_requests *plan)
 {
     gs_forward *self = gs_allocate(sizeof *self);
     if (self)
-        *self = (gs_forward){.rows = rows, .plan = plan};
+        *self = (gs_forward){.rows = rows, .plan = plan, .top.input_peak = NAN};
     return self;
 }
 
