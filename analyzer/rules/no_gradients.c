@@ -74,7 +74,8 @@ static void describe_absence(const finding *found, description *out)
         say_since(out, found, found->first_step == 0);
         say(out, "Why",
             "The optimizer holds weights that the model no longer has. This layer's were put in after the optimizer "
-            "was built: they get gradients, and never learn.");
+            "was built: they get gradients, and never learn. It is the last such layer, and earlier ones may be the "
+            "same.");
         return;
     }
     if (((const evidence *)found->evidence)->saw_backward) {

@@ -1,5 +1,6 @@
 # expect: no-gradients layer=0
 # says: since step 6
+# says: earlier ones may be the same
 
 from torch import nn
 
