@@ -175,5 +175,7 @@ void say_batch(description *out, const finding *found)
     }
     if (found->capture)
         say_literally(out, "Saved", "%s", found->capture);
+    if (found->capture && found->origin && !found->origin->layer && !found->origin->tensor)
+        say(out, "", "It has only what modules had been given by then. Targets and other tensors may be missing.");
     say_rerun(out, found);
 }

@@ -157,8 +157,12 @@ void description_message(const finding *found, const description *described, tex
         const description_row *row = &described->rows.items[i];
         if (row->kind != ROW_PROSE || row->body.count == 0)
             continue;
-        const char *stop = row->body.items[row->body.count - 1] == '.' ? "" : ".";
-        text_add(out, " %s%s%s%s", row->label, *row->label ? ": " : "", text_of(&row->body), stop);
+        text_add(out, " %s%s%s", row->label, *row->label ? ": " : "", text_of(&row->body));
+        char last = row->body.items[row->body.count - 1];
+        if (last == ':' && i + 1 < described->rows.count && row[1].kind == ROW_LITERAL)
+            text_add(out, " `%s`", text_of(&row[1].body));
+        if (last != '.')
+            text_add(out, ".");
     }
 }
 

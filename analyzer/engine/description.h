@@ -27,7 +27,8 @@ typedef struct description {
 void describe(const struct analysis *of, const finding *found, description *out);
 void description_free(description *unused);
 
-/* One paragraph with the summary, the headline and the prose; and the fix with its code. */
+/* One paragraph with the summary, the headline, the prose and any line that a colon leads to; and the fix with its
+ * code. */
 void description_message(const finding *found, const description *described, text *out);
 void description_fix(const description *described, text *out);
 

@@ -59,7 +59,8 @@ static void describe_input(const finding *found, description *out)
     if (was_met_in_the_loss(found->origin))
         text_add(&out->fix, " If the script computes it, as it may a weight or a ratio, look at that code first.");
     if (!found->capture && !is_in_c(found))
-        text_add(&out->fix, " `gstrace run --capture DIR` saves the batch.");
+        text_add(&out->fix, " `gstrace run --capture DIR` saves %s.",
+                 was_met_in_the_loss(found->origin) ? "the model's arguments, to tell the batch by" : "the batch");
 }
 
 const rule nonfinite_input = {

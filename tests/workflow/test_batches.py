@@ -112,6 +112,8 @@ def test_a_fatal_nan_gets_its_module_its_microbatch_and_a_rerun(traced, device):
     assert (found["first_step"], found["first_trainer_step"], found["op"]) == (24, 25, None)
     assert (found["line"], found["microbatch"], found["capture"]) == (LOG_LINE - 1, 1, None)
     assert "gstrace run -o trace.sqlite --watch-steps 23:27 --" in text_report(traced(device), "fatal")
+    assert "this: `gstrace run -o " in found["message"]
+    assert "--watch-steps 23:27 --" in found["message"]
     assert "resume from step20.pt (step 20)" in text_report(traced(device), "saved")
     assert "--first-step 21 --watch-steps 23:27 --" in text_report(traced(device), "saved")
 
@@ -153,6 +155,26 @@ def test_the_batch_is_saved_although_its_buffer_is_used_again(traced, device):
     facts = json.loads((batch.trace.parent / "facts.json").read_text())
     assert {"cpu", "python", device} <= set(facts.pop("rng"))
     assert facts == {"bad": -7, "ids": [0, 1], "other": "<object>", "earlier": 1, "autocast": "torch.bfloat16"}
+    assert "may be missing" not in text_report(batch, "fatal")
+
+
+@pytest.mark.xdist_group("batches")
+def test_a_saved_batch_that_lacks_the_bad_tensor_says_so(tmp_path):
+    source = """
+        import torch
+        model = torch.nn.Linear(4, 1)
+        opt = torch.optim.SGD(model.parameters(), lr=0.01)
+        for step in range(3):
+            targets = torch.full((8, 1), float("nan") if step == 2 else 1.0)
+            opt.zero_grad()
+            torch.nn.functional.mse_loss(model(torch.ones(8, 4)), targets).backward()
+            opt.step()
+    """
+    scripts = {"targets": source, "input": source.replace("torch.ones(8, 4)", "targets.repeat(1, 4)")}
+    batch = Batch(tmp_path, scripts, CAPTURED, compare=False)
+    assert all(finding(batch, name, "nonfinite-input")["capture"] for name in scripts)
+    assert "may be missing" not in text_report(batch, "input")
+    assert "Targets and other tensors may be missing" in text_report(batch, "targets")
 
 
 @pytest.mark.xdist_group("batches")
