@@ -172,6 +172,8 @@ void say_batch(description *out, const finding *found)
             text_add(row, ", microbatch %d", batch->microbatch);
         add_rows(row, batch);
         text_add(row, " (counted from 0).");
+        if (batch->rows && found->origin && found->origin->phase == PHASE_INPUT && !found->origin->tensor)
+            text_add(row, " Rows are the bad tensor's own: in one of class weights, they are classes.");
     }
     if (found->capture)
         say_literally(out, "Saved", "%s", found->capture);
