@@ -157,11 +157,13 @@ static void describe_state(const finding *found, description *out)
         [IN_FORWARD] =
             "A forward pass updates running statistics and queues even if its update is skipped. Whatever reads "
             "them gives NaN from then on: for a batch norm, that is evaluation.",
-        [IN_USED_BUFFER] = "No bad batch explains it: the code that updates this buffer has written it, in that step "
-                           "or shortly before.",
+        [IN_USED_BUFFER] = "No inf or NaN was seen to come into this layer. The code that updates this buffer has "
+                           "written it, in that step or shortly before. If that is the layer's own arithmetic, as with "
+                           "the variance of one sample, --watch-steps around that step names the op.",
         [UNSEEN] = "No update was seen to apply bad gradients: the optimizer's own arithmetic or the script has "
                    "written it, in that step or shortly before.",
-        [AT_THE_START] = "It was there before the first update, so it came from the initialisation or a checkpoint.",
+        [AT_THE_START] = "It was there before the first update, so it came from the initialisation or a checkpoint. "
+                         "Some layers initialise themselves from the first batch.",
         [BY_ROUTINE_SCAN] = "No loss or gradient gave it away. State is scanned only now and then, so it may have been "
                             "written long before."};
     const evidence *seen = found->evidence;

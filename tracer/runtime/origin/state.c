@@ -155,6 +155,9 @@ double gs_state_explain(gs_state *self, gs_birth *birth)
                             state->explains_until >= step_of(self);
         if (!(state->bad || was_just_bad) || is_sentinel || info->role == GS_ROLE_OPTIMIZER)
             continue;
+        /* An op that failed on finite operands has spoilt the buffer, and not the other way round. */
+        if (info->role == GS_ROLE_BUFFER && birth->origin.op)
+            continue;
         /* A module may use weights that it does not own, as attention does with its output projection. */
         bool same_model = !module || !info->module || gs_module(info->module)->model == gs_module(module)->model;
         if (is_own && !own)
