@@ -46,7 +46,8 @@ test-python:
 # A second make builds, since it must see what was installed.
 MAKE_FOR_TESTS = $(MAKE) --silent --no-print-directory --jobs=$(JOBS) PYTHON='$(TEST_PYTHON)'
 IN_TESTS = GSTRACE_BUILD='$(abspath $(BUILD))'
-PYTEST = -m pytest -qq --numprocesses=$(JOBS) --dist=loadgroup
+# Where CI is set, pytest would give each failure whole in its summary, and push the names out of the end of the log.
+PYTEST = -m pytest -qq --force-short-summary --numprocesses=$(JOBS) --dist=loadgroup
 
 # The totals are to be the last line. Only in question mode does make pass on a recipe's status 1 without a line of
 # its own. Lines behind a + run in that mode, and the makes below must not inherit it.
