@@ -15,6 +15,7 @@ from support import BUILD, GSANALYZE, record, report
 TRAINER = BUILD / "samples" / "train"
 FINDING = "clip-before-unscale"
 JOURNALS = ["wal", "rollback"]
+PAGE = 4096
 EVERYTHING = "SELECT run, count(*), count(DISTINCT step), (SELECT count(*) FROM layer_rows) FROM steps"
 
 # It makes sure that its first steps are stored, and waits after the blow only if told to.
@@ -108,14 +109,20 @@ def test_a_job_that_clears_its_folder_at_once_and_often_never_fails(trace, journ
     assert (named_trace(result.stderr), count(trace, "steps")) == (Path(HOME), 300)
 
 
+def pages_that_differ(left, right):
+    starts = range(0, max(len(left), len(right)), PAGE)
+    return sum(left[at : at + PAGE].rstrip(b"\0") != right[at : at + PAGE].rstrip(b"\0") for at in starts)
+
+
 @pytest.mark.parametrize("journal", JOURNALS)
-def test_a_file_that_is_put_there_in_the_middle_of_commits_is_not_written_to(start, trace, journal):
+def test_a_file_that_is_put_there_in_the_middle_of_commits_gets_only_a_write_under_way(start, trace, journal):
+    """No system call looks and writes in one step. unit/test_anchor.c strikes between the writes, and allows none."""
     Path("theirs").write_bytes(os.urandom(1 << 16))
     process = start(BUILD / "bench" / "many_layers", 4, 200_000, options=["--journal", journal])
     wait_until(lambda: count(trace, "records"))
     shutil.copyfile("theirs", trace)
     found = named_trace(finish(process)[1])
-    assert trace.read_bytes() == Path("theirs").read_bytes()
+    assert pages_that_differ(trace.read_bytes(), Path("theirs").read_bytes()) <= 1
     assert count(found, "steps") == 200_000
 
 

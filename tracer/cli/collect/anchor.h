@@ -16,7 +16,7 @@ typedef struct {
     struct timespec changed;
 } anchor;
 
-/* After opening and after each commit. Until anchor_release, SQLite cannot write to the trace once it is spoiled. */
+/* After opening and after each commit. Until anchor_release, SQLite begins no write to a trace that is spoiled. */
 void anchor_set(anchor *self, const trace_file *file);
 
 /* Whether every file is where it was, and as SQLite left it. */
