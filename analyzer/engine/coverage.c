@@ -69,14 +69,36 @@ static void describe_untraced(const observer *of, text *out)
 }
 
 /* A run may well end within a group of microbatches, or with a few passes for a saliency map. */
-static void describe_last_passes(const observer *of, text *out)
+static bool are_many_for_one_update(const observer *of, int64_t passes)
 {
     enum { FEW_PASSES = 8 };
-    if (of->tallies.count > 0 && of->passes_since_step > 2 * of->most_passes_before_a_step + FEW_PASSES)
+    return of->tallies.count > 0 && passes > 2 * of->most_passes_before_a_step + FEW_PASSES;
+}
+
+static void describe_last_passes(const observer *of, text *out)
+{
+    if (are_many_for_one_update(of, of->passes_since_step))
         text_add(out,
                  "%s backward passes came after the last update, and no optimizer used them. If they were meant to "
                  "train, see why the loop stopped stepping.",
                  spell_number((double)of->passes_since_step).s);
+}
+
+/* No finding, since the run may have ended before its turn, as before a discriminator's. */
+static void describe_idle_optimizer(const observer *of, text *out)
+{
+    const loop *seen = &of->loop;
+    if (loop_is_blind(seen) || seen->after_gap || of->untraced.count > 0)
+        return;
+    for (const gradients *each = seen->optimizers; each < seen->optimizers + seen->optimizer_count; each++) {
+        if (each->steps > 0 || each->is_shared || !are_many_for_one_update(of, each->passes))
+            continue;
+        text_add(out,
+                 "Optimizer %d, in the order in which they were made, got gradients from %s and was never stepped. If "
+                 "its parameters are meant to learn and no other optimizer has them, its step is missing.",
+                 each->id + 1, spell_count(each->passes, "backward pass").s);
+        return;
+    }
 }
 
 static void describe_losses(const attempt *of, text *out)
@@ -108,6 +130,8 @@ sentences verdict_coverage(const analysis *of)
         describe_untraced(each, &next);
         add_once(&all, &next);
         describe_last_passes(each, &next);
+        add_once(&all, &next);
+        describe_idle_optimizer(each, &next);
         add_once(&all, &next);
         if (ran_without_amp(each))
             text_add(&next, "The scaler was disabled, so the handling of the scale was not checked. If that was not "

@@ -233,6 +233,7 @@ static void add_pass(loop *model, gradients *of, const gs_call *call)
         return;
     added->reached |= 1u << of->slot;
     added->holders |= 1u << of->slot;
+    of->passes++;
     double scale = call->backward.scale;
     bool scaled = call->scaler != GS_NONE || (call->flags & GS_BY_HAND);
     bool onto_divided = of->held.carrying == CARRIES_DIVIDED && of->held.passes > 0;
@@ -358,6 +359,7 @@ static void update(loop *model, const gs_call *call)
 
 static void apply_to_gradients(loop *model, gradients *of, const gs_call *call)
 {
+    of->is_shared |= (call->flags & GS_OVERLAP) != 0;
     if (call->kind == GS_CALL_UNSCALE)
         unscale(model, of, call);
     else if (call->kind == GS_CALL_CLIP)

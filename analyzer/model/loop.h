@@ -35,11 +35,12 @@ typedef enum {
 typedef struct {
     int id, slot;
     uint64_t last_use;
-    int64_t steps;
+    int64_t steps, passes;
     gs_call last_step;
     int scaler;            /* that last unscaled or stepped it, or GS_NONE */
     int replicas;          /* equal on the ranks whose gradients DDP is to average; or 0 */
     bool is_exchanged;     /* the script averages the weights or the gradients by itself */
+    bool is_shared;        /* a call that was meant for another optimizer has reached its gradients */
     gs_call_kind awaiting; /* UNSCALE or STEP, once a scaler has done that and not been updated; else UPDATE */
 
     struct {
