@@ -95,11 +95,23 @@ static void on_call(context *now, const gs_call *call)
     }
 }
 
+/* These give NaN for a negative number, and for no other. */
+static bool fails_only_below_zero(const char *op)
+{
+    static const char *const ops[] = {"log", "log2", "log10", "log1p", "sqrt", "rsqrt"};
+    bool is_one = false;
+    for (size_t i = 0; i < COUNT_OF(ops); i++)
+        is_one |= same_string(op, ops[i]);
+    return is_one;
+}
+
 static void say_values(const finding *found, description *out)
 {
     const gs_call *first = &((const evidence *)found->evidence)->first;
     text *row = say(out, "Values", "%s", "");
-    if (!isnan(first->origin.input_peak))
+    if (first->origin.nan_count > 0 && fails_only_below_zero(found->origin->op))
+        text_add(row, "input below zero, ");
+    else if (!isnan(first->origin.input_peak))
         text_add(row, "input max %s, ", spell_number(first->origin.input_peak).s);
     if (!isnan(first->origin.weight_peak))
         text_add(row, "weights finite (max %s), ", spell_number(first->origin.weight_peak).s);
