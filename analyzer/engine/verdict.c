@@ -102,6 +102,8 @@ static void add_all_is_well(const analysis *of, const tally *counts, text *out)
         text_add(out, "; %s%s", spell_count(lead->start_up.count, "start-up overflow").s, whose);
     if (lead->routine.count > 0)
         text_add(out, "; %s%s", spell_count(lead->routine.count, "routine overflow").s, whose);
+    if (counts->recent_skips & 1)
+        text_add(out, "; the last one was skipped");
     if (is_scaled(counts))
         text_add(out, "; scale %s %s", state_of_scale(counts), spell_scale(counts->last_scale).s);
 }
