@@ -102,7 +102,8 @@ enum {
 };
 enum {
     GS_IN_EVALUATION = 1 << 28, /* origin: in a forward pass that builds no graph */
-    GS_NOT_IN_FP16 = 1 << 29    /* origin: a watched op gave it in a type with a wider range */
+    GS_NOT_IN_FP16 = 1 << 29,   /* origin: a watched op gave it in a type with a wider range */
+    GS_WATCHED = 1 << 30        /* origin: in one of the steps of --watch-steps */
 };
 enum { GS_FUSED = 1 << 28 };         /* narrow Adam */
 enum { GS_TO_HOST = 1 << 28 };       /* absorbed: the script read it as a number */

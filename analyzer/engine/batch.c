@@ -16,6 +16,7 @@ void batch_note(const context *now, finding *found, const gs_call *call, const o
 {
     if ((call->flags & GS_IN_EVALUATION) && found->count == 1) /* it may have run just before that was saved */
         found->checkpoint = (checkpoint){0};
+    found->was_watched |= (call->flags & GS_WATCHED) != 0;
     found->capture = found->capture ? found->capture : born->capture;
     if (found->batch.trainer_step && (found->batch.rows || !born->bad_rows))
         return;
@@ -65,10 +66,15 @@ static bool was_compiled(const process *of)
     return false;
 }
 
+static bool was_watched_whole(const finding *found)
+{
+    return found->was_watched && !was_compiled(found->process);
+}
+
 static bool needs_rerun(const finding *found)
 {
     const origin *born = found->origin;
-    if (!born || !found->batch.trainer_step || is_in_c(found))
+    if (!born || !found->batch.trainer_step || is_in_c(found) || was_watched_whole(found))
         return false;
     return born->phase == PHASE_INPUT ? !found->batch.rows && !found->capture : !origin_is_exact(born);
 }
@@ -179,5 +185,7 @@ void say_batch(description *out, const finding *found)
         say_literally(out, "Saved", "%s", found->capture);
     if (found->capture && found->origin && !found->origin->layer && !found->origin->tensor)
         say(out, "", "It has only what modules had been given by then. Targets and other tensors may be missing.");
+    if (was_watched_whole(found) && found->origin && found->origin->phase == PHASE_FORWARD && !found->origin->op)
+        say(out, "Watched", "No op of torch's was seen to give it. Look at other code: NumPy, an extension or a kernel.");
     say_rerun(out, found);
 }

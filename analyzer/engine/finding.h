@@ -38,6 +38,7 @@ typedef struct finding {
     process *process;                     /* in which it was first seen */
     int optimizer;
     bool has_several_optimizers;
+    bool was_watched;                /* it occurred within --watch-steps, so a rerun would show no more */
     bool fails_in_any_type;          /* so that bf16 is no remedy */
     int first_counter, last_counter; /* the optimizers in whose steps `first_step` and `last_step` count */
     checkpoint checkpoint;           /* the last before it */

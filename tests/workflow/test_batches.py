@@ -67,11 +67,17 @@ def loop(optimizer="Adam", before="", steps=30, bad=-7, saves=False, after=""):
     return LOOP.format(optimizer=optimizer, before=before, steps=steps, bad=bad, saves=saves, after=after)
 
 
+IN_NUMPY = loop(before="import numpy").replace("x.log()", "torch.from_numpy(numpy.log(x.cpu().numpy())).to(x.device)")
 SCRIPTS = {
     (): {"fatal": loop(), "saved": loop(saves=True), "resumed": loop(before=RESTORE), "healthy": loop(bad=1)},
-    ("--watch-steps", "23:25"): {"fatal": loop(), "bad_input": loop(bad='float("nan")'), "healthy": loop(bad=1)},
+    ("--watch-steps", "23:25"): {
+        "fatal": loop(),
+        "bad_input": loop(bad='float("nan")'),
+        "healthy": loop(bad=1),
+        "in_numpy": IN_NUMPY,
+    },
     ("--watch-steps", "1023:1025", "--first-step", "1001"): {"fatal": loop("SGD")},
-    ("--watch-steps", "3:5"): {"fatal": loop()},
+    ("--watch-steps", "3:5"): {"fatal": loop(), "in_numpy": IN_NUMPY},
     ("--capture", "kept"): {"fatal": loop(after=REPLAY)},
 }
 WATCHED, NUMBERED, ELSEWHERE, CAPTURED = list(SCRIPTS)[1:]
@@ -135,6 +141,13 @@ def test_watched_steps_give_the_op_and_the_rows(traced, device, options, step):
     assert (found["op"], found["line"], found["rows"], found["microbatch"]) == ("log", LOG_LINE, [3], 1)
     assert found["batch_trainer_step"] == step
     assert "--watch-steps" not in found["message"]
+
+
+@everywhere
+def test_a_step_that_was_watched_is_not_to_be_watched_again(traced, device):
+    watched, missed = (finding(traced(device, each), "in_numpy")["message"] for each in (WATCHED, ELSEWHERE))
+    assert "--watch-steps" not in watched and "NumPy" in watched
+    assert "--watch-steps 23:27" in missed and "NumPy" not in missed
 
 
 @everywhere
