@@ -309,12 +309,19 @@ def working_copies(masters: list[Any]) -> list[Any]:
     return []
 
 
+def _stored_weights(module: nn.Module) -> list[tuple[str, Any]]:
+    """Not those computed for one pass, as for a task in meta-learning. FSDP's are views of a stored one."""
+    own = _own(module, "_parameters")
+    return [(name, each) for name, each in own if each.is_leaf or (each._base is not None and each._base.is_leaf)]
+
+
 def _state_of(model: _Model) -> list[StateRow]:
     rows: list[StateRow] = []
     for reference, number in model.members:
         if (module := reference()) is not None:
-            for role, table in ((_native.ROLE_WEIGHT, "_parameters"), (_native.ROLE_BUFFER, "_buffers")):
-                rows += [(number, name, role, _distributed.local_part(tensor)) for name, tensor in _own(module, table)]
+            tables = {_native.ROLE_WEIGHT: _stored_weights(module), _native.ROLE_BUFFER: _own(module, "_buffers")}
+            for role, table in tables.items():
+                rows += [(number, name, role, _distributed.local_part(tensor)) for name, tensor in table]
     return rows
 
 
