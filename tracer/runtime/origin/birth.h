@@ -13,7 +13,8 @@ typedef struct {
     gs_origin origin;
     gs_ticket ticket;
     double input_peak;
-    double leap_peak; /* see backward_search.h; else 0 */
+    double weight_peak; /* of the parameters among a watched op's arguments; else 0 */
+    double leap_peak;   /* see backward_search.h; else 0 */
     uint64_t inf_count, nan_count;
     int pass; /* of its update, counted from 1; 0 if unknown */
     gs_derivative_part derivative;

@@ -30,7 +30,7 @@ typedef struct {
 
 typedef struct {
     gs_scope scope;
-    double input_peak;
+    double input_peak, weight_peak;
     taint last_bad;
     gs_ticket last_bad_ticket;
     gs_ticket opened_after; /* the newest value that is older than the scope */
@@ -155,6 +155,7 @@ static taint born_in(gs_forward *self, const open_scope *place, const known_valu
                   {.origin = {GS_PHASE_FORWARD, scope->module, tensor, scope->op, scope->site},
                    .ticket = seen->ticket,
                    .input_peak = place->input_peak,
+                   .weight_peak = place->weight_peak,
                    .inf_count = stats ? stats->inf_count : 0,
                    .nan_count = stats ? stats->nan_count : 0,
                    .after_model = self->pass.ran_a_model,
@@ -283,7 +284,9 @@ void gs_forward_see_input(gs_forward *self, const gs_value *value)
         self->pass.unread_input = value->tensor;
     if (!seen.ticket)
         return;
-    if (!(value->flags & GS_VALUE_PARAMETER) && !(seen.peak <= scope->input_peak))
+    if (value->flags & GS_VALUE_PARAMETER)
+        scope->weight_peak = fmax(scope->weight_peak, seen.peak);
+    else if (!(seen.peak <= scope->input_peak))
         scope->input_peak = seen.peak;
     if (seen.kinds) {
         taint found = taint_of_input(self, value, &seen, parent);
@@ -418,6 +421,7 @@ void gs_forward_see_enter(gs_forward *self, const gs_scope *scope)
         return;
     entered->scope = *scope;
     entered->input_peak = NAN;
+    entered->weight_peak = 0;
     entered->last_bad.concern = CLEAN;
     entered->last_bad_ticket = 0;
     entered->opened_after = self->newest;

@@ -134,6 +134,8 @@ int gs_incident_record(const gs_origins *from, gs_incident *incident, const gs_r
         call.flags |= GS_WATCHED;
     if (birth.origin.phase != GS_PHASE_BACKWARD)
         call.origin.weight_peak = gs_state_explain(from->state, &birth);
+    if (birth.origin.op)
+        call.origin.weight_peak = birth.weight_peak > 0 ? birth.weight_peak : NAN;
     call.optimizer = update->optimizer;
     call.detail = gs_plan_origin(from->planner, &birth, update->scale);
     call.origin.microbatch = birth.pass > 0 ? (double)birth.pass - 1 : update->microbatches == 1 ? 0 : NAN;

@@ -8,6 +8,7 @@
 typedef struct {
     bool scanned, bad, has_nan, from_the_start, reported;
     float peak;
+    int64_t scanned_in;     /* a step */
     int64_t explains_until; /* the step after that in which it was last seen to be bad; or 0 */
 } tensor_state;
 
@@ -56,6 +57,7 @@ void gs_state_see_tensor(gs_state *self, int tensor, gs_ticket ticket)
     /* A buffer that is made on first use, such as a cache, starts later than its model. */
     state->from_the_start |= bad && !state->scanned && gs_tensor_named(tensor)->role == GS_ROLE_BUFFER;
     state->scanned = true;
+    state->scanned_in = step_of(self);
     state->has_nan = stats->nan_count > 0;
     state->bad = bad;
     state->explains_until = bad ? step_of(self) + 1 : state->explains_until;
@@ -147,7 +149,7 @@ double gs_state_explain(gs_state *self, gs_birth *birth)
         const tensor_state *state = &self->states.items[tensor];
         const gs_tensor_info *info = gs_tensor_named(tensor);
         bool is_own = module && (info->module == module || is_kept_for(info, module));
-        if (state->scanned && is_own && info->role == GS_ROLE_WEIGHT)
+        if (state->scanned && state->scanned_in + 1 >= step_of(self) && is_own && info->role == GS_ROLE_WEIGHT)
             weight_peak = fmax(weight_peak, state->peak);
         bool is_sentinel = info->role == GS_ROLE_BUFFER && state->from_the_start && !state->has_nan;
         /* The last pass that reads a bad entry of a queue is the one that overwrites it. */
