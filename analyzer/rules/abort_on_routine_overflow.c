@@ -1,5 +1,6 @@
 #include "analyzer/engine/rule.h"
 
+#include <ctype.h>
 #include <string.h>
 
 typedef struct {
@@ -11,27 +12,44 @@ typedef struct {
 
 typedef struct {
     double scale;
+    bool is_in_backward;
 } evidence;
 
-static bool speaks_of_overflow(const char *words)
+/* So "isinf" and "NaNs" count, and "info" does not. */
+static bool ends_a_word_with(const char *words, const char *sign)
 {
-    static const char *const signs[] = {"nan", "inf", "finite", "overflow"};
-    for (size_t i = 0; words && i < COUNT_OF(signs); i++) {
-        if (strcasestr(words, signs[i]))
+    for (const char *at = words; at && (at = strcasestr(at, sign)); at++) {
+        const char *next = at + strlen(sign);
+        if (!islower((unsigned char)next[*next == 's']))
             return true;
     }
     return false;
 }
 
-/* The first updates often overflow, so a script that raises after the step may well have another reason. */
-static bool is_own_check(const context *now, const state *own, const gs_call *crash)
+static bool speaks_of_overflow(const char *words)
 {
-    if (crash->kind != GS_CALL_CRASH)
+    static const char *const signs[] = {"nan", "inf", "finite", "infinity", "overflow", "overflowed", "underflow"};
+    bool speaks = false;
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        speaks |= ends_a_word_with(words, signs[i]);
+    return speaks;
+}
+
+/* As in a hook, or in an ODE solver that runs backward. What it looked at was not seen. */
+static bool is_in_backward(const gs_call *crash, const gs_call *backward)
+{
+    return backward && (backward->flags & GS_FAILED) && backward->detail == crash->detail;
+}
+
+/* The first updates often overflow, so a script that raises after the step may well have another reason. */
+static bool is_own_check(const context *now, const state *own, const gs_call *crash, const gs_call *backward)
+{
+    if (crash->kind != GS_CALL_CRASH || !(crash->flags & GS_DIRECT) || own->raised)
         return false;
     const site *at = process_site(now->process, crash->site);
-    return (crash->flags & GS_DIRECT) && own->saw_overflow && !own->raised &&
-           (!own->was_handled || speaks_of_overflow(process_text(now->process, crash->detail)) ||
-            speaks_of_overflow(at ? at->source : NULL));
+    bool says_so =
+        speaks_of_overflow(process_text(now->process, crash->detail)) || speaks_of_overflow(at ? at->source : NULL);
+    return is_in_backward(crash, backward) ? says_so : own->saw_overflow && (!own->was_handled || says_so);
 }
 
 static void on_call(context *now, const gs_call *call)
@@ -46,12 +64,13 @@ static void on_call(context *now, const gs_call *call)
     own->forward_failed |= call->kind == GS_CALL_BACKWARD && (call->flags & GS_NONFINITE);
     own->saw_overflow |= (call->kind == GS_CALL_READ || call->kind == GS_CALL_CLIP) && (call->flags & GS_NONFINITE);
     own->was_handled |= call->kind == GS_CALL_STEP;
-    if (((call->flags & GS_FAILED) && (call->flags & GS_ON_NONFINITE)) || is_own_check(now, own, call)) {
+    if (((call->flags & GS_FAILED) && (call->flags & GS_ON_NONFINITE)) || is_own_check(now, own, call, backward)) {
         if (own->forward_failed || !backward || backward->scaler == GS_NONE || !(backward->backward.scale > 1))
             return;
         finding *found = raise_on(now, call);
         found->tentative = own->raised = true;
-        ((evidence *)found->evidence)->scale = backward->backward.scale;
+        *(evidence *)found->evidence =
+            (evidence){backward->backward.scale, call->kind == GS_CALL_CRASH && is_in_backward(call, backward)};
         attach_error(now, found, call);
         return;
     }
@@ -70,6 +89,12 @@ static void describe_abort(const finding *found, description *out)
         "The forward pass was finite and the scale was %s, so this overflow is presumed routine: the "
         "scaler would have skipped the update and backed off. The run ended before that could be proved.",
         spell_scale(((const evidence *)found->evidence)->scale).s);
+    if (((const evidence *)found->evidence)->is_in_backward) {
+        text_add(&out->fix, "The check is inside the backward pass. If it is yours, remove it: the scaler skips such "
+                            "updates. If it is a library's, as an adaptive ODE solver's, choose a method without one, "
+                            "or keep the scale lower, with a smaller init_scale and a growth_interval beyond the run.");
+        return;
+    }
     text_add(&out->fix, "%s. If the overflows then go on, gstrace will name their origin.",
              is_in_c(found)                        ? "Do not end the run here: let the scaler skip the update"
              : found->culprit.kind == GS_CALL_CLIP ? "Remove error_if_nonfinite=True"
