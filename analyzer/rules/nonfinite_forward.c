@@ -1,6 +1,7 @@
 #include "analyzer/rules/fp32_advice.h"
 #include "analyzer/rules/origin_common.h"
 
+#include <float.h>
 #include <string.h>
 
 enum { STORY_POINTS = 4 };
@@ -11,6 +12,7 @@ static const double CLEAR_GROWTH = 4; /* from the first peak to the last */
 typedef struct {
     bool has_lost_weights;
     int64_t lost_at, last_bad_step;
+    int64_t scaled_grad_step; /* the last in which autograd.grad was given a scaled loss, plus 1 */
 } state;
 
 typedef struct {
@@ -19,10 +21,12 @@ typedef struct {
     bool is_exact;
     point story[STORY_POINTS];
     int story_length;
-    bool rate_rose, uses_fp16;
+    bool rate_rose, uses_fp16, follows_scaled_grad;
 } evidence;
 
 static const double HUGE_INPUT = 1e12; /* its cube is past the end of fp32 */
+
+static const double BF16_MAX = 0x1.fep127;
 
 static const char PRODUCT[] = "Scale an operand down before the product, not the result after it.";
 
@@ -66,14 +70,21 @@ static bool may_spread_from_lost_weights(context *now, const gs_call *call)
     const origin *born = process_origin(now->process, call->detail);
     own->has_lost_weights &= now->step <= own->last_bad_step + RECOVERY_STEPS;
     if (call->kind == GS_CALL_STATE && born && born->tensor && born->tensor->role == ROLE_WEIGHT &&
-        !own->has_lost_weights)
-        *own = (state){true, .lost_at = now->step};
+        !own->has_lost_weights) {
+        own->has_lost_weights = true;
+        own->lost_at = now->step;
+    }
     own->last_bad_step = now->step;
     return own->has_lost_weights && born && !born->op && call->origin.inf_count == 0 && now->step > own->lost_at;
 }
 
 static void on_call(context *now, const gs_call *call)
 {
+    state *own = now->state;
+    if (call->kind == GS_CALL_SCALED_GRAD) {
+        own->scaled_grad_step = now->step + 1;
+        return;
+    }
     if (may_spread_from_lost_weights(now, call) || call->kind == GS_CALL_STATE)
         return;
     const origin *born = origin_of_phase(now, call, PHASE_FORWARD);
@@ -91,6 +102,8 @@ static void on_call(context *now, const gs_call *call)
         seen->first = *call;
         found->fails_in_any_type = born->op && call->origin.inf_count == 0 && !(call->origin.input_peak > GS_FP16_MAX);
         seen->is_exact = origin_is_exact(born);
+        seen->follows_scaled_grad |=
+            own->scaled_grad_step == now->step + 1 && !now->loop->reads_scale && call->origin.inf_count > 0;
         seen->uses_fp16 = now->loop->seen_fp16 || (born->tensor && born->tensor->is_fp16);
     }
 }
@@ -159,6 +172,32 @@ static bool advise_for_derivative(const finding *found, description *out)
     return true;
 }
 
+/* No arithmetic ends on exactly the largest number of a type. Gives whether the input holds one. */
+static bool advise_for_largest_number(const finding *found, description *out)
+{
+    double peak = ((const evidence *)found->evidence)->first.origin.input_peak;
+    if (peak != FLT_MAX && peak != BF16_MAX)
+        return false;
+    text_add(&out->fix, "Its input holds the largest number of its type, as torch.nan_to_num makes of inf. Keep inf "
+                        "out of the data, or pass posinf=0 and neginf=0. If it is a mask's finfo.min, take that from "
+                        "the type in which this layer computes.");
+    return true;
+}
+
+/* Gives whether the loss scale may have got into the forward pass, as through the inner step of meta-learning. */
+static bool advise_for_scaled_grad(const finding *found, description *out)
+{
+    if (!((const evidence *)found->evidence)->follows_scaled_grad)
+        return false;
+    say(out, "Why",
+        "In this step torch.autograd.grad was given a scaled loss, and the script had not called scaler.get_scale(). "
+        "So "
+        "whatever is computed from those gradients carries the loss scale.");
+    text_add(&out->fix, "Divide those gradients by scaler.get_scale() before they are used. If the overflow stays, "
+                        "it has another cause, which the next report will name.");
+    return true;
+}
+
 static void advise_for_op(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
@@ -205,12 +244,14 @@ static void describe_forward(const finding *found, description *out)
         say_growth(out, found, seen->story, seen->story_length, found->first_step);
     say_kernels(out, found->origin);
     say_outcomes(out, found);
+    if (advise_for_scaled_grad(found, out))
+        return;
     if (observer_of(out, found)->saw_scaler && seen->batches.evaluations < found->count)
         say(out, "Why", "The loss scale acts only on backward, so no scale can cure this.");
     if (!found->origin->op && !found->origin->layer && !is_in_c(found))
         say(out, "Targets", "Look at them too: not every tensor that the loss uses could be seen.");
 
-    if (explain_lost_guard(out, found) || advise_for_derivative(found, out))
+    if (explain_lost_guard(out, found) || advise_for_derivative(found, out) || advise_for_largest_number(found, out))
         return;
     if (grew && seen->first.origin.inf_count > 0)
         text_add(&out->fix,
@@ -235,7 +276,7 @@ const rule nonfinite_forward = {
     .explained_by = (const char *const[]){DESTRUCTIVE_MISTAKES, NULL},
     .evidence_size = sizeof(evidence),
     .state_size = sizeof(state),
-    .calls = CALL(ORIGIN) | CALL(STATE),
+    .calls = CALL(ORIGIN) | CALL(STATE) | CALL(SCALED_GRAD),
     .on_call = on_call,
     .describe = describe_forward,
 };
