@@ -186,6 +186,7 @@ void say_batch(description *out, const finding *found)
     if (found->capture && found->origin && !found->origin->layer && !found->origin->tensor)
         say(out, "", "It has only what modules had been given by then. Targets and other tensors may be missing.");
     if (was_watched_whole(found) && found->origin && found->origin->phase == PHASE_FORWARD && !found->origin->op)
-        say(out, "Watched", "No op of torch's was seen to give it. Look at other code: NumPy, an extension or a kernel.");
+        say(out, "Watched",
+            "No op of torch's was seen to give it. Look at other code: NumPy, an extension or a kernel.");
     say_rerun(out, found);
 }

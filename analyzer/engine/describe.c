@@ -79,7 +79,8 @@ static void say_place(description *out, const finding *found)
     }
     const layer *named = found->origin ? found->origin->layer : found->place.layer;
     if (named && *named->name && process_has_namesake(found->process, named))
-        say_literally(out, "Model", "%s", named->model);
+        say_literally(out, "Model", "%s%s", named->model,
+                      strchr(named->model, '#') ? " (models of one class are numbered as they first run)" : "");
     const site *definition = definition_for(found);
     if (definition)
         say_literally(out, "Defined", "%s:%d  %s", path_in_package(definition), definition->line,

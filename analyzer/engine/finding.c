@@ -15,6 +15,16 @@ static bool is_at(const finding *found, const place *where)
     return own->is_coarse || where->is_coarse || (same_site(own->site, where->site) && same_string(own->op, where->op));
 }
 
+bool findings_have_another_at(const finding_list *all, const finding *found, const place *where)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        const finding *each = all->items[i];
+        if (each != found && each->rule == found->rule && is_at(each, where))
+            return true;
+    }
+    return false;
+}
+
 finding *findings_at(finding_list *all, const rule *of, const place *where)
 {
     finding *last = NULL;

@@ -67,6 +67,9 @@ typedef LIST(finding *) finding_list;
 /* Finds or makes it. Beyond a limit of places for one rule, the last one takes all the rest. */
 finding *findings_at(finding_list *all, const struct rule *of, const place *where);
 
+/* Of the same rule. */
+bool findings_have_another_at(const finding_list *all, const finding *found, const place *where);
+
 void finding_count(finding *found, process *owner, int64_t step);
 void finding_add_rank(finding *found, int rank);
 

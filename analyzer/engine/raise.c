@@ -103,17 +103,19 @@ static place place_of(const origin *born)
     return (place){born->site, born->layer, born->op, .is_coarse = !origin_is_exact(born)};
 }
 
-/* The finding that the coarser origin had is the same fault, now seen more exactly. */
+/* The finding that the coarser origin had is the same fault, now seen more exactly. It stays where it is if
+ * the exact place has a finding of its own. */
 static void take_over(finding_list *all, const rule *heir, const origin *exact)
 {
+    place where = place_of(exact);
     for (size_t i = 0; i < all->count; i++) {
         finding *each = all->items[i];
         if (each->origin != exact->replaces || each->withdrawn)
             continue;
-        if (each->rule == heir)
-            each->place = place_of(exact);
-        else
+        if (each->rule != heir)
             each->withdrawn = true;
+        else if (!findings_have_another_at(all, each, &where))
+            each->place = where;
     }
 }
 
