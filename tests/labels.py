@@ -27,6 +27,8 @@ def check_findings(source, path, findings):
         given = [{key: str(finding[key]) for key in fields} for finding in findings if finding["id"] == fields["id"]]
         assert given, f"missed {fields}; got {[finding['message'] for finding in findings]}"
         assert all(place == fields for place in given), f"wanted {fields}, got {given}"
+    exact = [(each["id"], each["layer"], each["op"], each["file"], each["line"]) for each in findings if each["op"]]
+    assert len(set(exact)) == len(exact), f"two findings at one place: {exact}"
     expected = {fields["id"] for fields in wanted}
     permitted = expected.union(*label(source, "allow"))
     for finding in findings:
