@@ -45,7 +45,8 @@ def _probe_singularity(op: str, args: tuple[Any, ...], result: Any) -> int:
     position, singularity = _SINGULARITIES[op]
     operand = result if position == _RESULT else args[position] if position < len(args) else None
     is_root = op != "pow" or (len(args) > 1 and type(args[1]) is float and 0 < args[1] < 1)
-    return _native.probe_argument(singularity, operand) if is_root and isinstance(operand, torch.Tensor) else 0
+    is_real = isinstance(operand, torch.Tensor) and not operand.is_complex()
+    return _native.probe_argument(singularity, operand) if is_root and is_real else 0
 
 
 def note_nodes(first: int, end: int, module: int, site: int, op: str, args: tuple[Any, ...], result: Any) -> None:

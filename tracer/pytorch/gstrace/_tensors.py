@@ -87,10 +87,10 @@ def _dense(tensor: Any) -> torch.Tensor | None:
 
 @unobserved
 def as_real(tensor: Any) -> torch.Tensor | None:
-    """A view of a complex tensor that has the same norm."""
-    if type(tensor) is not torch.Tensor or not tensor.is_complex() or tensor.layout != torch.strided:
+    """A view of a complex tensor's parts, whose signs may differ."""
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta or is_transformed(tensor):
         return None
-    return torch.view_as_real(tensor.conj() if tensor.is_conj() else tensor)
+    return torch.view_as_real(tensor.detach().conj() if tensor.is_conj() else tensor.detach())
 
 
 @unobserved

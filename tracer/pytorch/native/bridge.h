@@ -34,7 +34,7 @@
 
 /* Names that are looked up often, interned. */
 #define BRIDGE_NAMES(X) \
-    X(dtype) X(layout) X(is_cpu) X(is_cuda) X(get_device) X(shape) X(stride) X(storage_offset) \
+    X(dtype) X(layout) X(is_cpu) X(is_complex) X(is_cuda) X(get_device) X(shape) X(stride) X(storage_offset) \
     X(untyped_storage) X(nbytes) X(_version) X(_base) X(variable) \
     X(requires_grad) X(param_groups) X(params) X(f_lasti) X(__enter__) \
     X(__exit__) X(submit) X(launch) X(seal) X(collect) X(forget) X(f_back) X(co_filename) X(compile_context) X(out) \

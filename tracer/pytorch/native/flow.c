@@ -16,7 +16,7 @@ struct flow_entry {
 static PyObject *storage_of(PyObject *tensor)
 {
     tensor_view view;
-    bool is_float = tensor_open(tensor, &view), is_plain = (PyObject *)Py_TYPE(tensor) == helper.tensor_type;
+    bool is_float = tensor_open_real(tensor, &view), is_plain = (PyObject *)Py_TYPE(tensor) == helper.tensor_type;
     PyObject *holder = is_float ? (view.is_copy ? NULL : view.plain) : is_plain ? tensor : NULL;
     PyObject *storage = holder ? bridge_method(holder, attribute.untyped_storage) : NULL;
     if (is_float)

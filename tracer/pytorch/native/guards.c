@@ -61,7 +61,7 @@ static int record_once(const gs_call *call)
 void guards_follow(const op_call *op, PyObject *output)
 {
     tensor_view view;
-    if (!tensor_open(output, &view))
+    if (!tensor_open_real(output, &view))
         return;
     arguments seen = {.dtype = view.layout.dtype};
     tensor_close(&view);

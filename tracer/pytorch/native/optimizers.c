@@ -184,7 +184,7 @@ static void open_gradient(const parameter_list *list, size_t index, PyObject *ke
         __builtin_prefetch(&list->details.items[index + LOOK_AHEAD]);
     }
     into->gradient = gradient_of(list, index, kept);
-    into->is_open = into->gradient && tensor_open_gradient(into->gradient, &into->view);
+    into->is_open = into->gradient && tensor_open(into->gradient, &into->view);
     if (into->is_open)
         tensor_prefetch(&into->view);
 }

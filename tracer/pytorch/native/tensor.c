@@ -22,13 +22,13 @@ typedef struct {
     int (*view_of_object)(void *object, dl_tensor *out);
 } dl_exchange;
 
-enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_FLOAT = 2, DL_BFLOAT = 4 };
+enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_FLOAT = 2, DL_BFLOAT = 4, DL_COMPLEX = 5 };
 enum { SMALLEST_PAGE = 4096, CACHE_LINE = 64, PREFETCHED_BYTES = 1024 };
 
 /* The address of a tensor whose storage has been freed is its offset, which is less than this. */
 static const uintptr_t LARGEST_OFFSET = (uintptr_t)1 << 40;
 
-typedef enum { READ, NOT_FLOAT, NOT_PLAIN } reading;
+typedef enum { READ, NOT_FLOAT, COMPLEX, NOT_PLAIN } reading;
 
 static int (*view_of_object)(void *object, dl_tensor *out);
 const PyGetSetDef *tensor_grad_property;
@@ -56,7 +56,7 @@ static reading read_through_dlpack(PyObject *tensor, tensor_view *view)
     else if (found.type_code == DL_FLOAT && found.bits >= 16)
         view->layout.dtype = found.bits == 16 ? GS_F16 : found.bits == 32 ? GS_F32 : GS_F64;
     else
-        return NOT_FLOAT;
+        return found.type_code == DL_COMPLEX ? COMPLEX : NOT_FLOAT;
     view->layout.data = found.data ? (char *)found.data + found.byte_offset : NULL;
     view->layout.ndim = found.ndim;
     for (int i = 0; i < found.ndim; i++) {
@@ -93,7 +93,7 @@ static reading read_through_attributes(PyObject *tensor, tensor_view *view)
     while (index <= GS_F64 && PyTuple_GetItem(helper.float_types, index) != dtype)
         index++;
     if (index > GS_F64)
-        return NOT_FLOAT;
+        return dtype && has_attribute_value(dtype, attribute.is_complex, Py_True) ? COMPLEX : NOT_FLOAT;
     view->layout.dtype = (gs_dtype)index;
     if (!has_attribute_value(tensor, attribute.layout, helper.strided))
         return NOT_PLAIN;
@@ -133,13 +133,25 @@ static void describe_as(PyObject *object, bool is_copy, tensor_view *view)
         view->count *= view->shape[i];
 }
 
-bool tensor_open(PyObject *object, tensor_view *view)
+static bool open_parts(PyObject *object, tensor_view *view)
+{
+    PyObject *parts = bridge_call(&unwrapping, helper.as_real, "(O)", object);
+    if (!parts || parts == Py_None || read_plain(parts, view) != READ) {
+        Py_XDECREF(parts);
+        return false;
+    }
+    view->plain = parts;
+    describe_as(object, false, view);
+    return true;
+}
+
+static bool open_view(PyObject *object, bool takes_complex, tensor_view *view)
 {
     PyObject *type = (PyObject *)Py_TYPE(object);
     bool exact = type == helper.tensor_type || type == helper.parameter_type;
     reading result = exact ? read_plain(object, view) : tensor_check(object) ? NOT_PLAIN : NOT_FLOAT;
-    if (result == NOT_FLOAT)
-        return false;
+    if (result == NOT_FLOAT || result == COMPLEX)
+        return result == COMPLEX && takes_complex && open_parts(object, view);
     view->plain = result == READ ? Py_NewRef(object) : bridge_call(&unwrapping, helper.plain_tensor, "(O)", object);
     if (result == NOT_PLAIN && (!view->plain || view->plain == Py_None || read_plain(view->plain, view) != READ)) {
         Py_XDECREF(view->plain);
@@ -149,14 +161,14 @@ bool tensor_open(PyObject *object, tensor_view *view)
     return true;
 }
 
-bool tensor_open_gradient(PyObject *object, tensor_view *view)
+bool tensor_open(PyObject *object, tensor_view *view)
 {
-    if (tensor_open(object, view))
-        return true;
-    PyObject *parts = bridge_call(&unwrapping, helper.as_real, "(O)", object);
-    bool is_open = parts && tensor_open(parts, view);
-    Py_XDECREF(parts);
-    return is_open;
+    return open_view(object, true, view);
+}
+
+bool tensor_open_real(PyObject *object, tensor_view *view)
+{
+    return open_view(object, false, view);
 }
 
 bool tensor_peek(PyObject *object, tensor_view *view)

@@ -40,10 +40,12 @@ static inline bool tensor_is_parameter(PyObject *object)
 /* Opens a dense host tensor of torch's own type without any call into Python; false for all else. Needs no closing. */
 bool tensor_peek(PyObject *object, tensor_view *view);
 
-/* False for anything but a floating-point tensor whose values can be had. */
+/* False for anything but a floating-point tensor whose values can be had. A complex one is opened as its real and
+ * imaginary parts, along one more dimension. */
 bool tensor_open(PyObject *object, tensor_view *view);
-/* The same, but a complex tensor is opened as its real and imaginary parts. */
-bool tensor_open_gradient(PyObject *object, tensor_view *view);
+
+/* The same, but false for a complex one. */
+bool tensor_open_real(PyObject *object, tensor_view *view);
 
 void tensor_close(tensor_view *view);
 

@@ -58,7 +58,7 @@ static void find_mark(PyObject *value, void *context)
 static bool stats_of(PyObject *tensor, gs_stats *stats, int64_t *count)
 {
     tensor_view view;
-    if (!tensor_open(tensor, &view))
+    if (!tensor_open_real(tensor, &view))
         return false;
     bool is_read = reading_stats(&view, stats);
     *count = view.count;
@@ -151,7 +151,7 @@ void absorbed_follow(const op_call *op, PyObject *output)
         flow_visit_arguments(op, find_mark, &seen);
     tensor_view view;
     gs_stats stats = {0};
-    bool gives_floats = tensor_open(ops_first_of(output), &view), is_read = false;
+    bool gives_floats = tensor_open_real(ops_first_of(output), &view), is_read = false;
     if (gives_floats) {
         is_read = (seen.mark || view.layout.dtype == GS_F16) && reading_stats(&view, &stats);
         tensor_close(&view);

@@ -51,7 +51,7 @@ static PyObject *py_see_narrow_adam(PyObject *self, PyObject *args)
     seen.call.flags = is_fused ? GS_FUSED : 0;
     for (Py_ssize_t i = 0; i < PyList_Size(weights); i++) {
         tensor_view view;
-        if (tensor_open(PyList_GetItem(weights, i), &view)) {
+        if (tensor_open_real(PyList_GetItem(weights, i), &view)) {
             see_weight(&seen, &view);
             tensor_close(&view);
         }

@@ -47,7 +47,7 @@ static bool measure(PyObject *tensor, source *found)
 {
     tensor_view view;
     gs_stats stats;
-    if (!tensor_open(tensor, &view))
+    if (!tensor_open_real(tensor, &view))
         return false;
     bool is_read = reading_stats(&view, &stats);
     *found = (source){is_read ? stats.peak : 0, view.layout.dtype, 0, false};
@@ -58,7 +58,7 @@ static bool measure(PyObject *tensor, source *found)
 static bool is_a_narrow_tensor(PyObject *value, bool *is_float)
 {
     tensor_view view;
-    if (!(*is_float = tensor_open(value, &view)))
+    if (!(*is_float = tensor_open_real(value, &view)))
         return false;
     tensor_close(&view);
     return is_narrow(view.layout.dtype);

@@ -102,7 +102,7 @@ static bool read_operand(PyObject *value, const tensor_view *output, operand *in
         PyErr_Clear();
         return true;
     }
-    if (!tensor_open(value, &view))
+    if (!tensor_open_real(value, &view))
         return false;
     bool is_read = read_tensor(&view, output, into);
     tensor_close(&view);
@@ -112,7 +112,7 @@ static bool read_operand(PyObject *value, const tensor_view *output, operand *in
 static bool has_shadow(PyObject *value)
 {
     tensor_view view;
-    if (!value || !tensor_open(value, &view))
+    if (!value || !tensor_open_real(value, &view))
         return false;
     tensor_close(&view);
     return shadow_of(&view);
@@ -190,7 +190,7 @@ static void follow_item(const op_call *op, const formula *all, PyObject *outputs
 {
     bool in_place = ops_is_in_place(op);
     tensor_view output;
-    if (!tensor_open(item_of(outputs, index), &output))
+    if (!tensor_open_real(item_of(outputs, index), &output))
         return;
     formula one = {all ? all->of : NULL, {NULL}};
     bool is_state = in_place && is_narrow(output.layout.dtype), follows_one = in_place && shadow_of(&output);
@@ -217,9 +217,9 @@ static bool has_current_shadow(const tensor_view *view)
 static void follow_replacement(PyObject *tensor, PyObject *value)
 {
     tensor_view old, new;
-    if (!tensor_open(tensor, &old))
+    if (!tensor_open_real(tensor, &old))
         return;
-    if (tensor_open(value, &new)) {
+    if (tensor_open_real(value, &new)) {
         bool goes_on = is_narrow(new.layout.dtype) && new.layout.data != old.layout.data;
         if (goes_on && !has_current_shadow(&new))
             follow_tensor("copy", NULL, &new, false);
