@@ -42,12 +42,23 @@ static const double ROOT_OF_FP32_MAX = 1.8e19;
 enum { SCAN_LAG = 3 };       /* steps from a bad update to the scan that finds its damage, with a device backend */
 enum { HEALING_STEPS = 32 }; /* by when the tracer has looked at a bad buffer again, however far its device lags */
 
+/* A batch that the script has dropped, or raised on, is no update's cause. */
+static const origin *bad_batch_of(const context *now)
+{
+    const origin *found = now->cause;
+    for (size_t i = 0; !found && i < now->record->call_count; i++) {
+        const gs_call *each = &now->record->calls[i];
+        if (each->kind == GS_CALL_ORIGIN && !(each->flags & GS_IN_EVALUATION))
+            found = process_origin(now->process, each->detail);
+    }
+    return found;
+}
+
 static manner manner_of(const context *now, const bad_update *own, const gs_call *call, const origin *born)
 {
+    const origin *batch = bad_batch_of(now);
     if (born->tensor && born->tensor->role == ROLE_BUFFER)
-        return !now->cause || now->cause->phase == PHASE_BACKWARD ? BY_ROUTINE_SCAN
-               : now->cause == born                               ? IN_USED_BUFFER
-                                                                  : IN_FORWARD;
+        return !batch || batch->phase == PHASE_BACKWARD ? BY_ROUTINE_SCAN : batch == born ? IN_USED_BUFFER : IN_FORWARD;
     if (own->happened && now->step - own->step <= SCAN_LAG)
         return own->by_rate                ? BY_RATE
                : own->scale <= FATAL_SCALE ? BY_INVERSE_SCALE
@@ -70,7 +81,7 @@ static void see_state(context *now, state *all, const gs_call *call, const origi
     found->first_step = ((evidence *)found->evidence)->step;
     found->tentative = how == IN_FORWARD;
     all->passing = found->tentative ? found : all->passing;
-    const origin *source = how == IN_BAD_STEP ? own->origin : how == IN_FORWARD ? now->cause : NULL;
+    const origin *source = how == IN_BAD_STEP ? own->origin : how == IN_FORWARD ? bad_batch_of(now) : NULL;
     found->cause_origin = source && source->phase != PHASE_STATE ? source : NULL;
 }
 
