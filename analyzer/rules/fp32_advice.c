@@ -115,9 +115,9 @@ void advise_fp32(description *out, const finding *found)
     } else {
         text_add(&out->fix,
                  " To stay in fp16, run this on the %s, as `model`, before it is wrapped or trained. "
-                 "It keeps the value in fp32 %s. If the overflow moves on, as along a residual stream, add the next "
-                 "layer to the list.",
-                 found->place.layer->model, wide.is_normalised ? "until it is normalised" : "to the model's end");
+                 "It runs the layers from here to %s in fp32, but not the ops between them. If the overflow moves on, "
+                 "as to an attention's product or along a residual stream, add that layer to the list.",
+                 found->place.layer->model, wide.is_normalised ? "the next normalisation" : "the model's end");
         give_wrapper(out, found, &wide);
     }
     for (int i = 0; i < wide.count; i++)

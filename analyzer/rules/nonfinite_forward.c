@@ -226,6 +226,11 @@ static void advise_for_op(const finding *found, description *out)
                             "autocast runs in fp16.");
     } else if (born->op) {
         text_add(&out->fix, "Keep the arguments of %s where its result is finite, as by clamping them.", born->op);
+    } else if (born->tensor && born->tensor->is_fp16 && seen->first.origin.input_peak > sqrt(GS_FP16_MAX)) {
+        text_add(&out->fix,
+                 "This layer computes in fp16, which ends at 65,504, so a product or a square of such inputs "
+                 "overflows, and a softmax or a difference then gives NaN. Normalise its input, or run it in fp32 or "
+                 "bf16. If the NaN stays, look in its forward for a logarithm, a root or a division.");
     } else {
         text_add(&out->fix,
                  "Look in %s for a logarithm, a root or a division, or a softmax or a mean over nothing, and "

@@ -28,10 +28,11 @@ static void describe_cache(const finding *found, description *out)
 {
     say(out, "Why",
         "This step runs inside an autocast region that goes on into the next forward pass. Autocast casts each "
-        "weight once in a region, so the layers go on computing with the weights that they had when it began.");
+        "weight once in a region, so the layers go on computing with the weights that they had when it began. "
+        "A region with enabled=False also keeps the casts of those inside it.");
     if (found->is_trainers_call)
         text_add(&out->fix, "The library makes the whole loop, so give the region around it cache_enabled=False. Or "
-                            "remove that region, and use autocast inside the model's forward.");
+                            "remove that region, so that the only one is inside the model's forward.");
     else
         text_add(
             &out->fix,
