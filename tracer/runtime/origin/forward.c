@@ -85,6 +85,7 @@ struct gs_forward {
         int64_t bad_reruns;   /* of that module, each after a bad output */
         bool bad_root_reran, bad_root_no_grad, bad_root_has_nan;
         gs_birth buried_nan, bad_output_grad;
+        gs_buried_inf buried_inf;
         int last_clean_output_grad;
     } pass;
 };
@@ -359,8 +360,12 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
         keep_bad_output(self, seen, &found);
     if (self->scopes.count == 1 && found.concern == HARMFUL)
         follow_evaluation(self, &scope->scope, value, &found.birth);
-    if (found.concern == HARMFUL && !self->pass.buried_nan.origin.phase && (seen->kinds & NOT_A_NUMBER) &&
-        !scope->scope.op && gs_module(scope->scope.module)->owns_weights)
+    if (found.concern != HARMFUL || scope->scope.op || !gs_module(scope->scope.module)->owns_weights)
+        return;
+    bool took_inf = found.birth.origin.module != scope->scope.module || scope->input_peak > GS_FP16_MAX;
+    if (!(seen->kinds & NOT_A_NUMBER) && took_inf)
+        self->pass.buried_inf = (gs_buried_inf){found.birth, scope->scope.module};
+    else if ((seen->kinds & NOT_A_NUMBER) && !self->pass.buried_nan.origin.phase)
         self->pass.buried_nan = found.birth;
 }
 
@@ -525,6 +530,11 @@ gs_birth gs_forward_buried_nan(gs_forward *self)
     return self->pass.buried_nan;
 }
 
+gs_buried_inf gs_forward_buried_inf(gs_forward *self)
+{
+    return self->pass.buried_inf;
+}
+
 gs_birth gs_forward_dropped(gs_forward *self, bool at_exit)
 {
     if (!model_output_is_bad(self) || self->pass.ended || !(at_exit || self->pass.bad_root_reran))
@@ -554,7 +564,7 @@ void gs_forward_end_pass(gs_forward *self)
 {
     self->pass.ended = true;
     self->pass.buried_nan.origin.phase = self->pass.bad_output_grad.origin.phase = GS_PHASE_NONE;
-    self->pass.last_clean_output_grad = 0;
+    self->pass.buried_inf.module = self->pass.last_clean_output_grad = 0;
 }
 
 void gs_forward_end_update(gs_forward *self, bool healthy)

@@ -59,6 +59,7 @@ gs_incident gs_incident_of_pass(const gs_origins *from, const gs_call *pass, con
     } else {
         seen.masked = gs_forward_masked_nan(from->forward);
         seen.buried = gs_forward_buried_nan(from->forward);
+        seen.buried_inf = gs_forward_buried_inf(from->forward);
         gs_incident dropped = {.forward = gs_forward_dropped(from->forward, false)};
         gs_record_row none = {.optimizer = GS_NONE, .scale = pass->backward.scale};
         gs_incident_record(from, &dropped, &none, GS_DROPPED);
@@ -74,6 +75,10 @@ void gs_incident_merge(gs_incident *into, const gs_incident *from, int pass)
     keep_first(&into->masked, &from->masked, pass);
     keep_first(&into->buried, &from->buried, pass);
     keep_first(&into->output_grad, &from->output_grad, pass);
+    if (from->buried_inf.module && !into->buried_inf.module) {
+        into->buried_inf = from->buried_inf;
+        into->buried_inf.birth.pass = pass;
+    }
     if (from->watched.origin.phase && into->watched.origin.cure != GS_INCURABLE) {
         into->watched = from->watched;
         into->watched_pass = pass;
@@ -95,6 +100,9 @@ static gs_birth backward_birth(const gs_incident *incident)
     gs_birth birth = incident->frontier;
     if (incident->masked.origin.phase)
         return incident->masked;
+    /* A saturated tanh hands back a gradient of 0, which the layer multiplies by its infinite input. */
+    if (incident->buried_inf.module && incident->buried_inf.module == birth.origin.module && birth.inf_count == 0)
+        return incident->buried_inf.birth;
     /* An overflow begins as inf. NaN alone is what 0 times a buried NaN gives. */
     bool is_new_nan = incident->buried.after_health && !incident->watched.origin.phase && birth.inf_count == 0;
     const gs_leap *leap = &incident->watched.leap;

@@ -20,6 +20,7 @@ typedef struct {
     gs_birth forward; /* of a loss that was not finite */
     /* The rest count only if the gradients turn out bad. */
     gs_birth masked, buried; /* see forward.h */
+    gs_buried_inf buried_inf;
     gs_birth output_grad;
     gs_found_birth watched; /* the op that backward hooks caught; with a leap only if that is the cause */
     int watched_pass;
