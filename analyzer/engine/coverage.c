@@ -93,10 +93,11 @@ static void describe_idle_optimizer(const observer *of, text *out)
     for (const gradients *each = seen->optimizers; each < seen->optimizers + seen->optimizer_count; each++) {
         if (each->steps > 0 || each->is_shared || !are_many_for_one_update(of, each->passes))
             continue;
-        text_add(out,
-                 "Optimizer %d, in the order in which they were made, got gradients from %s and was never stepped. If "
-                 "its parameters are meant to learn and no other optimizer has them, its step is missing.",
-                 each->id + 1, spell_count(each->passes, "backward pass").s);
+        text_add(
+            out,
+            "Optimizer %lld, in the order in which they were made, got gradients from %s and was never stepped. If "
+            "its parameters are meant to learn and no other optimizer has them, its step is missing.",
+            each->id + 1LL, spell_count(each->passes, "backward pass").s);
         return;
     }
 }
