@@ -85,7 +85,8 @@ static void give_wrapper(description *out, const finding *found, const stretch *
     give_code(out, "            with torch.autocast(\"%s\", enabled=False):", device);
     give_code(out,
               "                output = super().forward(*map(wide, args), **{k: wide(v) for k, v in kwargs.items()})");
-    give_code(out, "            return output.to(dtype) if cast_back else output");
+    give_code(out, "            is_real = torch.is_tensor(output) and output.is_floating_point()");
+    give_code(out, "            return output.to(dtype) if cast_back and is_real else output");
     give_code(out, "    Wide.__name__ = type(layer).__name__");
     give_code(out, "    layer.float().__class__ = Wide");
     text *names = give_code(out, "kinds = [");
