@@ -8,6 +8,7 @@
 typedef struct {
     const origin *last; /* the latest overflow that was taken for routine */
     int64_t last_step;
+    bool last_had_inf;
 } state;
 
 typedef struct {
@@ -23,6 +24,8 @@ static const op_advice advice[] = {
     {"sqrt", "Its derivative is infinite at 0. Add a small epsilon under the root, or mask the zeros out before it."},
     {"acos", "Its derivative is infinite at 1 and -1. Clamp the argument just inside them, in fp32."},
     {"asin", "Its derivative is infinite at 1 and -1. Clamp the argument just inside them, in fp32."},
+    {"atan2", "Its derivative divides by the sum of its arguments' squares, which overflows fp16 once both are under "
+              "0.003. Call .float() on them, and keep them from being 0 together."},
     {"pow", "A power under 1 has an infinite derivative at 0: add a small epsilon to the base. With a higher power, "
             "the base itself is inf or NaN, as from a missing target: fill it in first."},
     {"log", "Its derivative is infinite at 0. Clamp the argument before it."},
@@ -51,7 +54,7 @@ static void on_call(context *now, const gs_call *call)
     if (!born)
         return;
     if (born->curable != 0 && !is_fatal_unscaled(now, call)) {
-        *own = (state){born, now->step};
+        *own = (state){born, now->step, call->origin.inf_count > 0};
         return;
     }
     finding *found = raise_birth(now, call, born);
@@ -60,7 +63,8 @@ static void on_call(context *now, const gs_call *call)
         seen->leap = call->origin.leap_peak / call->origin.input_peak;
         seen->true_peak = call->origin.leap_peak / now->record->scale;
     }
-    if (found->count == 1 && born->replaces && born->replaces == own->last && own->last_step < now->step) {
+    bool looks_alike = born->replaces == own->last && own->last_had_inf == (call->origin.inf_count > 0);
+    if (found->count == 1 && born->replaces && looks_alike && own->last_step < now->step) {
         found->first_step = own->last_step; /* the one that armed the watch */
         found->count++;
         seen->batches.skipped++;
@@ -141,7 +145,9 @@ static void describe_backward(const finding *found, description *out)
     if (specific)
         text_add(&out->fix, "%s", specific);
     else if (found->origin->op)
-        text_add(&out->fix, "Keep the argument of %s away from the point where its derivative is infinite.",
+        text_add(&out->fix,
+                 "Keep the argument of %s away from the point where its derivative is infinite. If it has none, that "
+                 "argument was already inf or NaN, and a later op hid it from the loss: look at what computes it.",
                  found->origin->op);
     else
         text_add(&out->fix,
