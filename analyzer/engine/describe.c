@@ -144,7 +144,8 @@ static void suggest_precision(description *out, const finding *found)
     if (is_first_to_suggest(out->analysis, found) && (run->loop.seen_fp16 || run->loop.seen_bf16) &&
         !run->checked_precision && !is_in_c(found))
         say(out, "Next",
-            "16 bits can also lose values without any NaN. A short run under `gstrace run --precision` shows where.");
+            "16 bits can also lose values without any NaN. A short run under `gstrace run --precision` may show "
+            "where.");
 }
 
 void describe(const analysis *of, const finding *found, description *out)

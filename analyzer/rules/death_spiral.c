@@ -255,7 +255,8 @@ static void describe_spiral(const finding *found, description *out)
              !found->cause->cause_origin)
         good--; /* the update before the first skip left the state spoilt */
     if (!seen->opening && !seen->recovered && good >= 0)
-        text_add(&out->fix, " Resume from step %lld, the last good one, or from before.", trainer_step_of(found, good));
+        text_add(&out->fix, " Resume from step %lld, the last %s, or from before.", trainer_step_of(found, good),
+                 good == seen->last_applied ? "good one" : "before the cause");
 }
 
 const rule death_spiral = {

@@ -140,7 +140,8 @@ static void describe_zeros(const finding *found, description *out)
                             "divisor of the loss is 0 or inf.");
     } else if (seen->from_the_start) {
         text_add(&out->fix, "The loss does not vary with the weights. Look for a rounding, a sign, a clamp that always "
-                            "bites or a softmax over one value, or for weights that all start at 0.");
+                            "bites, a sigmoid or tanh that 16 bits round to its limit, or a softmax over one value, or "
+                            "for weights that all start at 0.");
     } else {
         text_add(&out->fix,
                  "The model's units have died or saturated. Go back to before step %lld, and lower the "
