@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from cli.harness import wait_until
 from support import BUILD, ENVIRONMENT, GSTRACE, record, run
 
 ANALYZER = BUILD / "sanitized" / "bin" / "gsanalyze"
@@ -88,8 +89,19 @@ def test_a_log_that_cannot_be_read_is_not_passed_over(killed, half_written, tmp_
 
 
 def test_a_copy_without_its_log_does_not_pass_for_the_run_before(tmp_path):
-    trace = tmp_path / "t.sqlite"
+    """Not even if a reader was in the way as this run began."""
+    trace, copy = tmp_path / "t.sqlite", tmp_path / "copy.sqlite"
     record(trace, TRAINER, "--steps", 50)
-    script = '"$0" --steps 77; until "$1" report --run 2 t.sqlite; do :; done; sleep 0.3; cp t.sqlite copy.sqlite'
-    record(trace, "sh", "-c", script, TRAINER, ANALYZER, options=["--quiet"], cwd=tmp_path)
-    assert "of 50 updates" not in run(ANALYZER, "report", tmp_path / "copy.sqlite").stdout
+    script = '"$0" --steps 77 >/dev/null; read line'
+    command = [GSTRACE, "run", "-q", "-o", trace, "--", "sh", "-c", script, TRAINER]
+
+    def copy_has_this_run():
+        shutil.copyfile(trace, copy)
+        return "77 updates" in run(ANALYZER, "report", copy).stdout
+
+    with closing(sqlite3.connect(trace, isolation_level=None)) as reader:
+        reader.executescript("PRAGMA journal_mode = WAL; BEGIN; SELECT * FROM runs")
+        with subprocess.Popen(command, stdin=subprocess.PIPE, env=ENVIRONMENT):
+            wait_until(lambda: "77 updates" in run(ANALYZER, "report", trace).stdout)
+            reader.execute("COMMIT")
+            wait_until(copy_has_this_run)

@@ -221,7 +221,7 @@ void store_discard(store *self, batch *parcels)
 
 bool store_has_news(const store *self, const batch *parcels)
 {
-    return !self->launch || batch_bytes(parcels) > 0;
+    return !self->launch || batch_bytes(parcels) > 0 || self->checkpoint_is_due;
 }
 
 static void keep(store *self, batch *parcels)
@@ -270,6 +270,15 @@ static bool commit(store *self, savepoint before)
     return true;
 }
 
+/* Then a copy of the trace that was taken without its log shows this run as cut short, not the run before. A reader
+ * may be in the way. */
+static bool checkpoint_all(sqlite3 *db)
+{
+    int logged, copied;
+    int status = sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_PASSIVE, &logged, &copied);
+    return status == SQLITE_OK ? copied == logged : status != SQLITE_BUSY;
+}
+
 int store_commit(store *self, batch *parcels, const launch_ending *ending)
 {
     savepoint before = begin(self);
@@ -284,9 +293,8 @@ int store_commit(store *self, batch *parcels, const launch_ending *ending)
         keep(self, parcels);
     else if (self->sql.status == SQLITE_FULL)
         spool_make_room_for(&self->spool, self->file->descriptor);
-    /* Then a copy of the trace that was taken without its log shows this run as cut short, not the run before. */
-    if (self->senders != before.senders)
-        sqlite3_wal_checkpoint_v2(self->sql.db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    if (self->sql.status == SQLITE_OK && (self->senders != before.senders || self->checkpoint_is_due))
+        self->checkpoint_is_due = !checkpoint_all(self->sql.db);
     return self->sql.status;
 }
 

@@ -24,9 +24,10 @@ typedef struct {
     double started;
     int64_t launch; /* 0 until the first commit */
     bool saw_training;
-    sender *senders; /* those that have ended too */
-    batch kept;      /* the essential parcels that were committed */
-    spool spool;     /* the others, once the caller has opened it */
+    bool checkpoint_is_due; /* a process is only in the log, and not yet in the file itself */
+    sender *senders;        /* those that have ended too */
+    batch kept;             /* the essential parcels that were committed */
+    spool spool;            /* the others, once the caller has opened it */
     sql_runner sql;
     table_set tables;
     shard_list shards;
