@@ -191,8 +191,7 @@ static bool advise_for_scaled_grad(const finding *found, description *out)
         return false;
     say(out, "Why",
         "In this step torch.autograd.grad was given a scaled loss, and the script had not called scaler.get_scale(). "
-        "So "
-        "whatever is computed from those gradients carries the loss scale.");
+        "So whatever is computed from those gradients carries the loss scale.");
     text_add(&out->fix, "Divide those gradients by scaler.get_scale() before they are used. If the overflow stays, "
                         "it has another cause, which the next report will name.");
     return true;

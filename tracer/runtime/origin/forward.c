@@ -362,11 +362,12 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
         follow_evaluation(self, &scope->scope, value, &found.birth);
     if (found.concern != HARMFUL || scope->scope.op || !gs_module(scope->scope.module)->owns_weights)
         return;
+    bool has_nan = seen->kinds & NOT_A_NUMBER;
     bool took_inf = found.birth.origin.module != scope->scope.module || scope->input_peak > GS_FP16_MAX;
-    if (!(seen->kinds & NOT_A_NUMBER) && took_inf)
-        self->pass.buried_inf = (gs_buried_inf){found.birth, scope->scope.module};
-    else if ((seen->kinds & NOT_A_NUMBER) && !self->pass.buried_nan.origin.phase)
+    if (has_nan && !self->pass.buried_nan.origin.phase)
         self->pass.buried_nan = found.birth;
+    if (!has_nan && took_inf)
+        self->pass.buried_inf = (gs_buried_inf){found.birth, scope->scope.module};
 }
 
 void gs_forward_see_output(gs_forward *self, const gs_value *value)
