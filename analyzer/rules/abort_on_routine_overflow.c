@@ -28,10 +28,10 @@ static bool ends_a_word_with(const char *words, const char *sign)
 
 static bool speaks_of_overflow(const char *words)
 {
-    static const char *const signs[] = {"nan", "inf", "finite", "infinity", "overflow", "overflowed", "underflow"};
-    bool speaks = false;
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        speaks |= ends_a_word_with(words, signs[i]);
+    static const char *const stems[] = {"finite", "infinit", "overflow", "underflow"};
+    bool speaks = ends_a_word_with(words, "nan") || ends_a_word_with(words, "inf");
+    for (size_t i = 0; words && i < COUNT_OF(stems); i++)
+        speaks |= strcasestr(words, stems[i]) != NULL;
     return speaks;
 }
 
