@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     outcomes batches;
     gs_call first;
+    const layer *earlier;
     bool is_exact;
     point story[STORY_POINTS];
     int story_length;
@@ -100,6 +101,7 @@ static void on_call(context *now, const gs_call *call)
     }
     if (seen->first.kind != GS_CALL_ORIGIN || (origin_is_exact(born) && !seen->is_exact)) {
         seen->first = *call;
+        seen->earlier = process_layer(now->process, call->module);
         found->fails_in_any_type = born->op && call->origin.inf_count == 0 && !(call->origin.input_peak > GS_FP16_MAX);
         seen->is_exact = origin_is_exact(born);
         seen->follows_scaled_grad |=
@@ -130,6 +132,16 @@ static void say_values(const finding *found, description *out)
         text_add(row, "weights finite (max %s), ", spell_number(first->origin.weight_peak).s);
     bool has_inf = first->origin.inf_count > 0, has_nan = first->origin.nan_count > 0;
     text_add(row, "output %s", has_inf && has_nan ? "inf and NaN" : has_inf ? "inf" : has_nan ? "NaN" : "not finite");
+}
+
+static void say_earlier_layer(const finding *found, description *out)
+{
+    const layer *earlier = ((const evidence *)found->evidence)->earlier;
+    if (!earlier)
+        return;
+    text *row = say(out, "Also", "%s", "");
+    add_layer_name(row, earlier);
+    text_add(row, " overflowed earlier in that pass. It, and layers between the two, may need the same fix.");
 }
 
 static const char *how_to_stop_growth(const evidence *seen)
@@ -244,6 +256,7 @@ static void describe_forward(const finding *found, description *out)
     bool grew =
         seen->story_length > 1 && seen->story[seen->story_length - 1].value > seen->story[0].value * CLEAR_GROWTH;
     say_values(found, out);
+    say_earlier_layer(found, out);
     if (grew)
         say_growth(out, found, seen->story, seen->story_length, found->first_step);
     say_kernels(out, found->origin);

@@ -16,7 +16,8 @@ typedef struct {
     double weight_peak; /* of the parameters among a watched op's arguments; else 0 */
     double leap_peak;   /* see backward_search.h; else 0 */
     uint64_t inf_count, nan_count;
-    int pass; /* of its update, counted from 1; 0 if unknown */
+    int pass;           /* of its update, counted from 1; 0 if unknown */
+    int earlier_module; /* the first that overflowed before it in the pass, and may have a part in the loss too; or 0 */
     gs_derivative_part derivative;
     bool after_model;     /* an input that was first seen after a model had run, so the loss's code may have made it */
     bool without_weights; /* made by an op from values that depend on no parameter */

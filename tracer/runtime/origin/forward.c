@@ -338,6 +338,21 @@ static void follow_evaluation(gs_forward *self, const gs_scope *scope, const gs_
         keep_consequence(self, birth);
 }
 
+/* Queries, keys and values meet in ops that are not probed, so which of their overflows reached the loss is not seen.
+ */
+static int overflowed_before(const gs_forward *self, int module)
+{
+    for (size_t i = 0; i < self->scopes.count; i++) {
+        const taint *held = &self->scopes.items[i].last_bad;
+        const gs_birth *birth = &held->birth;
+        bool is_overflow = birth->origin.phase == GS_PHASE_FORWARD && birth->inf_count > 0 && !birth->maybe_mask;
+        int first = birth->earlier_module ? birth->earlier_module : birth->origin.module;
+        if (held->concern == HARMFUL && is_overflow && first != module)
+            return first;
+    }
+    return 0;
+}
+
 static void follow_bad_output(gs_forward *self, const gs_value *value, const known_value *seen)
 {
     open_scope *scope = scope_at(self, 0);
@@ -346,6 +361,7 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
         found = scope->last_bad;
     if (!explains(&found, seen->kinds)) {
         found = born_in(self, scope, seen, value->tensor);
+        found.birth.earlier_module = overflowed_before(self, scope->scope.module);
         found.birth.is_wide = scope->scope.op && (value->flags & GS_VALUE_WIDE);
         found.birth.without_weights = scope->scope.op && !(value->flags & GS_VALUE_COMPUTED);
         /* Outside modules, arithmetic that involves no parameter is the making of the batch until a model has run,
