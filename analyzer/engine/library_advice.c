@@ -128,9 +128,10 @@ static const struct {
 /* A library's other calls only meet what the script has done, unless the advice is to change one. */
 static bool is_trainers_mistake(const finding *found, const description *out)
 {
+    bool is_wrong_in_itself = found->culprit.kind == GS_CALL_CLIP || found->culprit.kind == GS_CALL_SCALER_NEW;
     bool is_untimely = found->rule->group == GROUP_ACCUMULATION && found->culprit.kind == GS_CALL_UNSCALE;
-    return found->is_trainers_call && (found->culprit.kind == GS_CALL_CLIP || is_untimely ||
-                                       strstr(text_of(&out->fix), spell_line(found, found->culprit.site).s));
+    return found->is_trainers_call &&
+           (is_wrong_in_itself || is_untimely || strstr(text_of(&out->fix), spell_line(found, found->culprit.site).s));
 }
 
 void advise_for_library(const loop *model, const finding *found, description *out)

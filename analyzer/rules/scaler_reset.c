@@ -8,7 +8,9 @@ typedef struct {
     int newest_in_use;    /* the highest id of a scaler that has stepped, plus 1 */
     double first_initial; /* the first scaler's initial scale */
     int rebuilds;
-    gs_call resume; /* of kind NONE if none is waiting for its first step. An empty one starts afresh */
+    int64_t first_rebuild; /* its step */
+    gs_call forgiven;      /* that one, until a second makes it count; else of kind NONE */
+    gs_call resume;        /* of kind NONE if none is waiting for its first step. An empty one starts afresh */
 } state;
 
 typedef struct {
@@ -36,9 +38,15 @@ static void see_first_use(context *now, state *own)
     } else if (now->gradients->scaler != GS_NONE && now->gradients->steps > 0 && own->last_scale > 0 &&
                !library_renews_its_scaler(now->loop->library)) {
         /* A scale that has not moved loses only its count towards growth, which matters if that keeps happening. */
-        own->rebuilds++;
-        if (lost != initial || (own->rebuilds > 1 && initial == own->first_initial))
+        if (own->rebuilds++ == 0 && lost == initial) {
+            own->forgiven = *made;
+            own->first_rebuild = now->step;
+        } else if (lost != initial || initial == own->first_initial) {
+            if (own->forgiven.kind != GS_CALL_NONE && own->forgiven.site == made->site)
+                raise_on_step(now, &own->forgiven, own->first_rebuild);
+            own->forgiven.kind = GS_CALL_NONE;
             raise_reset(now, made, lost);
+        }
     }
 }
 
@@ -82,6 +90,10 @@ static void describe_reset(const finding *found, description *out)
     else if (seen->lost > seen->restarted)
         say(out, "Damage", "The scale had grown to %s and began again at %s.", spell_scale(seen->lost).s,
             spell_scale(seen->restarted).s);
+    else if (seen->lost == seen->restarted)
+        say(out, "Damage",
+            "The scale had not moved. But the count towards growth starts over each time, so the scale cannot grow "
+            "unless a scaler outlasts its growth interval.");
 }
 
 const rule scaler_reset = {
@@ -92,7 +104,7 @@ const rule scaler_reset = {
     .harm = "Each time, the search for the scale starts over with skipped updates, and a scale that needs to grow "
             "never gets there. It happens when the scaler is built anew each epoch, or is not restored on a resume.",
     .quiet_on = "Training afresh, with a new optimizer or one that is reset, as after a search for the learning rate; "
-                "a resume that restores the scaler too.",
+                "a resume that restores the scaler too; a single new scaler while the scale has not moved.",
     .fix = "Build the scaler once, and save and restore it with the optimizer.",
     .faults_the_skips = true,
     .state_size = sizeof(state),
