@@ -26,7 +26,7 @@ enum {
 static const double LEAST_SHARE_LOST = 0.25;
 
 typedef struct {
-    int64_t step;
+    int64_t step, skips;
     double before, after; /* log2 of the scale */
     const origin *origin;
     bool unplaced;  /* all the skips between two progress lines of a log: one burst or more */
@@ -44,6 +44,7 @@ typedef struct {
 typedef struct {
     int64_t first_step, last_step;
     int64_t held_until;  /* the last update since then, none of which had a lower scale */
+    int64_t skips;       /* from `first_step` to just before `last_step` */
     int bursts, growths; /* the latter since then */
     double from, to, growth_interval;
     double latest; /* log2 of the scale, at `latest_step` */
@@ -121,6 +122,7 @@ static bool raise_ratchet(context *now, state *own, int start)
     for (const burst *each = first; each <= last; each++) {
         ballot_add(&blame, each->origin);
         seen->unplaced |= each->unplaced;
+        seen->skips += each < last ? each->skips : 0;
     }
     found->cause_origin = ballot_winner(&blame);
     found->place.layer = found->cause_origin && !is_incurable(found->cause_origin) ? found->cause_origin->layer : NULL;
@@ -165,8 +167,11 @@ static void on_unplaced_skip(context *now, const tick *turn)
 static void add_streak(state *own, const scaler *scale, double reached, const origin *born)
 {
     double before = undoes_forcing(scale, scale->streak.first_scale) ? scale->forced.from : scale->streak.first_scale;
-    *add_burst(own) =
-        (burst){.step = scale->streak.first_step, .before = log2(before), .after = log2(reached), .origin = born};
+    *add_burst(own) = (burst){.step = scale->streak.first_step,
+                              .skips = scale->streak.length,
+                              .before = log2(before),
+                              .after = log2(reached),
+                              .origin = born};
 }
 
 /* The run may end in this streak, so a collapse is reported already. The next tick takes that back. */
@@ -297,8 +302,9 @@ static void describe_ratchet(const finding *found, description *out)
              spell_scale(exp2(seen->from)).s, spell_scale(exp2(seen->to)).s, spell_count(seen->bursts, "burst").s,
              trainer_step_of(found, seen->first_step), trainer_step_of(found, seen->last_step));
     say_cause(out, found);
-    text *rate = llround(gap) > 1 ? say(out, "Rate", "One bad batch in about %s", spell_count(llround(gap), "step").s)
-                                  : say(out, "Rate", "A bad batch at nearly every step");
+    long long per_skip = llround(steps / (double)seen->skips);
+    text *rate = per_skip > 1 ? say(out, "Rate", "One skip in about %s", spell_count(per_skip, "step").s)
+                              : say(out, "Rate", "A skip at most steps");
     if (seen->growth_interval > 0)
         text_add(rate, ", against a growth interval of %s",
                  spell_count(llround(seen->growth_interval), "clean step").s);
