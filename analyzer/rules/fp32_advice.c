@@ -9,6 +9,7 @@ typedef struct {
     text names[MOST_NAMES];
     int count;
     bool is_normalised, is_too_long;
+    bool has_known_end; /* the trace shows which layers follow the first */
 } stretch;
 
 static bool normalises(const layer *each)
@@ -61,6 +62,7 @@ static stretch stretch_from(const observer *run, const layer *first)
     while (i < run->outputs.count && !same_layer(run->outputs.items[i], first))
         i++;
     add_name(&found, first);
+    found.has_known_end = i < run->outputs.count;
     while (++i < run->outputs.count && !found.is_normalised) {
         const layer *each = run->outputs.items[i], *before = run->outputs.items[i - 1];
         if (each == before || !same_string(each->model, first->model) || contains(each, before))
@@ -116,9 +118,15 @@ void advise_fp32(description *out, const finding *found)
     } else {
         text_add(&out->fix,
                  " To stay in fp16, run this on the %s, as `model`, before it is wrapped or trained. "
-                 "It runs the layers from here to %s in fp32, but not the ops between them. If the overflow moves on, "
-                 "as to an attention's product or along a residual stream, add that layer to the list.",
-                 found->place.layer->model, wide.is_normalised ? "the next normalisation" : "the model's end");
+                 "It runs ",
+                 found->place.layer->model);
+        if (wide.has_known_end)
+            text_add(&out->fix, "the layers from here to %s in fp32, but not the ops between them. ",
+                     wide.is_normalised ? "the next normalisation" : "the model's end");
+        else
+            text_add(&out->fix, "this layer in fp32: add those that follow it, up to the next normalisation. ");
+        text_add(&out->fix, "If the overflow moves on, as to an attention's product or along a residual stream, add "
+                            "that layer to the list.");
         give_wrapper(out, found, &wide);
     }
     for (int i = 0; i < wide.count; i++)

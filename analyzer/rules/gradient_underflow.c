@@ -94,7 +94,8 @@ static void on_layer_rows(context *now)
     const record *update = now->record;
     const layer_row *worst = NULL;
     int64_t layers = 0;
-    for (size_t i = 0; !update->origin && !update->skipped && i < update->layer_row_count; i++) {
+    bool is_healthy = update->optimizer != GS_NONE && !update->origin && !update->skipped;
+    for (size_t i = 0; is_healthy && i < update->layer_row_count; i++) {
         const layer_row *row = &update->layer_rows[i];
         history *of = add_sample(now, own, row);
         layers += of != NULL;

@@ -632,5 +632,8 @@ void gs_updates_finish(gs_updates *self)
                 "there, and a finding counts them as one batch.",
                 (long long)reruns + 1);
     gs_record_row none = {.optimizer = GS_NONE, .scale = NAN};
-    gs_incident_record(&self->origins, &last, &none, GS_DROPPED);
+    gs_records *records = self->origins.records;
+    if (gs_incident_record(&self->origins, &last, &none, GS_DROPPED))
+        gs_layer_rows_end_update(self->rows,
+                                 &(gs_update_end){gs_records_seq(records), gs_records_step(records), .incident = true});
 }
