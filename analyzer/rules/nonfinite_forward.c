@@ -141,6 +141,8 @@ static void say_earlier_layer(const finding *found, description *out)
         return;
     text *row = say(out, "Also", "%s", "");
     add_layer_name(row, earlier);
+    if (*earlier->name && found->origin->layer && !same_string(earlier->model, found->origin->layer->model))
+        text_add(row, " of %s", earlier->model);
     text_add(row, " overflowed earlier in that pass. It, and layers between the two, may need the same fix.");
 }
 

@@ -36,6 +36,21 @@ static void on_call(context *now, const gs_call *call)
         *seen = (evidence){seen->batches, now->step, call->origin.inf_count, call->origin.nan_count, true};
 }
 
+static void point_to_an_earlier_fault(const finding *found, description *out)
+{
+    for (size_t i = 0; i < out->analysis->findings.count; i++) {
+        const finding *each = out->analysis->findings.items[i];
+        bool is_in_a_model = each->origin && each->origin->phase == PHASE_FORWARD && each->origin->layer;
+        if (!is_in_a_model || !each->shown || each->process != found->process || each->first_step > found->first_step)
+            continue;
+        text_add(&out->fix,
+                 "A model had given inf or NaN by then, at step %lld. If this data is made from a model's output, as "
+                 "by an environment's step or a replay buffer, fix that %s first. ",
+                 trainer_step_of(each, each->first_step), each->rule->id);
+        return;
+    }
+}
+
 static void describe_input(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
@@ -46,11 +61,13 @@ static void describe_input(const finding *found, description *out)
     say_outcomes(out, found);
     if (observer_of(out, found)->saw_scaler)
         say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
-    if (found->origin->op) {
-        text_add(&out->fix,
-                 "The script makes it itself, in this %s, from data that is finite. Keep out what makes it fail, such "
-                 "as a batch of one sample or a divisor of 0.",
-                 found->origin->op);
+    point_to_an_earlier_fault(found, out);
+    if (found->origin->op && !same_string(found->origin->op, "tensor")) { /* which only copies the data in */
+        text_add(
+            &out->fix,
+            "The script makes it itself, in this %s, from tensors that are finite. Keep out what makes it fail, such "
+            "as a batch of one sample, a divisor of 0, or a Python number that is not finite.",
+            found->origin->op);
         return;
     }
     text_add(

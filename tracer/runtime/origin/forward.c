@@ -340,10 +340,11 @@ static void follow_evaluation(gs_forward *self, const gs_scope *scope, const gs_
 
 /* Queries, keys and values meet in ops that are not probed, so which of their overflows reached the loss is not seen.
  */
-static int overflowed_before(const gs_forward *self, int module)
+static int overflowed_before(gs_forward *self, int module)
 {
-    for (size_t i = 0; i < self->scopes.count; i++) {
-        const taint *held = &self->scopes.items[i].last_bad;
+    bool top_is_of_this_pass = !self->pass.bad_root_no_grad && self->pass.bad_reruns == 0;
+    for (size_t level = self->scopes.count + top_is_of_this_pass; level-- > 0;) {
+        const taint *held = &scope_at(self, level)->last_bad;
         const gs_birth *birth = &held->birth;
         bool is_overflow = birth->origin.phase == GS_PHASE_FORWARD && birth->inf_count > 0 && !birth->maybe_mask;
         int first = birth->earlier_module ? birth->earlier_module : birth->origin.module;
@@ -504,11 +505,9 @@ static gs_birth in_hindsight(gs_forward *self, gs_birth birth)
     return birth;
 }
 
-gs_birth gs_forward_blame(gs_forward *self, double number, const gs_value *value, const gs_stats *bad_targets)
+static gs_birth birth_of_loss(gs_forward *self, double number, const gs_value *value, const gs_stats *bad_targets)
 {
     known_value seen = {value->ticket, 0, isnan(number) ? NOT_A_NUMBER : PLUS_INF};
-    settle_new_habits(self, false);
-    gs_forward_take_evaluation(self); /* it may be what spoilt this loss, as a teacher's output can */
     taint found = taint_of(self, value->producer);
     if (explains(&found, seen.kinds))
         return in_hindsight(self, found.birth);
@@ -523,6 +522,17 @@ gs_birth gs_forward_blame(gs_forward *self, double number, const gs_value *value
         found.birth.nan_count = bad_targets->nan_count;
     }
     return found.birth;
+}
+
+/* A bad evaluation is mostly this same fault, as when a teacher's output spoils the loss. But an overflow before a bad
+ * batch is a fault of its own, from which that batch may have been made. */
+gs_birth gs_forward_blame(gs_forward *self, double number, const gs_value *value, const gs_stats *bad_targets)
+{
+    settle_new_habits(self, false);
+    gs_birth birth = birth_of_loss(self, number, value, bad_targets);
+    if (birth.origin.phase != GS_PHASE_INPUT || self->evaluation.consequence.origin.phase != GS_PHASE_FORWARD)
+        gs_forward_take_evaluation(self);
+    return birth;
 }
 
 static bool model_output_is_bad(gs_forward *self)
