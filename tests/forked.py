@@ -2,12 +2,14 @@
 
 import atexit
 import contextlib
+import gc
 import importlib
 import os
 import runpy
 import signal
 import sys
 import traceback
+import weakref
 from pathlib import Path
 
 from labels import check_findings, check_wording, label, options_of
@@ -52,11 +54,19 @@ def _failures(path, ranks):
     return []
 
 
+def _spare_the_forks():
+    """Or each would copy all that was imported, to look for garbage in it and to take torch's ops down at exit."""
+    gc.freeze()
+    for finalizer in list(weakref.finalize._registry):
+        finalizer.atexit = False
+
+
 def _run_in_forks(paths):
     import torch._dynamo  # noqa: F401 - the first optimizer of each script would import it
 
     for module in os.environ["FORKED_IMPORTS"].split():
         importlib.import_module(module)
+    _spare_the_forks()
     failures = []
     for path in paths:
         launches = label(Path(path).read_text(), "launch")
