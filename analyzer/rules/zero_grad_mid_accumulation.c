@@ -20,7 +20,7 @@ typedef struct {
     pass last;
     uint64_t last_number;
     bool inspected;
-    bool after_forward; /* so the group may be given up because of that forward pass's discarded_passes */
+    bool after_forward; /* so the group may be given up because of that forward pass's loss */
 } discarded_passes;
 
 typedef struct {
