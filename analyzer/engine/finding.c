@@ -106,10 +106,10 @@ static bool stands_for(const finding *found, const origin *born)
            (own->phase == born->phase && (born->phase == PHASE_STATE || same_layer(own->layer, born->layer)));
 }
 
-static const finding *cause_by_origin(const finding_list *all, const finding *symptom)
+const finding *findings_of_origin(const finding_list *all, const origin *born, const finding *except)
 {
-    for (size_t i = 0; symptom->cause_origin && i < all->count; i++) {
-        if (all->items[i] != symptom && stands_for(all->items[i], symptom->cause_origin))
+    for (size_t i = 0; born && i < all->count; i++) {
+        if (all->items[i] != except && stands_for(all->items[i], born))
             return all->items[i];
     }
     return NULL;
@@ -177,7 +177,7 @@ void findings_resolve(finding_list *all)
     for (size_t i = 0; i < all->count; i++)
         all->items[i]->cause = NULL;
     for (size_t i = 0; i < all->count; i++) {
-        const finding *cause = cause_by_origin(all, all->items[i]);
+        const finding *cause = findings_of_origin(all, all->items[i]->cause_origin, all->items[i]);
         all->items[i]->cause = leads_to(cause, all->items[i]) ? NULL : cause;
     }
     for (size_t i = 0; i < all->count; i++) {

@@ -70,6 +70,9 @@ finding *findings_at(finding_list *all, const struct rule *of, const place *wher
 /* Of the same rule. */
 bool findings_have_another_at(const finding_list *all, const finding *found, const place *where);
 
+/* The finding that stands for an origin; NULL if there is none, or `born` is NULL. */
+const finding *findings_of_origin(const finding_list *all, const origin *born, const finding *except);
+
 void finding_count(finding *found, process *owner, int64_t step);
 void finding_add_rank(finding *found, int rank);
 

@@ -1,3 +1,4 @@
+#include "analyzer/engine/analysis.h"
 #include "analyzer/rules/causes.h"
 
 /* From Megatron's 2^32, a healthy search for the scale can take twenty skips. */
@@ -15,7 +16,8 @@ static const char leave_it_to_the_scaler[] = "Remove the script's own check of t
                                              "and update after every batch: it skips a bad one by itself.";
 
 typedef struct {
-    ballot blame; /* for the streak in progress */
+    ballot blame;              /* for the streak in progress */
+    const origin *first_fault; /* in it, that no scale cures */
     finding *open;
     finding *ended; /* the last streak that an update followed */
     int64_t last_applied;
@@ -26,6 +28,7 @@ typedef struct {
     double first_scale, lowest_scale;
     double latest_scale; /* since it was over */
     int64_t applied_since;
+    const origin *first_fault;
     int stuck_site; /* where the optimizer is stepped that skipped last, if another went on; or 0 */
     bool opening, at_floor, has_floor, over, has_no_scale, recovered, is_hidden, is_shared;
     certainty certainty;
@@ -88,6 +91,8 @@ static void on_tick(context *now, const tick *turn)
         return;
     }
     ballot_add(&own->blame, turn->origin);
+    if (!own->first_fault && is_incurable(turn->origin))
+        own->first_fault = turn->origin;
     if (!scale->streak.is_spiral)
         return;
     finding *found = own->open = own->open ? raise_at(now, NULL) : begin_spiral(now, own);
@@ -96,8 +101,10 @@ static void on_tick(context *now, const tick *turn)
         return;
     found->tentative = seen->spirals == 1 && scale->opening && !scale->streak.incurable &&
                        scale->streak.length < OPENING_SKIPS_TO_ALERT;
-    if (seen->spirals == 1)
+    if (seen->spirals == 1) {
         found->cause_origin = ballot_winner(&own->blame);
+        seen->first_fault = own->first_fault;
+    }
     seen->length = scale->streak.length;
     seen->lowest_scale = fmin(seen->lowest_scale, fmin(turn->scale, turn->scale_after));
     seen->certainty = turn->certainty;
@@ -229,6 +236,20 @@ static void say_scale(const finding *found, description *out)
             seen->lowest_scale <= FATAL_SCALE ? " This run got there." : "");
 }
 
+/* The cause is what most skips came from. They may have begun with another fault, which brought that one about. */
+static void say_first_fault(const finding *found, description *out)
+{
+    const origin *born = ((const evidence *)found->evidence)->first_fault;
+    const finding *first = findings_of_origin(&out->analysis->findings, born, found);
+    for (const finding *cause = found->cause; cause; cause = cause->cause)
+        first = cause == first ? NULL : first;
+    if (!first || !first->shown || first->cause)
+        return;
+    text *row = say(out, "Before", "These skips began with %s in ", first->rule->id);
+    add_birthplace(row, first->origin);
+    text_add(row, ". Fix that first: the rest may follow from it.");
+}
+
 static void describe_spiral(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
@@ -238,6 +259,7 @@ static void describe_spiral(const finding *found, description *out)
         return;
     }
     say_cause(out, found);
+    say_first_fault(found, out);
     if (seen->has_no_scale)
         say(out, "Why", "The gradients of these updates held inf or NaN.");
     else
