@@ -486,6 +486,13 @@ void gs_updates_unscale(gs_updates *self, const gs_loop_event *event)
         multiply(of, (float)(1 / call.unscale.scale)); /* as a float, it is inf from a scale of 2^-128 down */
 }
 
+/* A total of NaN, as from another optimizer's overflow, makes NaN of every gradient that the clip reaches. */
+static double factor_of_clip(const gs_call *call)
+{
+    double factor = call->clip.threshold / (call->clip.seen + GS_CLIP_EPSILON);
+    return factor > 1 || isnan(call->clip.threshold) ? 1 : factor;
+}
+
 void gs_updates_begin_clip(gs_updates *self, const gs_loop_event *event)
 {
     gs_call *call = &self->open_clip;
@@ -502,7 +509,7 @@ void gs_updates_begin_clip(gs_updates *self, const gs_loop_event *event)
     if (!event->tickets[1])
         call->clip.seen = call->flags & GS_BY_VALUE ? of->totals.peak : of->totals.norm;
     else if (!(call->flags & (GS_PARTIAL | GS_FAILED)) && gs_result(event->tickets[1]))
-        multiply(of, of->totals.nonfinite ? 0 : fmin(1, call->clip.threshold / (call->clip.seen + GS_CLIP_EPSILON)));
+        multiply(of, of->totals.nonfinite ? 0 : factor_of_clip(call));
     if (!of->consumed && !(call->flags & GS_BY_VALUE))
         of->update.clip_threshold = call->clip.threshold;
 }
