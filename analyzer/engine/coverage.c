@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { FEW_PASSES = 8 };
+
 /* Takes over the sentence. Ranks mostly say the same. */
 static void add_once(sentences *to, text *sentence)
 {
@@ -71,7 +73,6 @@ static void describe_untraced(const observer *of, text *out)
 /* A run may well end within a group of microbatches, or with a few passes for a saliency map. */
 static bool are_many_for_one_update(const observer *of, int64_t passes)
 {
-    enum { FEW_PASSES = 8 };
     return of->tallies.count > 0 && passes > 2 * of->most_passes_before_a_step + FEW_PASSES;
 }
 
@@ -100,6 +101,27 @@ static void describe_idle_optimizer(const observer *of, text *out)
             each->id + 1LL, spell_count(each->passes, "backward pass").s);
         return;
     }
+}
+
+/* Likewise, since its part of the model may not have been in use yet. */
+static void describe_starved_optimizer(const observer *of, text *out)
+{
+    const loop *seen = &of->loop;
+    if (loop_is_blind(seen) || seen->after_gap || of->untraced.count > 0)
+        return;
+    bool another_learns = false;
+    const gradients *starved = NULL;
+    for (const gradients *each = seen->optimizers; each < seen->optimizers + seen->optimizer_count; each++) {
+        another_learns |= each->passes > 0;
+        bool found_nothing = (each->last_step.flags & (GS_EMPTY | GS_FROZEN)) == GS_EMPTY;
+        starved = !starved && each->passes == 0 && each->steps > FEW_PASSES && found_nothing ? each : starved;
+    }
+    if (starved && another_learns)
+        text_add(out,
+                 "Optimizer %lld, in the order in which they were made, was stepped %s and never had a gradient, so "
+                 "those updates changed nothing. If its parameters are meant to learn, see whether the loss uses a "
+                 "copy of them.",
+                 starved->id + 1LL, spell_count(starved->steps, "time").s);
 }
 
 static void describe_losses(const attempt *of, text *out)
@@ -133,6 +155,8 @@ sentences verdict_coverage(const analysis *of)
         describe_last_passes(each, &next);
         add_once(&all, &next);
         describe_idle_optimizer(each, &next);
+        add_once(&all, &next);
+        describe_starved_optimizer(each, &next);
         add_once(&all, &next);
         if (ran_without_amp(each))
             text_add(&next, "The scaler was disabled, so the handling of the scale was not checked. If that was not "
