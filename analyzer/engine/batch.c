@@ -179,7 +179,7 @@ void say_batch(description *out, const finding *found)
         add_rows(row, batch);
         text_add(row, " (counted from 0).");
         if (batch->rows && found->origin && found->origin->phase == PHASE_INPUT && !found->origin->tensor)
-            text_add(row, " Rows are the bad tensor's own: in one of class weights, they are classes.");
+            text_add(row, " These are rows of the bad tensor, which need not be samples.");
     }
     if (found->capture)
         say_literally(out, "Saved", "%s", found->capture);

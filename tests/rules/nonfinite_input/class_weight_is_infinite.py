@@ -1,7 +1,7 @@
 # options: --watch-steps 1:2
 # expect: nonfinite-input
 # allow: death-spiral
-# says: in one of class weights, they are classes
+# says: which need not be samples
 
 import torch
 

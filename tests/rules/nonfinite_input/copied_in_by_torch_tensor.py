@@ -5,13 +5,15 @@
 
 import torch
 
-from rules.toy import Scaler, data, mse, sgd
+from rules.toy import Scaler, amp, data, model, sgd
 
-rows = [x.tolist() for x, _ in data]
-rows[6][0][0] = float("nan")
+labels = [y.tolist() for _, y in data]
+labels[6][0][0] = float("nan")
 opt, scaler = sgd(), Scaler()
-for row, (_, y) in zip(rows, data, strict=True):
-    scaler.scale(mse(torch.tensor(row), y)).backward()
+for (x, _), label in zip(data, labels, strict=True):
+    with amp():
+        loss = torch.nn.functional.mse_loss(model(x), torch.tensor(label))
+    scaler.scale(loss).backward()
     scaler.step(opt)
     scaler.update()
     opt.zero_grad()

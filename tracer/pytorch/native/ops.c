@@ -43,7 +43,8 @@ static bool has_nonfinite_number(PyObject *args)
 /* Gives the flags that its outputs inherit. */
 static unsigned report_inputs(const op_call *op)
 {
-    unsigned flags = has_nonfinite_number(op->args) ? GS_SCOPE_CONSTANT : 0;
+    bool copies_numbers = strcmp(op->name, "tensor") == 0; /* from a list or an array */
+    unsigned flags = copies_numbers || has_nonfinite_number(op->args) ? GS_SCOPE_CONSTANT : 0;
     gs_forward_enter(&(gs_scope){watch.module, gs_name_op(op->name), stack_user_site(), flags});
     value_search search = {.role = GS_ROLE_INPUT, .outermost = true};
     values_report(op->args, &search);

@@ -226,17 +226,36 @@ static taint as_carried_over(gs_forward *self, taint input)
     return input;
 }
 
+/* Watched ops may have met it in a single sample. It is told by the model's argument, whose rows are the batch's. */
+static taint as_the_batch(gs_forward *self, taint found, const gs_value *value, const open_scope *parent)
+{
+    const gs_stats *stats = gs_result(value->ticket);
+    gs_birth *birth = &found.birth;
+    if (parent != &self->top || self->pass.ran_a_model || !value->tensor || !stats ||
+        birth->origin.phase != GS_PHASE_INPUT || birth->origin.tensor)
+        return found;
+    gs_ticket before = birth->ticket;
+    birth->origin.tensor = value->tensor;
+    birth->ticket = value->ticket;
+    birth->inf_count = stats->inf_count;
+    birth->nan_count = stats->nan_count;
+    if (taint_of(self, value->producer).concern != CLEAN) /* the model's own ops are linked to that */
+        self->taints[value->producer % REMEMBERED_VALUES].taint = found;
+    self->top.last_bad = self->top.last_bad.birth.ticket == before ? found : self->top.last_bad;
+    return found;
+}
+
 static taint taint_of_input(gs_forward *self, const gs_value *value, const known_value *seen, const open_scope *parent)
 {
     taint found = taint_made_after(self, value, self->top.opened_after);
     if (explains(&found, seen->kinds))
-        return found;
+        return as_the_batch(self, found, value, parent);
     bool computed = value->flags & GS_VALUE_COMPUTED, parameter = value->flags & GS_VALUE_PARAMETER;
     bool is_op = scope_at(self, 0)->scope.op;
     found = parent->last_bad;
     if (!parameter && !(parent == &self->top && self->pass.bad_root_no_grad && computed) &&
         explains(&found, seen->kinds))
-        return found;
+        return as_the_batch(self, found, value, parent);
 
     found = born_in(self, parent, seen, 0);
     if (parameter)
