@@ -229,7 +229,9 @@ static void advise_for_op(const finding *found, description *out)
     } else if (overflowed_fp16(found) && born->layer) {
         advise_fp32(out, found);
     } else if (overflowed_fp16(found)) {
-        text_add(&out->fix, "Compute the loss in fp32: call .float() on the model's output. fp16 ends at 65,504.%s",
+        text_add(&out->fix,
+                 "Compute the loss in fp32: call .float() on the model's output, and do so with autocast off, or a "
+                 "product or a convolution in the loss goes back to fp16. That ends at 65,504.%s",
                  born->op ? "" : " If it is in fp32 already, look there for a division by 0 or a logarithm of 0.");
     } else if (seen->first.origin.input_peak > HUGE_INPUT || seen->first.origin.weight_peak > HUGE_INPUT) {
         text_add(&out->fix, "The values had grown out of all bounds before this, so no wider type helps. Lower the "
