@@ -30,7 +30,8 @@ void say_how_often(description *out, const finding *found)
                  spell_count(of->steps, "update").s, trainer_step_of(found, found->first_step),
                  trainer_step_of(found, found->last_step));
     else
-        text_add(&out->headline, "on %s, from step %lld", spell_count(found->count, "update").s,
+        text_add(&out->headline, "on %s%s, from step %lld", spell_count(found->count, "update").s,
+                 found->has_several_optimizers ? " of several optimizers" : "",
                  trainer_step_of(found, found->first_step));
 }
 
@@ -63,7 +64,8 @@ static void say_missing_mark(description *out, const finding *found)
 
 static void say_place(description *out, const finding *found)
 {
-    const site *at = found->place.site;
+    bool is_made_by_an_op = found->origin && found->origin->phase == PHASE_INPUT && found->origin->op;
+    const site *at = is_made_by_an_op ? found->origin->site : found->place.site;
     if (found->origin) {
         add_birthplace(say_literally(out, "Where", "%s", ""), found->origin);
         if (at && at->source)

@@ -65,7 +65,7 @@ static void describe_state(const finding *found, description *out)
         text_add(row, "%s lie %s or more from their next value.", coarsest ? "" : "one tensor",
                  spell_number(look->narrow_adam.spacing).s);
         if (!isnan(look->narrow_adam.coarse_share))
-            text_add(row, " Such a step rounds to nothing for %s of the %s weights of all layers.",
+            text_add(row, " Such a step rounds to nothing for %s of the %s weights that this optimizer has.",
                      spell_share(look->narrow_adam.coarse_share).s, narrow_type_of(look));
     }
     if (rounds_decay(look))

@@ -82,7 +82,10 @@ def test_the_norms_of_a_clip_agree_with_its_scale_and_bound(batch, name, bound, 
 
 
 def test_a_fault_in_every_fold_is_not_counted_against_the_updates_of_one(batch):
-    assert "ERROR clip-before-unscale: on 33 updates, from step 2\n" in report_on(batch, "folds").stdout
+    assert (
+        "ERROR clip-before-unscale: on 33 updates of several optimizers, from step 2\n"
+        in report_on(batch, "folds").stdout
+    )
 
 
 def test_a_dropped_short_group_gets_advice_of_its_own(batch):

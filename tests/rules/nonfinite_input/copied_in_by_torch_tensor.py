@@ -1,6 +1,6 @@
 # expect: nonfinite-input
 # says: Repair or drop such samples
-# never says: The script makes it itself
+# never says: This line makes it
 # options: --watch-steps 5:8
 
 import torch
