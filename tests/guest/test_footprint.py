@@ -25,7 +25,7 @@ def test_watching_after_a_routine_overflow_keeps_the_peak(twins, model):
 @pytest.mark.parametrize("place", ["mapped", "in memory"])
 def test_a_read_of_the_whole_table_shows(twins, place):
     both = twins("footprints", "table_reads", "all of an input", place, LARGE_ROWS, 3, None)
-    assert min(both.plain["shares"]) > 0.9
+    assert min(both.plain["shares"]) > MUCH  # not all: the kernel may clear a page's mark before it is counted
 
 
 @pytest.mark.parametrize("spoiled_step", [None, SPOILED_STEP], ids=["healthy", "watched"])
