@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import gc
 import importlib
 import os
 import runpy
@@ -54,7 +55,8 @@ def _failures(path, ranks):
 
 
 def _spare_the_forks():
-    """Or each would take torch's ops down at exit, and so copy much of what was imported."""
+    """Or each would copy all that was imported, to look for garbage in it and to take torch's ops down at exit."""
+    gc.freeze()
     for finalizer in list(weakref.finalize._registry):
         finalizer.atexit = False
 

@@ -35,6 +35,7 @@ def touched(event):
     own = 0 if event.name.removeprefix("aten::").startswith(tuple(FREE)) else elements(event.input_shapes)
     return max(own, sum(map(touched, event.cpu_children)))
 
+gc.unfreeze()  # the backend is older than the fork
 sent, backends = [], [each for each in gc.get_objects() if type(each).__module__ == "gstrace._device"
                       and type(each).__name__ == "Device"]
 profile = torch.profiler.profile(record_shapes=True, profile_memory=True)
