@@ -85,11 +85,16 @@ static void describe_last_passes(const observer *of, text *out)
                  spell_number((double)of->passes_since_step).s);
 }
 
+static bool may_have_missed_calls(const observer *of)
+{
+    return loop_is_blind(&of->loop) || of->loop.after_gap || of->untraced.count > 0;
+}
+
 /* No finding, since the run may have ended before its turn, as before a discriminator's. */
 static void describe_idle_optimizer(const observer *of, text *out)
 {
     const loop *seen = &of->loop;
-    if (loop_is_blind(seen) || seen->after_gap || of->untraced.count > 0)
+    if (may_have_missed_calls(of))
         return;
     for (const gradients *each = seen->optimizers; each < seen->optimizers + seen->optimizer_count; each++) {
         if (each->steps > 0 || each->is_shared || !are_many_for_one_update(of, each->passes))
@@ -107,7 +112,7 @@ static void describe_idle_optimizer(const observer *of, text *out)
 static void describe_starved_optimizer(const observer *of, text *out)
 {
     const loop *seen = &of->loop;
-    if (loop_is_blind(seen) || seen->after_gap || of->untraced.count > 0)
+    if (may_have_missed_calls(of))
         return;
     bool another_learns = false;
     const gradients *starved = NULL;

@@ -115,7 +115,7 @@ const finding *findings_of_origin(const finding_list *all, const origin *born, c
     return NULL;
 }
 
-static bool leads_to(const finding *from, const finding *target)
+bool finding_follows_from(const finding *from, const finding *target)
 {
     while (from && from != target)
         from = from->cause;
@@ -128,7 +128,7 @@ static const finding *cause_by_rule(const finding_list *all, const finding *symp
         for (size_t i = 0; i < all->count; i++) {
             const finding *each = all->items[i];
             if (!each->withdrawn && each->first_step <= symptom->first_step + 1 && strcmp(each->rule->id, *id) == 0 &&
-                !leads_to(each, symptom))
+                !finding_follows_from(each, symptom))
                 return each;
         }
     }
@@ -178,7 +178,7 @@ void findings_resolve(finding_list *all)
         all->items[i]->cause = NULL;
     for (size_t i = 0; i < all->count; i++) {
         const finding *cause = findings_of_origin(all, all->items[i]->cause_origin, all->items[i]);
-        all->items[i]->cause = leads_to(cause, all->items[i]) ? NULL : cause;
+        all->items[i]->cause = finding_follows_from(cause, all->items[i]) ? NULL : cause;
     }
     for (size_t i = 0; i < all->count; i++) {
         finding *each = all->items[i];

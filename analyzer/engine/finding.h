@@ -73,6 +73,9 @@ bool findings_have_another_at(const finding_list *all, const finding *found, con
 /* The finding that stands for an origin; NULL if there is none, or `born` is NULL. */
 const finding *findings_of_origin(const finding_list *all, const origin *born, const finding *except);
 
+/* Whether `target` is `from` itself, or in its chain of causes. */
+bool finding_follows_from(const finding *from, const finding *target);
+
 void finding_count(finding *found, process *owner, int64_t step);
 void finding_add_rank(finding *found, int rank);
 

@@ -241,9 +241,7 @@ static void say_first_fault(const finding *found, description *out)
 {
     const origin *born = ((const evidence *)found->evidence)->first_fault;
     const finding *first = findings_of_origin(&out->analysis->findings, born, found);
-    for (const finding *cause = found->cause; cause; cause = cause->cause)
-        first = cause == first ? NULL : first;
-    if (!first || !first->shown || first->cause)
+    if (!first || !first->shown || first->cause || finding_follows_from(found->cause, first))
         return;
     text *row = say(out, "Before", "These skips began with %s in ", first->rule->id);
     add_birthplace(row, first->origin);

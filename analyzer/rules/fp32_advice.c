@@ -117,8 +117,7 @@ void advise_fp32(description *out, const finding *found)
         text_add(&out->fix, " To stay in fp16, compute in fp32 from this layer up to the next normalisation.");
     } else {
         text_add(&out->fix,
-                 " To stay in fp16, run this on the %s, as `model`, before it is wrapped or trained. "
-                 "It runs ",
+                 " To stay in fp16, run this on the %s, as `model`, before it is wrapped or trained. It runs ",
                  found->place.layer->model);
         if (wide.has_known_end)
             text_add(&out->fix, "the layers from here to %s in fp32, but not the ops between them. ",

@@ -63,11 +63,11 @@ static void describe_input(const finding *found, description *out)
         say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
     point_to_an_earlier_fault(found, out);
     if (found->origin->op && !same_string(found->origin->op, "tensor")) { /* which only copies the data in */
-        text_add(&out->fix,
-                 "This line makes it while it prepares the batch, in a call of %s on tensors that are finite. Keep out "
-                 "what makes it fail, such "
-                 "as a batch of one sample, a divisor of 0, or a Python number that is not finite.",
-                 found->origin->op);
+        text_add(
+            &out->fix,
+            "This line makes it while it prepares the batch, in a call of %s on tensors that are finite. Keep out "
+            "what makes it fail, such as a batch of one sample, a divisor of 0, or a Python number that is not finite.",
+            found->origin->op);
         return;
     }
     text_add(
