@@ -23,6 +23,7 @@ static void warm_what_it_points_to(const warm_lines *lines, const observer *of, 
 {
     prefetch(next->calls, next->call_count * sizeof *next->calls);
     prefetch(next->layer_rows, next->layer_row_count * sizeof *next->layer_rows);
+    prefetch(&of->loop.passes[of->loop.pass_count % LOOP_PASSES], sizeof(pass));
     prefetch(&of->loop.passes[(of->loop.pass_count + 1) % LOOP_PASSES], sizeof(pass));
     prefetch(&of->order.calls[of->order.count % REMEMBERED_CALLS], CALLS_OF_A_RECORD * sizeof(ordered_call));
     prefetch(of->tallies.items, sizeof(tally));

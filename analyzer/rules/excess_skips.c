@@ -12,10 +12,10 @@ static const double LEAST_SHARE = 0.15;
 enum { APPLIED, SKIPPED, FIRST_SKIPPED };
 
 typedef struct {
-    unsigned char window[WINDOW];
-    float scales[WINDOW]; /* log2, from before the tick's streak; NaN for a log */
     int64_t ticks;
     int skips, bursts;
+    unsigned char window[WINDOW];
+    float scales[WINDOW]; /* log2, from before the tick's streak; NaN for a log */
     ballot blame;
     int64_t all_skips, forced_skips; /* the latter only took back a raise by the script */
     gs_call forcing;

@@ -23,7 +23,6 @@ typedef struct {
 } first_growth;
 
 typedef struct {
-    loss_level level;
     int optimizer;
     int64_t passes;
     double make_up; /* see make_up_of */
@@ -32,6 +31,7 @@ typedef struct {
     LIST(double) norms; /* by tensor, at the last sample */
     first_growth growth;
     finding *raised;
+    loss_level level;
 } state;
 
 typedef struct {

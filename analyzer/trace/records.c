@@ -58,6 +58,9 @@ void process_prefetch(const process *owner)
     prefetch(likely->calls.items, likely->calls.count * sizeof *likely->calls.items);
     prefetch(reader->calls.items, likely->calls.count * sizeof *reader->calls.items);
     prefetch(&reader->next, sizeof reader->next);
+    prefetch(&reader->logged_steps, sizeof reader->logged_steps[0]);
+    if (owner->steps.count > 0)
+        prefetch(&owner->steps.items[owner->steps.count - 1], sizeof *owner->steps.items);
 }
 
 void process_read_record(process *owner, size_t processes)
