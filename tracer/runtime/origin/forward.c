@@ -1,94 +1,9 @@
 #include "tracer/runtime/origin/forward.h"
 
+#include "tracer/runtime/origin/forward_state.h"
 #include "tracer/runtime/results.h"
 
 #include <math.h>
-
-enum {
-    REMEMBERED_VALUES = 512, /* a link to an older value falls back on the scope's last bad one */
-    MOST_CARRIED = 4,
-    MOST_NEW_HABITS = 1024
-};
-
-/* An overflow leaves finite neighbours near the end of the range. Scores beside a mask's -inf are far below it. */
-static const double MASKED_PEAK = 16384;
-
-enum { MINUS_INF = 1, PLUS_INF = 2, NOT_A_NUMBER = 4 };
-
-typedef enum { CLEAN, HARMLESS, MAYBE_MASK, HARMFUL } concern;
-
-typedef struct {
-    concern concern;
-    gs_birth birth;
-} taint;
-
-typedef struct {
-    gs_ticket ticket;
-    double peak;
-    unsigned kinds;
-} known_value;
-
-typedef struct {
-    gs_scope scope;
-    double input_peak, weight_peak;
-    taint last_bad;
-    gs_ticket last_bad_ticket;
-    gs_ticket opened_after; /* the newest value that is older than the scope */
-    bool took_parents_bad, has_computed_input, has_clean_output, has_bad_output;
-} open_scope;
-
-typedef struct {
-    int tensor;
-    unsigned kinds;
-} habit;
-
-/* A model's bad outputs. One that comes back as an input of the next pass, as a recurrent state does, is known by
- * its counts. */
-typedef struct {
-    struct {
-        uint64_t inf_count, nan_count;
-        gs_birth birth;
-    } items[MOST_CARRIED];
-    int count;
-} bad_outputs;
-
-struct gs_forward {
-    gs_layer_rows *rows;
-    const gs_requests *plan;
-
-    known_value values[REMEMBERED_VALUES];
-    struct {
-        gs_ticket ticket;
-        taint taint;
-    } taints[REMEMBERED_VALUES]; /* beside the values, so that clean ones neither touch this memory nor displace one */
-    bad_outputs given, given_before;
-    GS_ARRAY(open_scope) scopes;
-    open_scope top; /* code outside any module */
-    uint64_t returns;
-    gs_ticket newest;
-
-    GS_ARRAY(unsigned char) habits; /* by tensor: the kinds that it has held on a healthy step */
-    GS_ARRAY(habit) new_habits;
-    bool had_healthy_update;
-    bool new_habits_were_harmless; /* so far: another optimizer's loss may yet suffer from them */
-
-    struct {
-        gs_ticket latest;     /* the birth of the last bad output of a model without a graph */
-        gs_birth consequence; /* the first that mattered */
-    } evaluation;
-
-    struct {
-        bool ended, ran_a_model;
-        int unread_input;     /* of the outermost module that is running */
-        gs_ticket last_batch; /* the newest value that is older than the last call of a model on a batch */
-        int bad_root;         /* the outermost module that gave top.last_bad */
-        int64_t bad_reruns;   /* of that module, each after a bad output */
-        bool bad_root_reran, bad_root_no_grad, bad_root_has_nan;
-        gs_birth buried_nan, bad_output_grad;
-        gs_buried_inf buried_inf;
-        int last_clean_output_grad;
-    } pass;
-};
 
 gs_forward *gs_forward_new(gs_layer_rows *rows, const gs_requests *plan)
 {
@@ -104,11 +19,6 @@ static unsigned kinds_in(const gs_stats *stats)
            (stats->nan_count ? NOT_A_NUMBER : 0);
 }
 
-static open_scope *scope_at(gs_forward *self, size_t levels_up)
-{
-    return levels_up < self->scopes.count ? &self->scopes.items[self->scopes.count - 1 - levels_up] : &self->top;
-}
-
 /* What is known of the value from its own probe or its producer's. The ticket is 0 if nothing is. */
 static known_value look_at(gs_forward *self, const gs_value *value)
 {
@@ -117,12 +27,6 @@ static known_value look_at(gs_forward *self, const gs_value *value)
         return (known_value){value->ticket, stats->peak, kinds_in(stats)};
     const known_value *made = &self->values[value->producer % REMEMBERED_VALUES];
     return !value->ticket && made->ticket == value->producer ? *made : (known_value){0};
-}
-
-static taint taint_of(gs_forward *self, gs_ticket producer)
-{
-    size_t slot = producer % REMEMBERED_VALUES;
-    return producer && self->taints[slot].ticket == producer ? self->taints[slot].taint : (taint){0};
 }
 
 /* Memory is reused, so a value that was probed anew may only seem to be one from before `since`. */
@@ -137,72 +41,12 @@ static void keep_value(gs_forward *self, const known_value *seen)
     self->newest = seen->ticket > self->newest ? seen->ticket : self->newest;
 }
 
-static bool is_habit(gs_forward *self, int tensor, unsigned kinds)
-{
-    return tensor && (size_t)tensor < self->habits.capacity && (kinds & ~self->habits.items[tensor]) == 0;
-}
-
-/* A module that only multiplies, as dropout does, may overflow in its one large value and leave no such neighbour. */
-static bool took_a_large_input(const open_scope *place, int output)
-{
-    return output && place->input_peak >= MASKED_PEAK && place->input_peak <= GS_FP16_MAX;
-}
-
-static taint born_in(gs_forward *self, const open_scope *place, const known_value *seen, int tensor)
-{
-    const gs_stats *stats = gs_result(seen->ticket);
-    const gs_scope *scope = &place->scope;
-    taint born = {HARMFUL,
-                  {.origin = {GS_PHASE_FORWARD, scope->module, tensor, scope->op, scope->site},
-                   .ticket = seen->ticket,
-                   .input_peak = place->input_peak,
-                   .weight_peak = place->weight_peak,
-                   .inf_count = stats ? stats->inf_count : 0,
-                   .nan_count = stats ? stats->nan_count : 0,
-                   .after_model = self->pass.ran_a_model,
-                   .after_health = self->had_healthy_update}};
-    bool from_weights = tensor && gs_module(scope->module)->owns_weights;
-    if (scope->flags & GS_SCOPE_CONSTANT)
-        born.concern = seen->kinds == MINUS_INF ? HARMLESS : HARMFUL;
-    else if (seen->kinds == MINUS_INF && !scope->op && !from_weights && seen->peak < MASKED_PEAK &&
-             !took_a_large_input(place, tensor))
-        born.concern = MAYBE_MASK;
-    born.birth.maybe_mask = born.concern == MAYBE_MASK || place->last_bad.concern == MAYBE_MASK;
-    gs_results_keep_kernels(seen->ticket);
-    return born;
-}
-
-/* Whether a value of these kinds is explained by the taint, which is adjusted to it. A mask turns into NaN through
- * a softmax, which is a birth. A logarithm's -inf turns into +inf through a minus sign, which is none. */
-static bool explains(taint *from, unsigned kinds)
-{
-    if (from->concern == MAYBE_MASK && kinds != MINUS_INF && !(kinds & NOT_A_NUMBER))
-        from->concern = HARMFUL;
-    return from->concern == HARMFUL || (from->concern != CLEAN && kinds == MINUS_INF);
-}
-
 static void remember(gs_forward *self, const gs_value *value, const known_value *seen, taint *found)
 {
-    if (is_habit(self, value->tensor, seen->kinds)) {
+    if (gs_habits_see(&self->habits, value->tensor, seen->kinds))
         found->concern = HARMLESS;
-    } else if (value->tensor && self->new_habits.count < MOST_NEW_HABITS) {
-        habit *candidate = GS_PUSH(self->new_habits);
-        if (candidate)
-            *candidate = (habit){value->tensor, seen->kinds};
-    }
     self->taints[seen->ticket % REMEMBERED_VALUES].ticket = seen->ticket;
     self->taints[seen->ticket % REMEMBERED_VALUES].taint = *found;
-}
-
-static void settle_new_habits(gs_forward *self, bool harmless)
-{
-    for (size_t i = 0; harmless && i < self->new_habits.count; i++) {
-        unsigned char *kinds = GS_AT(self->habits, self->new_habits.items[i].tensor);
-        if (kinds)
-            *kinds |= (unsigned char)self->new_habits.items[i].kinds;
-    }
-    self->new_habits.count = 0;
-    self->new_habits_were_harmless = false;
 }
 
 static void keep_bad_output(gs_forward *self, const known_value *seen, const taint *found)
@@ -248,16 +92,16 @@ static taint as_the_batch(gs_forward *self, taint found, const gs_value *value, 
 static taint taint_of_input(gs_forward *self, const gs_value *value, const known_value *seen, const open_scope *parent)
 {
     taint found = taint_made_after(self, value, self->top.opened_after);
-    if (explains(&found, seen->kinds))
+    if (gs_taint_explains(&found, seen->kinds))
         return as_the_batch(self, found, value, parent);
     bool computed = value->flags & GS_VALUE_COMPUTED, parameter = value->flags & GS_VALUE_PARAMETER;
     bool is_op = scope_at(self, 0)->scope.op;
     found = parent->last_bad;
     if (!parameter && !(parent == &self->top && self->pass.bad_root_no_grad && computed) &&
-        explains(&found, seen->kinds))
+        gs_taint_explains(&found, seen->kinds))
         return as_the_batch(self, found, value, parent);
 
-    found = born_in(self, parent, seen, 0);
+    found = gs_taint_born_in(self, parent, seen, 0);
     if (parameter)
         found.birth.origin.phase = GS_PHASE_STATE;
     else if (parent == &self->top && !computed)
@@ -283,8 +127,7 @@ static void begin_pass_if_due(gs_forward *self)
     if (self->given.count > 0 || self->given_before.count > 0)
         self->given_before = self->given;
     self->given.count = 0;
-    if (self->new_habits_were_harmless)
-        settle_new_habits(self, true);
+    gs_habits_begin_pass(&self->habits);
 }
 
 /* Of two that are equally harmful, the one that was born first. */
@@ -350,7 +193,7 @@ static void follow_evaluation(gs_forward *self, const gs_scope *scope, const gs_
         self->evaluation.latest = birth->ticket;
     if (birth->ticket != self->evaluation.latest)
         return;
-    settle_new_habits(self, false);
+    gs_habits_reject(&self->habits);
     bool overflowed = birth->origin.phase == GS_PHASE_FORWARD && birth->inf_count > 0 && !birth->maybe_mask &&
                       gs_module(scope->module)->is_trained;
     if (overflowed || (value->flags & GS_VALUE_SINGLE))
@@ -377,10 +220,10 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
 {
     open_scope *scope = scope_at(self, 0);
     taint found = taint_made_after(self, value, scope->opened_after);
-    if (!explains(&found, seen->kinds))
+    if (!gs_taint_explains(&found, seen->kinds))
         found = scope->last_bad;
-    if (!explains(&found, seen->kinds)) {
-        found = born_in(self, scope, seen, value->tensor);
+    if (!gs_taint_explains(&found, seen->kinds)) {
+        found = gs_taint_born_in(self, scope, seen, value->tensor);
         found.birth.earlier_module = overflowed_before(self, scope->scope.module);
         found.birth.is_wide = scope->scope.op && (value->flags & GS_VALUE_WIDE);
         found.birth.without_weights = scope->scope.op && !(value->flags & GS_VALUE_COMPUTED);
@@ -441,7 +284,7 @@ void gs_forward_see_raised(gs_forward *self, bool names_nan)
     pass_to_parent(self, scope, scope_at(self, 1), &(known_value){0}, &held);
     if (!(scope->scope.flags & GS_SCOPE_NO_GRAD))
         return;
-    settle_new_habits(self, false);
+    gs_habits_reject(&self->habits);
     keep_consequence(self, &held.birth);
 }
 
@@ -516,96 +359,6 @@ void gs_forward_see_output_grad(gs_forward *self, const gs_output_grad *grad)
                    .nan_count = stats->nan_count};
 }
 
-/* A pass may draw several batches, as one for each task. What was made between them is no part of the loss. */
-static gs_birth in_hindsight(gs_forward *self, gs_birth birth)
-{
-    if (birth.without_weights && !birth.origin.module && birth.ticket <= self->pass.last_batch)
-        birth.origin.phase = GS_PHASE_INPUT;
-    return birth;
-}
-
-static gs_birth birth_of_loss(gs_forward *self, double number, const gs_value *value, const gs_stats *bad_targets)
-{
-    known_value seen = {value->ticket, 0, isnan(number) ? NOT_A_NUMBER : PLUS_INF};
-    taint found = taint_of(self, value->producer);
-    if (explains(&found, seen.kinds))
-        return in_hindsight(self, found.birth);
-    found = scope_at(self, 0)->last_bad;
-    if ((bad_targets || !self->pass.bad_root_no_grad) && explains(&found, seen.kinds))
-        return in_hindsight(self, found.birth);
-    found = born_in(self, scope_at(self, 0), &seen, 0);
-    found.birth.input_peak = NAN;
-    if (bad_targets) {
-        found.birth.origin.phase = GS_PHASE_INPUT;
-        found.birth.inf_count = bad_targets->inf_count;
-        found.birth.nan_count = bad_targets->nan_count;
-    }
-    return found.birth;
-}
-
-/* A bad evaluation is mostly this same fault, as when a teacher's output spoils the loss. But an overflow before a bad
- * batch is a fault of its own, from which that batch may have been made. */
-gs_birth gs_forward_blame(gs_forward *self, double number, const gs_value *value, const gs_stats *bad_targets)
-{
-    settle_new_habits(self, false);
-    gs_birth birth = birth_of_loss(self, number, value, bad_targets);
-    if (birth.origin.phase != GS_PHASE_INPUT || self->evaluation.consequence.origin.phase != GS_PHASE_FORWARD)
-        gs_forward_take_evaluation(self);
-    return birth;
-}
-
-static bool model_output_is_bad(gs_forward *self)
-{
-    return self->top.last_bad.concern == HARMFUL && self->pass.bad_root && !self->pass.bad_root_no_grad;
-}
-
-gs_birth gs_forward_masked_nan(gs_forward *self)
-{
-    return model_output_is_bad(self) && self->pass.bad_root_has_nan && !self->pass.bad_root_reran
-               ? self->top.last_bad.birth
-               : (gs_birth){0};
-}
-
-gs_birth gs_forward_bad_output(gs_forward *self)
-{
-    return model_output_is_bad(self) ? self->top.last_bad.birth : (gs_birth){0};
-}
-
-gs_birth gs_forward_buried_nan(gs_forward *self)
-{
-    return self->pass.buried_nan;
-}
-
-gs_buried_inf gs_forward_buried_inf(gs_forward *self)
-{
-    return self->pass.buried_inf;
-}
-
-gs_birth gs_forward_dropped(gs_forward *self, bool at_exit)
-{
-    if (!model_output_is_bad(self) || self->pass.ended || !(at_exit || self->pass.bad_root_reran))
-        return (gs_birth){0};
-    settle_new_habits(self, false);
-    return self->top.last_bad.birth;
-}
-
-int64_t gs_forward_bad_reruns(const gs_forward *self)
-{
-    return self->pass.bad_reruns;
-}
-
-gs_birth gs_forward_take_evaluation(gs_forward *self)
-{
-    gs_birth birth = self->evaluation.consequence;
-    self->evaluation.consequence.origin.phase = GS_PHASE_NONE;
-    return birth;
-}
-
-gs_birth gs_forward_bad_output_grad(gs_forward *self)
-{
-    return self->pass.bad_output_grad;
-}
-
 void gs_forward_end_pass(gs_forward *self)
 {
     self->pass.ended = true;
@@ -617,7 +370,7 @@ void gs_forward_end_update(gs_forward *self, bool healthy)
 {
     self->had_healthy_update |= healthy;
     if (healthy)
-        self->new_habits_were_harmless = true;
+        gs_habits_approve(&self->habits);
     else
-        settle_new_habits(self, false);
+        gs_habits_reject(&self->habits);
 }
