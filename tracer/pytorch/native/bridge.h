@@ -43,7 +43,7 @@
     X(_saved_other) X(_raw_saved_target) X(_saved_target) X(_raw_saved_total_weight) X(_saved_total_weight) \
     X(_saved_self_sym_sizes) X(_saved_reduction) X(max_norm) X(clip_value) X(step) X(closure) X(grad_scaler) \
     X(found_inf) X(grad_scale) X(get) X(lr) X(_enabled) X(_scale) X(_init_scale) X(outputs) X(optimizer) X(new_scale) \
-    X(is_leaf)
+    X(is_leaf) X(training)
 // clang-format on
 
 #define BRIDGE_FIELD(name) PyObject *name;

@@ -1,6 +1,7 @@
 #include "tracer/pytorch/native/cut_layers.h"
 
 #include "tracer/pytorch/native/flow.h"
+#include "tracer/pytorch/native/layers.h"
 #include "tracer/pytorch/native/ops.h"
 #include "tracer/pytorch/native/optimizers.h"
 #include "tracer/pytorch/native/stack.h"
@@ -170,14 +171,15 @@ void cut_layers_forget(void)
     memset(layers.cut_sites, 0, sizeof layers.cut_sites);
 }
 
-/* A weight that the script writes or replaces by itself, as a moving average, wants no gradient. */
+/* A weight that the script writes or replaces by itself, as a moving average, wants no gradient. Nor does a teacher
+ * that it has both cut off and set aside. */
 static void conclude(int slot)
 {
     int module;
     PyObject *parameter;
     for (size_t i = 0; (parameter = optimizers_parameter(slot, i, &module)); i++) {
         uint64_t bit = flow_mark_of(&layers.weights, parameter) & layers.in_loss & layers.in_model & ~layers.written;
-        if (!bit || !lacks_gradient(parameter))
+        if (!bit || !lacks_gradient(parameter) || (!(layers.in_checkpoint & bit) && layers_is_set_aside(module)))
             continue;
         gs_call call = gs_call_of(GS_CALL_CUT_LAYER, layers.cut_sites[__builtin_ctzll(bit)],
                                   layers.in_checkpoint & bit ? GS_IN_CHECKPOINT : 0);

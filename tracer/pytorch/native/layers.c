@@ -20,8 +20,8 @@ typedef enum {
     PROBING
 } attention;
 
-static address_map ids; /* of modules, plus 1; the id 0 is a module that counts as part of its caller */
-static GS_ARRAY(const void *) addresses; /* by id */
+static address_map ids;                /* of modules, plus 1; the id 0 is a module that counts as part of its caller */
+static GS_ARRAY(PyObject *) addresses; /* by id; each is cleared as its module dies */
 static bridge_part part = {"Probing layers", GS_NONE, false};
 static bool enabled;
 static uint32_t types_of_weights; /* GS_IN_FP16 and GS_IN_BF16, if the last graph that was searched casts them so */
@@ -98,6 +98,20 @@ void layers_enable(bool on)
 int layers_head(void)
 {
     return since.head;
+}
+
+static bool has_training_flag(int module, const PyObject *flag)
+{
+    PyObject *object = module > 0 && (size_t)module < addresses.capacity ? addresses.items[module] : NULL;
+    PyObject *found = object ? PyObject_GetAttr(object, attribute.training) : NULL;
+    PyErr_Clear();
+    Py_XDECREF(found);
+    return found == flag;
+}
+
+bool layers_is_set_aside(int module)
+{
+    return has_training_flag(module, Py_False) && has_training_flag(since.head, Py_True);
 }
 
 long long layers_sequence_at_exit(void)
@@ -322,7 +336,7 @@ static PyObject *py_set_module(PyObject *self, PyObject *args)
     PyObject *reference = NULL;
     if (!PyArg_ParseTuple(args, "Ki|O", &address, &id, &reference))
         return NULL;
-    const void *module = (const void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+    PyObject *module = (PyObject *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
     int before = known_id_of(module);
     if (before > 0 && (size_t)before < addresses.capacity)
         addresses.items[before] = NULL;

@@ -16,6 +16,9 @@ void layers_enable(bool on);
 /* The last module with weights that ran, by which the losses of different tasks are told apart. */
 int layers_head(void);
 
+/* Whether the script has put this module in evaluation mode, while the head is in training mode. */
+bool layers_is_set_aside(int module);
+
 /* Autograd's next sequence number when the last outermost module returned. */
 long long layers_sequence_at_exit(void);
 
