@@ -1,64 +1,17 @@
 #include "tracer/runtime/replay/updates.h"
 
 #include "schemas/common/intern.h"
-#include "tracer/runtime/replay/discards.h"
-#include "tracer/runtime/replay/hand_scale.h"
-#include "tracer/runtime/replay/snapshot.h"
+#include "tracer/runtime/replay/account.h"
 #include "tracer/runtime/results.h"
 #include "tracer/runtime/send/bad_rows.h"
 
 #include <math.h>
 #include <string.h>
 
-static const double DIVISION_TOLERANCE = 1.01; /* of a division by hand, for gradients rounded to 16 bits */
-
-/* A hand-written scaler may divide and clip in one multiplication. That looks like a deep clip, so it gives way to any
- * division that follows. */
-typedef enum { NOT_DIVIDED, SHRUNK_BY_THE_SCALE, DIVIDED } division;
-
 /* A gradient norm so many times the largest of late may be where a run begins to diverge. */
 static const double SPIKE = 8, NORM_MEMORY = 0.98;
 
 enum { MANY_BAD_PASSES = 8 }; /* more than the views of one batch */
-
-static const double MOST_RANKS = 64; /* or microbatches, by which a script may divide together with the scale */
-
-typedef struct {
-    gs_snapshot held, arriving;
-    gs_totals totals;      /* of `held` */
-    gs_snapshot scaled;    /* as they were before the division: the update's layer rows */
-    gs_ticket first_probe; /* of `arriving` */
-
-    gs_record_row update;
-    gs_hand_scale hand;
-    gs_incident incident;
-    gs_discards discards;
-    double norm_from_backward;
-    double recent_norm; /* the largest of late, unscaled */
-    double given_norm;  /* of what a library has given the real optimizer in this update */
-    bool was_given;
-    uint64_t last_pass;
-    int id;
-    division division;
-    bool consumed;
-    bool was_dropped;    /* the last update ended as the script cleared its bad gradients, and no pass has come since */
-    bool is_idle_step;   /* the step that is ending had nothing to apply after that, and so is no further update */
-    bool used_elsewhere; /* another optimizer has stepped on the last pass */
-
-    uint64_t weights_hash, hash_at_last_pass; /* 0 if not taken */
-} account;
-
-struct gs_updates {
-    gs_origins origins;
-    gs_layer_rows *rows;
-    account accounts[GS_MAX_OPTIMIZERS];
-    uint64_t passes;
-    gs_call open_clip;
-    double added_norm; /* of the terms that the script is adding */
-    bool uses_fp16;
-    bool read_other_gradient; /* in this update, of a tensor that no optimizer has */
-    bool read_an_overflow;    /* in this update */
-};
 
 gs_updates *gs_updates_new(const gs_origins *origins, gs_layer_rows *rows)
 {
@@ -105,81 +58,6 @@ void gs_updates_open(gs_updates *self, const gs_loop_event *event)
     of->weights_hash = of->hash_at_last_pass = of->last_pass = 0;
     hold_nothing(of);
     begin_update(of);
-}
-
-static void record(gs_updates *self, gs_call call, const account *of)
-{
-    call.optimizer = of->id;
-    call.flags |= (of->totals.nonfinite ? GS_NONFINITE : 0) | (of->totals.present == 0 ? GS_EMPTY : 0);
-    gs_records_add(self->origins.records, &call);
-}
-
-static void multiply(account *of, double factor)
-{
-    of->held.factor *= factor;
-    of->totals = gs_totals_times(of->totals, factor);
-}
-
-static void lose_sight(account *of)
-{
-    of->held.unreadable = true;
-    of->totals = gs_snapshot_totals(&of->held);
-}
-
-static void note_frontier(account *of)
-{
-    const gs_gradient *frontier = gs_snapshot_frontier(&of->held);
-    if (frontier)
-        gs_incident_add_gradient(&of->incident, frontier->tensor, &frontier->stats, of->first_probe);
-}
-
-/* Takes the gradients as they are now for the update's "before the division". Bad ones are kept as backward left them,
- * since a clip spreads NaN over all of them. */
-static void keep_as_scaled(account *of, bool after_backward)
-{
-    if (of->incident.frontier.origin.phase && !after_backward)
-        return;
-    gs_snapshot_copy(&of->scaled, &of->held);
-    of->update.norm_pre_unscale = of->totals.norm;
-    of->update.inf_count = of->totals.inf_count;
-    of->update.nan_count = of->totals.nan_count;
-    of->update.zero_count = of->totals.zero_count;
-    if (of->totals.nonfinite)
-        note_frontier(of);
-}
-
-static void divide(account *of, double scale, division how)
-{
-    if (how <= of->division)
-        return;
-    keep_as_scaled(of, false);
-    of->update.norm_post_unscale = of->update.norm_pre_unscale * (float)(1 / scale);
-    of->division = how;
-}
-
-/* Only a loss that is known to have met no scaler can be scaled by hand. */
-static bool may_be_scaled_by_hand(const account *of)
-{
-    return of->update.scale == 1 && of->update.loss_factor != 1;
-}
-
-/* After each sign of what the loss's factor is. */
-static void follow_hand_scale(gs_updates *self, account *of, gs_factor_role before)
-{
-    if (of->hand.role != before)
-        gs_records_decide(self->origins.records, of->id, of->hand.role == GS_FACTOR_IS_SCALE);
-    if (of->hand.role == GS_FACTOR_IS_SCALE && may_be_scaled_by_hand(of)) {
-        of->update.scale = of->update.loss_factor;
-        of->update.loss /= of->update.scale;
-    }
-}
-
-static void see_ratio(gs_updates *self, account *of, double ratio)
-{
-    gs_factor_role before = of->hand.role;
-    if (may_be_scaled_by_hand(of))
-        gs_hand_scale_see_ratio(&of->hand, ratio);
-    follow_hand_scale(self, of, before);
 }
 
 static void send_gradient_rows(gs_updates *self, const account *of)
@@ -234,11 +112,12 @@ static bool gives_up_an_update(account *of)
            (shows_it || of->division || of->incident.forward.origin.phase || of->update.scaler == GS_NONE);
 }
 
-static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_call call)
+void gs_updates_zero(gs_updates *self, const gs_loop_event *event)
 {
+    account *of = &self->accounts[event->slot];
     bool unused = !of->consumed && !of->used_elsewhere && of->update.microbatches > 0;
-    record(self, call, of);
-    if (call.flags & GS_PARTIAL)
+    record(self, event->call, of);
+    if (event->call.flags & GS_PARTIAL)
         return;
     if (unused && gives_up_an_update(of)) {
         of->update.skipped = true;
@@ -251,83 +130,6 @@ static void zero(gs_updates *self, account *of, const gs_loop_event *event, gs_c
         begin_update(of);
     }
     hold_nothing(of);
-}
-
-void gs_updates_zero(gs_updates *self, const gs_loop_event *event)
-{
-    zero(self, &self->accounts[event->slot], event, event->call);
-}
-
-void gs_updates_gradient(gs_updates *self, const gs_probed *probed)
-{
-    account *of = &self->accounts[probed->slot];
-    const gs_stats *stats = gs_result(probed->ticket);
-    if (of->arriving.gradients.count == 0)
-        gs_results_keep_kernels(of->first_probe = probed->ticket);
-    gs_gradient *gradient = GS_PUSH(of->arriving.gradients);
-    if (gradient)
-        *gradient = (gs_gradient){probed->tensor, probed->present, probed->share, stats ? *stats : (gs_stats){0}};
-    of->arriving.unreadable |= probed->present && !stats;
-}
-
-static void look_for_division(gs_updates *self, account *of, const gs_call *edit)
-{
-    double ratio = edit->edit.ratio;
-    bool is_multiple = edit->detail == GS_EDIT_UNIFORM || edit->detail == GS_EDIT_SOME;
-    if (is_multiple)
-        see_ratio(self, of, ratio);
-    double scale = of->update.scale;
-    if (!islessgreater(scale, 1))
-        return;
-    if (is_multiple && gs_divides_by(ratio, scale, MOST_RANKS))
-        divide(of, scale, DIVIDED);
-    else if (ratio * scale <= DIVISION_TOLERANCE)
-        divide(of, scale, SHRUNK_BY_THE_SCALE);
-}
-
-/* Records what the script did to the gradients. False if it cleared them, which has then been booked. */
-static bool book_edit(gs_updates *self, account *of, const gs_loop_event *event)
-{
-    gs_call call = event->call;
-    gs_change change = gs_snapshot_compare(&of->held, &of->arriving, &call);
-    if (event->reason == GS_MEASURE_LEFTOVERS && change != GS_ZEROED)
-        return true;
-    if (change != GS_UNCHANGED && event->reason == GS_MEASURE_CHECK)
-        gs_plan_check_edits(self->origins.planner);
-    if (change != GS_UNCHANGED && (call.flags & GS_APPROXIMATE_LINE))
-        gs_plan_count_edit_without_line(self->origins.planner);
-    if (change == GS_ZEROED || change == GS_PARTLY_ZEROED) {
-        uint32_t flags = (call.flags & GS_APPROXIMATE_LINE) | GS_BY_HAND | (change == GS_ZEROED ? 0 : GS_PARTIAL);
-        gs_loop_event closing = {.collective = -1, .elapsed_ms = -1};
-        zero(self, of, &closing, gs_call_of(GS_CALL_ZERO, call.site, flags));
-        return change != GS_ZEROED;
-    }
-    if (change == GS_EDITED) {
-        record(self, call, of);
-        if (!of->consumed)
-            look_for_division(self, of, &call);
-    }
-    return true;
-}
-
-void gs_updates_measured(gs_updates *self, const gs_loop_event *event)
-{
-    account *of = &self->accounts[event->slot];
-    of->arriving.factor = 1;
-    bool compare = event->reason != GS_MEASURE_BACKWARD && event->reason != GS_MEASURE_LIBRARY;
-    bool kept = !compare || book_edit(self, of, event);
-
-    gs_snapshot spare = of->held;
-    of->held = of->arriving;
-    of->arriving = (gs_snapshot){.gradients = {.items = spare.gradients.items, .capacity = spare.gradients.capacity}};
-    of->totals = gs_snapshot_totals(&of->held);
-    if (event->reason == GS_MEASURE_BACKWARD && of->division != DIVIDED) {
-        keep_as_scaled(of, true);
-        of->norm_from_backward = of->totals.norm;
-        of->update.grad_peak = gs_snapshot_fp16_peak(&of->held);
-    }
-    if (kept && of->totals.nonfinite && !of->consumed)
-        note_frontier(of);
 }
 
 void gs_updates_begin_weights(gs_updates *self, int slot)
@@ -372,24 +174,6 @@ void gs_updates_call(gs_updates *self, const gs_loop_event *event)
         call.flags |= call.kind == GS_CALL_READ && self->accounts[event->slot].totals.nonfinite ? GS_NONFINITE : 0;
     }
     gs_records_add(self->origins.records, &call);
-}
-
-void gs_updates_added_term(gs_updates *self, const gs_probed *probed)
-{
-    const gs_stats *stats = gs_result(probed->ticket);
-    self->added_norm = hypot(self->added_norm, stats ? stats->norm * probed->factor : NAN);
-}
-
-void gs_updates_addition(gs_updates *self, const gs_call *call, uint32_t slots)
-{
-    for (; slots; slots &= slots - 1) {
-        const account *of = &self->accounts[__builtin_ctz(slots)];
-        gs_call each = *call;
-        each.addition.term = self->added_norm;
-        each.addition.gradients = of->totals.norm;
-        record(self, each, of);
-    }
-    self->added_norm = 0;
 }
 
 static void add_pass(gs_updates *self, account *of, const gs_loss *loss, const gs_incident *seen)
@@ -451,119 +235,6 @@ void gs_updates_backward(gs_updates *self, const gs_backward *pass, const gs_los
         gs_records_add_pass(self->origins.records, &loss->call, loss->terms);
         gs_record_row none = {.optimizer = GS_NONE, .scale = loss->call.backward.scale};
         gs_incident_record(&self->origins, &seen, &none, GS_DROPPED);
-    }
-}
-
-void gs_updates_hooked(gs_updates *self, const gs_loop_event *event)
-{
-    const account *of = &self->accounts[event->slot];
-    if (of->division || !gs_snapshot_is_clamped(&of->held) || of->totals.norm != of->update.norm_pre_unscale)
-        return;
-    gs_call call = event->call;
-    call.detail = GS_EDIT_CLAMPED;
-    call.edit.bound = of->totals.peak;
-    call.edit.after = of->totals.norm;
-    record(self, call, of);
-}
-
-void gs_updates_unscale(gs_updates *self, const gs_loop_event *event)
-{
-    account *of = &self->accounts[event->slot];
-    gs_call call = event->call;
-    call.unscale.scale = gs_result_number(event->tickets[0]);
-    call.unscale.norm = of->totals.norm;
-    record(self, call, of);
-    if (call.flags & (GS_FAILED | GS_PARTIAL))
-        return;
-    of->update.scaler = call.scaler;
-    if (isnan(of->update.scale))
-        of->update.scale = call.unscale.scale;
-    see_ratio(self, of, 1 / call.unscale.scale);
-    divide(of, call.unscale.scale, DIVIDED);
-    if (isnan(call.unscale.scale))
-        lose_sight(of);
-    else
-        multiply(of, (float)(1 / call.unscale.scale)); /* as a float, it is inf from a scale of 2^-128 down */
-}
-
-/* A total of NaN, as from another optimizer's overflow, makes NaN of every gradient that the clip reaches. */
-static double factor_of_clip(const gs_call *call)
-{
-    double factor = call->clip.threshold / (call->clip.seen + GS_CLIP_EPSILON);
-    return factor > 1 || isnan(call->clip.threshold) ? 1 : factor;
-}
-
-void gs_updates_begin_clip(gs_updates *self, const gs_loop_event *event)
-{
-    gs_call *call = &self->open_clip;
-    *call = event->call;
-    call->clip.threshold = gs_result_number(event->tickets[0]);
-    call->clip.seen = gs_result_number(event->tickets[1]);
-    if (event->slot == GS_NONE)
-        return;
-    account *of = &self->accounts[event->slot];
-    of->discards.was_looked_at = true;
-    call->optimizer = of->id;
-    call->flags |= of->totals.nonfinite ? GS_NONFINITE : 0;
-    call->clip.before = of->totals.norm;
-    if (!event->tickets[1])
-        call->clip.seen = call->flags & GS_BY_VALUE ? of->totals.peak : of->totals.norm;
-    else if (!(call->flags & (GS_PARTIAL | GS_FAILED)) && gs_result(event->tickets[1]))
-        multiply(of, of->totals.nonfinite ? 0 : factor_of_clip(call));
-    if (!of->consumed && !(call->flags & GS_BY_VALUE))
-        of->update.clip_threshold = call->clip.threshold;
-}
-
-void gs_updates_end_clip(gs_updates *self, const gs_loop_event *event)
-{
-    int slot = event->slot;
-    self->open_clip.clip.after = slot == GS_NONE ? NAN : self->accounts[slot].totals.norm;
-    gs_records_add(self->origins.records, &self->open_clip);
-}
-
-void gs_updates_given_gradient(gs_updates *self, const gs_probed *probed)
-{
-    account *of = &self->accounts[probed->slot];
-    const gs_stats *stats = gs_result(probed->ticket);
-    of->given_norm = hypot(of->given_norm, stats && gs_stats_finite(stats) ? stats->norm * probed->factor : NAN);
-    of->was_given = true;
-}
-
-/* The optimizer's tensors are flat, and hold what other ranks count too. So only the factor is taken from them. */
-static void multiply_as_given(account *of)
-{
-    double held = gs_snapshot_unshared_norm(&of->held);
-    if (held > 0 && of->was_given && !isnan(of->given_norm))
-        multiply(of, of->given_norm / held);
-    else if (!of->was_given || of->given_norm != 0)
-        lose_sight(of);
-}
-
-/* A library divides and clips in one multiplication, so "after the division" is the norm without the scale that
- * backward carried. */
-void gs_updates_managed(gs_updates *self, const gs_loop_event *event)
-{
-    account *of = &self->accounts[event->slot];
-    gs_call unscale = gs_call_of(GS_CALL_UNSCALE, event->call.site, GS_IN_SCALER);
-    unscale.scaler = event->call.scaler;
-    unscale.unscale.scale = unscale.scaler == GS_NONE ? 1 : gs_result_number(event->tickets[0]);
-    unscale.unscale.norm = of->totals.norm;
-    if (unscale.scaler != GS_NONE) {
-        record(self, unscale, of);
-        of->update.scaler = unscale.scaler;
-    }
-    if (isnan(of->update.scale))
-        of->update.scale = unscale.unscale.scale;
-    divide(of, of->update.scale, DIVIDED);
-
-    gs_call clip = gs_call_of(GS_CALL_CLIP, event->call.site, 0);
-    clip.clip.threshold = gs_result_number(event->tickets[1]);
-    clip.clip.before = clip.clip.seen = of->totals.norm / unscale.unscale.scale;
-    multiply_as_given(of);
-    clip.clip.after = of->totals.norm;
-    if (clip.clip.threshold > 0) {
-        record(self, clip, of);
-        of->update.clip_threshold = clip.clip.threshold;
     }
 }
 
