@@ -4,11 +4,14 @@
 #include "analyzer/model/growth.h"
 
 #include <float.h>
+#include <string.h>
 
 typedef struct {
     const origin *last; /* the latest overflow that was taken for routine */
     int64_t last_step;
     bool last_had_inf;
+    double last_scale;
+    text doubt; /* for coverage */
 } state;
 
 typedef struct {
@@ -47,6 +50,27 @@ static bool is_fatal_unscaled(const context *now, const gs_call *call)
            now->attempt->world_size < 2;
 }
 
+/* Torch's own nodes are stored under their ops' names, which are in lower case. */
+static bool is_an_autograd_function(const origin *born)
+{
+    return born->op && strstr(born->op, "Backward");
+}
+
+/* Backing off has let updates through, and yet the NaN is back at the lower scale. */
+static void doubt_routine(context *now, state *own, const gs_call *call, const origin *born)
+{
+    bool is_back = own->last && !own->last_had_inf && call->origin.inf_count == 0 && now->step > own->last_step + 1 &&
+                   now->record->scale < own->last_scale;
+    if (!is_back || !is_an_autograd_function(born) || own->doubt.count > 0)
+        return;
+    text_add(&own->doubt, "NaN came back at a lower scale, from %s", born->op);
+    if (born->site)
+        text_add(&own->doubt, " at %s:%d", base_name(born->site->file), born->site->line);
+    text_add(&own->doubt, ". An autograd.Function is never run again as a test, so whether a scale cures it was not "
+                          "judged. If the skips go on, look in its backward for 0/0 or 0 times inf.");
+    leave_unjudged(now, text_of(&own->doubt));
+}
+
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
@@ -54,7 +78,8 @@ static void on_call(context *now, const gs_call *call)
     if (!born)
         return;
     if (born->curable != 0 && !is_fatal_unscaled(now, call)) {
-        *own = (state){born, now->step, call->origin.inf_count > 0};
+        doubt_routine(now, own, call, born);
+        *own = (state){born, now->step, call->origin.inf_count > 0, now->record->scale, own->doubt};
         return;
     }
     finding *found = raise_birth(now, call, born);
@@ -157,6 +182,11 @@ static void describe_backward(const finding *found, description *out)
         text_add(&out->fix, " A mask or torch.where on the result comes too late: in backward, 0 times inf is NaN.");
 }
 
+static void free_state(void *own)
+{
+    text_free(&((state *)own)->doubt);
+}
+
 const rule nonfinite_backward = {
     .id = "nonfinite-backward",
     .severity = SEVERITY_ERROR,
@@ -169,6 +199,7 @@ const rule nonfinite_backward = {
     .explained_by = (const char *const[]){"missing-zero-grad", "double-scale", NULL},
     .redundant_if_explained = true,
     .state_size = sizeof(state),
+    .free_state = free_state,
     .evidence_size = sizeof(evidence),
     .calls = CALL(ORIGIN),
     .on_call = on_call,
