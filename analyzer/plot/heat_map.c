@@ -163,6 +163,15 @@ static bool names_fit(const name_room *room)
     return fit;
 }
 
+/* The column has room for six digits. */
+static word spell_peak(double peak)
+{
+    word spelt = spell_number(peak);
+    if (peak >= 999999.5)
+        snprintf(spelt.s, sizeof spelt.s, "%.2g", peak);
+    return spelt;
+}
+
 static void draw_name(page *on, const heat_map *map, const heat_row *row, int y, int rise, const name_room *room)
 {
     text name = {0};
@@ -176,7 +185,7 @@ static void draw_name(page *on, const heat_map *map, const heat_row *row, int y,
                text_of(&name));
     page_label(on, PLOT_LEFT - 8, y, KIND_WIDTH, beside, row->kind);
     if (row->history->peaks.all.count > 0)
-        page_label(on, PAGE_RIGHT, y, PAGE_RIGHT - PLOT_RIGHT, beside, spell_number(row->history->peaks.all.high).s);
+        page_label(on, PAGE_RIGHT, y, PAGE_RIGHT - PLOT_RIGHT, beside, spell_peak(row->history->peaks.all.high).s);
     text_free(&name);
 }
 

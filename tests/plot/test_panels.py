@@ -114,6 +114,15 @@ def test_of_many_layers_the_worst_are_named_and_the_rest_keep_their_peak(tmp_pat
     assert [peak for _, _, row, peak in drawn.data(r"heat\d") if row == 6] == [494]
 
 
+def test_a_peak_of_millions_is_written_so_that_it_fits(tmp_path):
+    folder = folder_with(
+        tmp_path / "csv",
+        steps=["step,scale,skipped", "0,1,0", "1,1,0"],
+        layers=["step,layer,tensor,peak", "0,big,output,12345685", "0,small,output,425777"],
+    )
+    assert {"1.2e+07", "425,777"} <= set(Dashboard(tmp_path, folder).labels)
+
+
 def test_an_overflow_on_several_ranks_counts_once_where_it_began(tmp_path):
     def steps():
         return scaled_steps(30, lambda step: 0.1, lambda step: "input" if step == 9 else None)
