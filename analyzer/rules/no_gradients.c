@@ -9,7 +9,7 @@ typedef struct {
 } state;
 
 typedef struct {
-    bool saw_backward, was_replaced;
+    bool saw_backward, was_replaced, had_gradients;
 } evidence;
 
 static finding *raise_step(const context *now, const gs_call *call, int64_t step)
@@ -17,6 +17,7 @@ static finding *raise_step(const context *now, const gs_call *call, int64_t step
     finding *found = raise_on_step(now, call, step);
     const pass *last = loop_pass(now->loop, now->loop->pass_count);
     ((evidence *)found->evidence)->saw_backward = last && !last->used_by;
+    ((evidence *)found->evidence)->had_gradients = now->gradients->passes > 0;
     return found;
 }
 
@@ -70,7 +71,8 @@ static void on_call(context *now, const gs_call *call)
 
 static void describe_absence(const finding *found, description *out)
 {
-    if (((const evidence *)found->evidence)->was_replaced) {
+    const evidence *seen = found->evidence;
+    if (seen->was_replaced) {
         say_since(out, found, found->first_step == 0);
         say(out, "Why",
             "The optimizer holds weights that the model no longer has. This layer's were put in after the optimizer "
@@ -78,7 +80,16 @@ static void describe_absence(const finding *found, description *out)
             "same.");
         return;
     }
-    if (((const evidence *)found->evidence)->saw_backward) {
+    if (seen->saw_backward && seen->had_gradients && found->count == 1) {
+        say(out, "Why",
+            "Earlier passes reached this optimizer's parameters, and this one reached none. Its loss may be a "
+            "constant, as some losses return for a batch with nothing to score. Or the model has just been frozen or "
+            "replaced.");
+        text_add(&out->fix, "If the loss's grad_fn is None, go on to the next batch before backward. If the model was "
+                            "replaced, build a new optimizer for it.");
+        return;
+    }
+    if (seen->saw_backward) {
         say(out, "Why",
             "Backward ran, but reached none of this optimizer's parameters. They belong to another model "
             "or a copy, are frozen, or play no part in the loss, as behind a detach().");
