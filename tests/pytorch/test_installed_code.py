@@ -137,6 +137,23 @@ def update(loss, optimizer):
     assert "__init__.py:6 is the library's own code" in words_of_report(trace_with_package(tmp_path, SCRIPT, package))
 
 
+def test_a_scaler_that_a_library_builds_anew_is_said_to_be_the_librarys(tmp_path):
+    package = """\
+import torch
+def epoch(model, optimizer):
+    scaler = torch.amp.GradScaler("cpu", growth_interval=4)
+    for x in torch.randn(10, 8, 4):
+        optimizer.zero_grad()
+        scaler.scale(model(x).square().mean()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+"""
+    script = SCRIPT.replace("update(model(torch.randn(8, 4)).square().mean(),", "update(model,")
+    words = words_of_report(trace_with_package(tmp_path, script.replace("update", "epoch"), package))
+    assert "WARNING scaler-reset: 79 times" in words
+    assert "__init__.py:3 is the library's own code" in words
+
+
 FITTING = """\
 import torch
 def fit(model, optimizer, group=1):
