@@ -168,7 +168,8 @@ static void show_call(context *now, observer *of, const gs_call *call)
     loop_apply(&of->loop, held, call);
     if (scale)
         scaler_apply(scale, call);
-    order_add(&of->order, call);
+    if (call->kind != GS_CALL_EDIT || !held || !held->held.predate_it)
+        order_add(&of->order, call);
     tally_call(of, now->record, call);
 }
 

@@ -66,7 +66,7 @@ void note_missing_evidence(context *now, const gs_call *step)
         leave_unchecked(now, "an optimizer combines backward passes out of sight",
                         "An optimizer runs several backward passes inside its step. What it does with their gradients "
                         "is not seen, so accumulation, zeroing and clips were not judged.");
-    } else if (of->held.unsure && !now->loop->after_gap) {
+    } else if (of->held.unsure && !of->held.predate_it && !now->loop->after_gap) {
         leave_unchecked(
             now,
             may_be_scaled || now->loop->seen_bf16 ? "some gradients came from no backward pass that was seen" : NULL,

@@ -222,6 +222,7 @@ static pass *begin_pass(loop *model, const gs_call *call)
                     .scale_sites = {model->scale_sites[0], model->scale_sites[1]}};
     model->scale_sites[0] = model->scale_sites[1] = 0;
     model->forward_pending = model->has_read_scaled = false;
+    model->is_past_first_update = model->has_stepped;
     return begun;
 }
 
@@ -280,6 +281,7 @@ static void edit(loop *model, gradients *of, const gs_call *call)
         release_passes(model, of, true);
         clear(model, of);
         of->held.unsure = true;
+        of->held.predate_it = model->pass_count > 0 && !model->is_past_first_update && of->passes == 0 && !call->site;
         return;
     }
     inspect(model, of);
@@ -335,7 +337,11 @@ static void zero(loop *model, gradients *of, const gs_call *call)
 static void step(loop *model, gradients *of, const gs_call *call)
 {
     use(model, of);
-    of->held.stepped = true;
+    if (of->held.predate_it) {
+        of->held.unsure = of->held.predate_it = false;
+        of->held.leftovers = 1;
+    }
+    model->has_stepped = of->held.stepped = true;
     of->steps++;
     of->last_step = *call;
     if (call->flags & GS_IN_SCALER) {

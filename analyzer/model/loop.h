@@ -51,6 +51,7 @@ typedef struct {
     /* Since the gradients were last cleared. */
     struct {
         bool unsure;
+        bool predate_it;     /* the optimizer was made after the run's first passes, and found these waiting */
         int passes;          /* not yet used */
         int64_t leftovers;   /* used already, and still there */
         bool partly_cleared; /* of those */
@@ -81,8 +82,9 @@ typedef struct {
     int scale_sites[2];
     uint64_t blind; /* kinds of call that may be going unseen */
     bool after_gap;
-    library library; /* that has made an update */
-    library trainer; /* that the script calls for its backward passes or its whole loop */
+    bool has_stepped, is_past_first_update; /* the latter from the next pass on */
+    library library;                        /* that has made an update */
+    library trainer;                        /* that the script calls for its backward passes or its whole loop */
     gradients optimizers[LOOP_OPTIMIZERS];
     pass passes[LOOP_PASSES]; /* a ring; passes are numbered from 1 */
 } loop;

@@ -164,6 +164,8 @@ void gs_updates_call(gs_updates *self, const gs_loop_event *event)
         if (event->tickets[i])
             call.operands[i] = gs_result_number(event->tickets[i]);
     }
+    if (call.kind == GS_CALL_FORWARD)
+        gs_step_clock_see_pass(gs_records_clock(self->origins.records));
     self->uses_fp16 |= call.kind == GS_CALL_FORWARD && (call.flags & GS_IN_FP16);
     self->read_an_overflow |= call.kind == GS_CALL_READ && holds_a_scaled_overflow(self);
     self->read_other_gradient |= call.kind == GS_CALL_READ && event->slot == GS_NONE;
@@ -224,6 +226,7 @@ void gs_updates_backward(gs_updates *self, const gs_backward *pass, const gs_los
     if (!seen.forward.origin.phase) /* the loss has only taken in a scaled gradient's overflow */
         each.call.flags &= ~(uint32_t)GS_NONFINITE;
     self->passes++;
+    gs_step_clock_see_pass(gs_records_clock(self->origins.records));
     for (int slot = 0; slot < GS_MAX_OPTIMIZERS; slot++) {
         if (pass->reached & (1u << slot)) {
             add_pass(self, &self->accounts[slot], &each, &seen);

@@ -15,7 +15,16 @@ void gs_step_clock_set(gs_step_clock *self, const gs_step_count *count)
 
 void gs_step_clock_open(gs_step_clock *self, int slot)
 {
-    self->taken_by |= self->taken_by ? 1u << slot : 0;
+    self->newcomers |= 1u << slot;
+    if (self->has_new_pass)
+        gs_step_clock_see_pass(self);
+}
+
+void gs_step_clock_see_pass(gs_step_clock *self)
+{
+    self->taken_by |= self->taken_by ? self->newcomers : 0;
+    self->newcomers = 0;
+    self->has_new_pass = true;
 }
 
 int64_t gs_step_clock_tick(gs_step_clock *self, int slot)
@@ -26,5 +35,7 @@ int64_t gs_step_clock_tick(gs_step_clock *self, int slot)
     }
     self->is_shared |= self->taken_by != 0;
     self->taken_by |= 1u << slot;
+    self->newcomers &= ~(1u << slot);
+    self->has_new_pass = false;
     return self->number;
 }

@@ -9,8 +9,10 @@
 /* Starts as {.number = 1}. */
 typedef struct {
     int64_t number;
-    uint32_t taken_by; /* slots */
-    bool is_shared;    /* several have taken one number */
+    uint32_t taken_by;  /* slots */
+    uint32_t newcomers; /* slots that were opened since the last update, with no pass since */
+    bool has_new_pass;  /* since the last update */
+    bool is_shared;     /* several have taken one number */
     gs_count_source source;
 } gs_step_clock;
 
@@ -21,8 +23,12 @@ typedef struct {
 
 void gs_step_clock_set(gs_step_clock *self, const gs_step_count *count);
 
-/* An optimizer that is made in mid-run begins a step of its own. */
+/* An optimizer that is made in mid-run begins a step of its own, unless it steps on the passes that the last one used,
+ * as when one is made for each parameter at its first gradient. */
 void gs_step_clock_open(gs_step_clock *self, int slot);
+
+/* In either direction. */
+void gs_step_clock_see_pass(gs_step_clock *self);
 
 /* Gives the number of this update. */
 int64_t gs_step_clock_tick(gs_step_clock *self, int slot);
