@@ -92,6 +92,8 @@ static double median_around(const lane *of, size_t centre)
 {
     size_t reach = of->trend->has_carried ? MOST_REACH : LEAST_REACH + centre / UPDATES_PER_REACH;
     reach = reach < MOST_REACH ? reach : MOST_REACH;
+    if (!of->trend->has_carried && centre < reach) /* a median of later peaks alone would miss their first fall */
+        reach = centre;
     double values[2 * MOST_REACH + 1];
     size_t count = 0;
     for (size_t i = centre > reach ? centre - reach : 0; i <= centre + reach && i < of->measured_count; i++)

@@ -30,6 +30,14 @@ def test_the_ranking_puts_the_best_first_and_prints_it_as_code(trace):
     assert "Uncertainty: The range spans" in text
 
 
+def test_a_first_peak_far_above_the_next_ones_is_not_smoothed_away(tmp_path):
+    def peak_at(step):
+        return max(300_000 / 5 ** max(step - 19, 0), 3000)
+
+    falling = write_run(tmp_path / "falling.sqlite", lambda: scaled_steps(40, peak_at), layers=2)
+    assert whatif(falling, "--init-scale=1")["predicted_skipped"] in (2, 3, 4)  # it takes 3 halvings
+
+
 def test_powers_may_be_written_as_such(trace):
     assert (
         whatif(trace, "--init-scale=2^12") == whatif(trace, "--init-scale=2**12") == whatif(trace, "--init-scale=4096")
