@@ -123,16 +123,19 @@ void tally_layers(observer *of, const record *update)
 
 void tally_tick(observer *of, int optimizer, const scaler *scale, const tick *turn)
 {
-    bool cured = !turn->skipped && scale->streak.length > 0 && !scale->streak.incurable &&
-                 (scale->opening || !scale->streak.is_spiral) &&
+    bool cured = !turn->skipped && scale->streak.length > 0 &&
+                 (scaler_is_searching(scale) || (!scale->streak.incurable && !scale->streak.is_spiral)) &&
                  !(scale->streak.is_hidden && turn->scale >= scale->streak.first_scale);
     bool after_restart = turn->certainty.is_summary && scale->opening;
     overflow_list *list = of->is_past_start_up && !after_restart ? &of->routine : &of->start_up;
-    for (int64_t i = 0; cured && i < scale->streak.length; i++, list->count++) {
+    for (int64_t i = 0; cured && i < scale->streak.length; i++) {
+        if (i < 64 && (scale->streak.incurable_at >> i & 1))
+            continue;
         if (list->count < LISTED_OVERFLOWS) {
             list->steps[list->count] = scale->streak.first_step + i;
             list->optimizers[list->count] = optimizer;
         }
+        list->count++;
     }
     of->clean_ticks = turn->skipped ? 0 : of->clean_ticks + turn->span;
     of->is_past_start_up |= !turn->skipped && (turn->scale > scale->last.scale || of->clean_ticks >= SETTLING_UPDATES);

@@ -137,6 +137,11 @@ bool is_incurable(const origin *born)
     return born && (born->phase != PHASE_BACKWARD || born->curable == 0);
 }
 
+bool scaler_is_searching(const scaler *model)
+{
+    return model->opening && 2 * model->streak.incurable < model->streak.length;
+}
+
 static bool makes_a_spiral(const scaler *model, const tick *now)
 {
     bool is_long = model->streak.length >= SPIRAL_SKIPS;
@@ -165,7 +170,9 @@ void scaler_begin_tick(scaler *model, const tick *now)
     bool unchanged = model->streak.length > 1 && now->scale == model->last.scale;
     model->streak.unchanged = unchanged ? model->streak.unchanged + 1 : 1;
     model->streak.is_hidden = now->is_hidden && (model->streak.length == 1 || (model->streak.is_hidden && unchanged));
-    model->streak.incurable |= is_incurable(now->origin);
+    model->streak.incurable += is_incurable(now->origin);
+    if (is_incurable(now->origin) && model->streak.length <= 64)
+        model->streak.incurable_at |= UINT64_C(1) << (model->streak.length - 1);
     model->streak.is_unplaced |= now->certainty.placement != PLACED;
     model->streak.is_spiral |= makes_a_spiral(model, now);
 }

@@ -55,7 +55,9 @@ typedef struct {
         int64_t length, first_step;
         double first_scale;
         int64_t unchanged; /* the last ones that had the same scale */
-        bool is_spiral, incurable;
+        int64_t incurable;
+        uint64_t incurable_at; /* a bit for each of the first 64 */
+        bool is_spiral;
         bool is_hidden;   /* all of them were, and the scale has not moved */
         bool is_unplaced; /* it is not known whether they came in a row */
     } streak;
@@ -97,6 +99,9 @@ bool undoes_forcing(const scaler *model, double scale);
 
 /* Whether a scale that fell to `lowest` is usable again, and has won back half of the halvings. `from` may be NaN. */
 bool has_regrown(double from, double lowest, double now);
+
+/* Whether the streak may be the opening search for the scale, during which a few batches can be bad. */
+bool scaler_is_searching(const scaler *model);
 
 /* Whether no scale can cure an overflow of this origin. */
 bool is_incurable(const origin *born);

@@ -18,7 +18,6 @@ static const char leave_it_to_the_scaler[] = "Remove the script's own check of t
 typedef struct {
     ballot blame;              /* for the streak in progress */
     const origin *first_fault; /* in it, that no scale cures */
-    int64_t faulty_skips;      /* in it, of any such origin */
     finding *open;
     finding *ended; /* the last streak that an update followed */
     int64_t last_applied;
@@ -92,7 +91,6 @@ static void on_tick(context *now, const tick *turn)
         return;
     }
     ballot_add(&own->blame, turn->origin);
-    own->faulty_skips += is_incurable(turn->origin);
     if (!own->first_fault && is_incurable(turn->origin))
         own->first_fault = turn->origin;
     if (!scale->streak.is_spiral)
@@ -101,8 +99,8 @@ static void on_tick(context *now, const tick *turn)
     evidence *seen = found->evidence;
     if (found->process != now->process)
         return;
-    bool may_be_the_search = scale->opening && 2 * own->faulty_skips < scale->streak.length;
-    found->tentative = seen->spirals == 1 && may_be_the_search && scale->streak.length < OPENING_SKIPS_TO_ALERT;
+    found->tentative =
+        seen->spirals == 1 && scaler_is_searching(scale) && scale->streak.length < OPENING_SKIPS_TO_ALERT;
     if (seen->spirals == 1) {
         found->cause_origin = ballot_winner(&own->blame);
         seen->first_fault = own->first_fault;

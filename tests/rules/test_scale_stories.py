@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from logs import GROWTH, Imported, fairseq
-from support import GSTRACE, report, run, write_script
+from support import GSANALYZE, GSTRACE, report, run, write_script
 from synthetic import scaled_steps, write_run
 
 SCRIPT = """
@@ -102,3 +102,11 @@ def test_a_spiral_in_bf16_has_no_scale_to_speak_of(tmp_path):
     assert run(GSTRACE, "run", "-o", trace, sys.executable, write_script(tmp_path, UNSCALED)).returncode == 0
     spiral = findings(trace)["death-spiral"]
     assert not any(claim in (spiral["message"] + spiral["fix"]).lower() for claim in ("scale", "backing", "bf16"))
+
+
+def test_start_up_overflows_are_counted_around_a_few_bad_batches(tmp_path):
+    def steps():
+        return scaled_steps(60, lambda _: 300_000, lambda step: "forward" * (step in (2, 9)))
+
+    text = " ".join(run(GSANALYZE, "report", write_run(tmp_path / "trace.sqlite", steps)).stdout.split())
+    assert "17 start-up overflows (steps 1, 2, 4, 5, 6, 7 and so on)" in text
