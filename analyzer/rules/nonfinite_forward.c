@@ -33,7 +33,7 @@ static const char PRODUCT[] = "Scale an operand down before the product, not the
 
 static const char CAST[] =
     "Autocast casts this op's input to fp16, which ends at 65,504. Normalise the value before it "
-    "gets here.";
+    "gets here, or train in bf16.";
 
 static const op_advice autocast_ops[] = {{"mm", CAST}, {"matmul", CAST}, {"convolution", CAST}, {NULL, NULL}};
 
@@ -60,7 +60,8 @@ static const op_advice advice[] = {
     {"std", "The deviation of a single value is NaN. Leave out batches or groups of one, or pass correction=0."},
     {"var", "The variance of a single value is NaN. Leave out batches or groups of one, or pass correction=0."},
     {"mean", "The mean of an empty selection is NaN. Sum it, and divide by a count of at least 1."},
-    {"to_copy", "This op is a cast to fp16, which ends at 65,504. Normalise the value before it gets here."},
+    {"to_copy",
+     "This op is a cast to fp16, which ends at 65,504. Normalise the value before it gets here, or train in bf16."},
     {NULL, NULL},
 };
 
@@ -77,6 +78,13 @@ static bool may_spread_from_lost_weights(context *now, const gs_call *call)
     }
     own->last_bad_step = now->step;
     return own->has_lost_weights && born && !born->op && call->origin.inf_count == 0 && now->step > own->lost_at;
+}
+
+/* Where every layer gives fp32, the ops between them may still run in fp16. A loss scale says that some do. */
+static bool hides_fp16(const context *now, const gs_call *call)
+{
+    return now->record->scale > 1 && !now->loop->seen_bf16 && call->origin.input_peak > GS_FP16_MAX &&
+           !(call->flags & GS_NOT_IN_FP16);
 }
 
 static void on_call(context *now, const gs_call *call)
@@ -106,7 +114,7 @@ static void on_call(context *now, const gs_call *call)
         seen->is_exact = origin_is_exact(born);
         seen->follows_scaled_grad |=
             own->scaled_grad_step == now->step + 1 && !now->loop->reads_scale && call->origin.inf_count > 0;
-        seen->uses_fp16 = now->loop->seen_fp16 || (born->tensor && born->tensor->is_fp16);
+        seen->uses_fp16 = now->loop->seen_fp16 || (born->tensor && born->tensor->is_fp16) || hides_fp16(now, call);
     }
 }
 
@@ -234,8 +242,10 @@ static void advise_for_op(const finding *found, description *out)
                  "product or a convolution in the loss goes back to fp16. That ends at 65,504.%s",
                  born->op ? "" : " If it is in fp32 already, look there for a division by 0 or a logarithm of 0.");
     } else if (seen->first.origin.input_peak > HUGE_INPUT || seen->first.origin.weight_peak > HUGE_INPUT) {
-        text_add(&out->fix, "The values had grown out of all bounds before this, so no wider type helps. Lower the "
-                            "learning rate, clip the gradients, or normalise this layer's input.");
+        text_add(&out->fix, "The values were out of all bounds before this, so no wider type helps. If they grew over "
+                            "several steps, lower the "
+                            "learning rate or clip the gradients. If they came at once, look in the batch for a huge "
+                            "number, such as torch.nan_to_num makes of inf.");
     } else if (input_outgrew_fp16 && !born->op && born->layer) {
         text_add(&out->fix, "Normalise this layer's input. It is past 65,504, and so becomes inf in any op that "
                             "autocast runs in fp16.");
