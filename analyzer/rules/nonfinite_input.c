@@ -6,6 +6,7 @@ typedef struct {
     int64_t step; /* of the counts */
     double inf_count, nan_count;
     bool is_counted;
+    const layer *taker; /* of NaN that the input has on healthy steps too */
 } evidence;
 
 static bool was_met_in_the_loss(const origin *born)
@@ -33,7 +34,10 @@ static void on_call(context *now, const gs_call *call)
     finding *found = born && !is_doubtful ? raise_birth(now, call, born) : NULL;
     evidence *seen = found ? found->evidence : NULL;
     if (seen && !seen->is_counted)
-        *seen = (evidence){seen->batches, now->step, call->origin.inf_count, call->origin.nan_count, true};
+        *seen =
+            (evidence){seen->batches, now->step, call->origin.inf_count, call->origin.nan_count, .is_counted = true};
+    if (seen && !seen->taker)
+        seen->taker = process_layer(now->process, call->module);
 }
 
 static void point_to_an_earlier_fault(const finding *found, description *out)
@@ -58,10 +62,19 @@ static void describe_input(const finding *found, description *out)
         say(out, seen->step == found->first_step ? "First" : "Values", "At step %lld it held %s NaN and %s inf, %s.",
             trainer_step_of(found, seen->step), spell_number(seen->nan_count).s, spell_number(seen->inf_count).s,
             was_met_in_the_loss(found->origin) ? "when the loss used it" : "before any layer had run on it");
+    if (seen->taker) {
+        text *row = say(out, "Gaps", "It holds NaN on good steps too, which does no harm. This time one got into ");
+        add_layer(row, seen->taker, NULL);
+        text_add(row, ". Counts and rows include the harmless ones.");
+    }
     say_outcomes(out, found);
     if (observer_of(out, found)->saw_scaler)
         say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
     point_to_an_earlier_fault(found, out);
+    if (seen->taker) {
+        text_add(&out->fix, "Fill the missing values in for that layer too, or drop the samples that have one there.");
+        return;
+    }
     if (found->origin->op && !same_string(found->origin->op, "tensor")) { /* which only copies the data in */
         text_add(
             &out->fix,

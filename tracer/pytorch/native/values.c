@@ -188,7 +188,7 @@ static void report_view(tensor_view *view, value_search *search, PyObject *key)
         search->has_bad |= gs_probe_result(value.ticket) && !gs_stats_finite(gs_probe_result(value.ticket));
         if (value.ticket && !is_op)
             remember(view, value.ticket, search->has_bad);
-        if (value.ticket && storage && !is_input)
+        if (value.ticket && storage && (!is_input || (!is_op && search->outermost)))
             address_map_set(&storages, storage, value.ticket);
     }
     if (search->count == 0)

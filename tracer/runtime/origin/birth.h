@@ -18,6 +18,10 @@ typedef struct {
     uint64_t inf_count, nan_count;
     int pass;           /* of its update, counted from 1; 0 if unknown */
     int earlier_module; /* the first that overflowed before it in the pass, and may have a part in the loss too; or 0 */
+    struct {
+        int user;  /* the module whose code used it as it was */
+        int taker; /* the first layer with weights that it spoilt, or 0 */
+    } gaps;        /* of an input that holds NaN on healthy steps too; else {0} */
     gs_derivative_part derivative;
     bool after_model;     /* an input that was first seen after a model had run, so the loss's code may have made it */
     bool without_weights; /* made by an op from values that depend on no parameter */

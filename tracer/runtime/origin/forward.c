@@ -89,9 +89,22 @@ static taint as_the_batch(gs_forward *self, taint found, const gs_value *value, 
     return found;
 }
 
+/* A batch with missing values is harmless while the model fills them all in. So it explains a NaN only in a tensor that
+ * is known to be that batch, or a view of it. */
+static bool has_unfilled_gaps(const taint *linked, const known_value *seen)
+{
+    return linked->concern == HARMLESS && linked->birth.origin.phase == GS_PHASE_INPUT && linked->birth.nan_count > 0 &&
+           (seen->kinds & NOT_A_NUMBER);
+}
+
 static taint taint_of_input(gs_forward *self, const gs_value *value, const known_value *seen, const open_scope *parent)
 {
     taint found = taint_made_after(self, value, self->top.opened_after);
+    if (parent != &self->top && has_unfilled_gaps(&found, seen)) {
+        found.concern = HARMFUL;
+        int handed_on_by = parent->last_bad.concern == HARMFUL ? parent->last_bad.birth.gaps.user : 0;
+        found.birth.gaps.user = handed_on_by ? handed_on_by : parent->scope.module;
+    }
     if (gs_taint_explains(&found, seen->kinds))
         return as_the_batch(self, found, value, parent);
     bool computed = value->flags & GS_VALUE_COMPUTED, parameter = value->flags & GS_VALUE_PARAMETER;
@@ -233,6 +246,8 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
             (!self->pass.ran_a_model || (scope->scope.flags & GS_SCOPE_CONSTANT)))
             found.birth.origin.phase = GS_PHASE_INPUT;
     }
+    if (found.birth.gaps.user && !found.birth.gaps.taker && gs_module(scope->scope.module)->owns_weights)
+        found.birth.gaps.taker = scope->scope.module;
     remember(self, value, seen, &found);
     pass_to_parent(self, scope, scope_at(self, 1), seen, &found);
     if (self->scopes.count == 1 && !scope->scope.op)

@@ -145,7 +145,7 @@ int gs_incident_record(const gs_origins *from, gs_incident *incident, const gs_r
     if (birth.origin.op)
         call.origin.weight_peak = birth.weight_peak > 0 ? birth.weight_peak : NAN;
     call.optimizer = update->optimizer;
-    call.module = birth.earlier_module;
+    call.module = birth.gaps.user ? birth.gaps.taker : birth.earlier_module;
     call.detail = gs_plan_origin(from->planner, &birth, update->scale);
     call.origin.microbatch = birth.pass > 0 ? (double)birth.pass - 1 : update->microbatches == 1 ? 0 : NAN;
     call.origin.input_peak = birth.input_peak;

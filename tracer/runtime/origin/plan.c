@@ -174,7 +174,7 @@ static int forward_origin(gs_planner *self, const gs_birth *birth)
 {
     gs_origin origin = birth->origin;
     gs_ticket seen_at = birth->ticket;
-    if (origin.phase == GS_PHASE_INPUT && !self->wanted.watch_outside)
+    if (origin.phase == GS_PHASE_INPUT && !self->wanted.watch_outside && !birth->gaps.user)
         return birth->after_model ? target_origin(self, origin, seen_at) : gs_name_origin(&origin, seen_at);
     if (self->wanted.watch_targets && origin.op && !origin.module && birth->without_weights) {
         origin.replaces = self->targets.coarse;
@@ -183,7 +183,8 @@ static int forward_origin(gs_planner *self, const gs_birth *birth)
     }
     bool found_widely = self->wanted.watch_widely && !self->wanted.watch_all && origin.op &&
                         origin.phase == GS_PHASE_FORWARD && !gs_module(origin.module)->watched;
-    forward_watch *watch = found_widely ? self->wide.of : watch_of(self, origin.module);
+    forward_watch *watch =
+        found_widely ? self->wide.of : watch_of(self, birth->gaps.user ? birth->gaps.user : origin.module);
     if (origin.op || origin.phase == GS_PHASE_INPUT) {
         origin.replaces = watch->coarse;
         set_armed(self, watch, false);
