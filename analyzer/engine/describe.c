@@ -92,6 +92,15 @@ static void say_place(description *out, const finding *found)
                       at->within->source ? at->within->source : "");
 }
 
+/* In words, since a number would be taken for the optimizer's id. */
+static word spell_place(int earlier, int count)
+{
+    word spelt = earlier == 0 ? (word){"first"} : (word){"last"};
+    if (earlier > 0 && earlier + 1 < count)
+        snprintf(spelt.s, sizeof spelt.s, "after %d of the others", earlier);
+    return spelt;
+}
+
 /* With several, the order may show the very call that the advice asks for, made for another. */
 static void say_optimizer(description *out, const finding *found)
 {
@@ -108,8 +117,8 @@ static void say_optimizer(description *out, const finding *found)
     }
     word line = spell_line(found, own->last_step.site);
     if (on_its_line > 1)
-        say(out, "Which", "Optimizer %d of the %d that are stepped at %s, in the order in which they were made.",
-            earlier + 1, on_its_line, line.s);
+        say(out, "Which", "Of the %d optimizers that are stepped at %s, the one that was made %s.", on_its_line, line.s,
+            spell_place(earlier, on_its_line).s);
     else if (others > 0 && (own->last_step.site != found->culprit.site || found->culprit.kind == GS_CALL_BACKWARD))
         say(out, "Which", "The optimizer that is stepped at %s.", line.s);
 }

@@ -328,7 +328,7 @@ static void zero(loop *model, gradients *of, const gs_call *call)
 {
     if (!(call->flags & GS_PARTIAL))
         clear(model, of);
-    else if (call->flags & GS_OVERLAP)
+    else if ((call->flags & GS_OVERLAP) && of->held.passes > 0)
         of->held.unsure = true;
     else
         of->held.partly_cleared = of->held.leftovers > 0;

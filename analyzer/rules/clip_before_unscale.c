@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     series truth, seen, asked, got;
     mistake how;
-    bool mid_group, by_library, by_hand;
+    bool mid_group, by_library, by_hand, is_shared;
 } evidence;
 
 /* Only the product is seen. People type round thresholds, and a scale is seldom round in decimal. */
@@ -135,6 +135,7 @@ static void raise_clip(context *now, const state *own, const gs_call *step)
     series_add(&seen->got, now->step, is_managed ? now->record->norm_applied : after / carried);
     seen->by_hand = now->gradients->held.division.kind == GS_CALL_EDIT;
     seen->how = own->how;
+    seen->is_shared = now->gradients->held.shared_part_divided;
     seen->by_library = loop_scaled_by_library(now->loop, now->gradients);
     seen->mid_group |= own->mid_group;
 }
@@ -212,6 +213,9 @@ static void describe_clip(const finding *found, description *out)
     const char *unscale = seen->by_hand    ? "the division by the scale"
                           : is_in_c(found) ? "gstrace_scaler_unscale"
                                            : "scaler.unscale_(optimizer)";
+    if (seen->is_shared && seen->how == ON_SCALED)
+        say(out, "Why",
+            "An unscale_ for another optimizer reaches only some of these gradients. This one needs its own.");
     if (seen->how == STRAY_NORM) {
         say(out, "Why",
             "The clip is also given parameters that are in no optimizer. Nothing unscales their "

@@ -45,7 +45,8 @@ static void describe_division(const finding *found, description *out)
     if (!isnan(seen->scale))
         say(out, "Damage", "The optimizer got gradients %s times too small.", spell_number(seen->scale).s);
     if (seen->shared)
-        text_add(&out->fix, "Give each parameter to only one of the optimizers that the scaler steps.");
+        text_add(&out->fix, "Give each parameter to only one of the optimizers that the scaler steps. If the other one "
+                            "is no longer stepped, give unscale_ the one that is.");
     else if (found->culprit.kind == GS_CALL_EDIT && seen->edit_is_spare)
         text_add(&out->fix, "Remove the division at %s.", spell_line(found, found->culprit.site).s);
     else if (found->culprit.kind == GS_CALL_EDIT && !is_in_c(found))

@@ -1,5 +1,5 @@
 # expect: missing-zero-grad
-# says: Optimizer 2 of the 2 that are stepped at line 13
+# says: Of the 2 optimizers that are stepped at line 13, the one that was made last
 
 import torch
 

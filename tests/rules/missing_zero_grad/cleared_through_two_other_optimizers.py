@@ -1,0 +1,16 @@
+# expect: none
+# verdict: ok
+
+import torch
+
+from rules.toy import Scaler, data, model, mse, params
+
+scaler = Scaler(64.0)
+head, whole = torch.optim.SGD(model[2].parameters(), lr=0.01), torch.optim.SGD(params, lr=0.01)
+trunk = torch.optim.SGD(model[0].parameters(), lr=0.01)
+for x, y in data:
+    head.zero_grad()
+    trunk.zero_grad()
+    scaler.scale(mse(x, y)).backward()
+    scaler.step(whole)
+    scaler.update()
