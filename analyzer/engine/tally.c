@@ -126,8 +126,7 @@ void tally_tick(observer *of, int optimizer, const scaler *scale, const tick *tu
     bool cured = !turn->skipped && scale->streak.length > 0 &&
                  (scaler_is_searching(scale) || (!scale->streak.incurable && !scale->streak.is_spiral)) &&
                  !(scale->streak.is_hidden && turn->scale >= scale->streak.first_scale);
-    bool after_restart = turn->certainty.is_summary && scale->opening;
-    overflow_list *list = of->is_past_start_up && !after_restart ? &of->routine : &of->start_up;
+    overflow_list *list = of->is_past_start_up && !scale->opening ? &of->routine : &of->start_up;
     for (int64_t i = 0; cured && i < scale->streak.length; i++) {
         if (i < 64 && (scale->streak.incurable_at >> i & 1))
             continue;

@@ -14,13 +14,15 @@ static void add_scope(const analysis *of, text *out)
     const observer *lead = analysis_lead(of);
     const tally *first = analysis_summary(of);
     int64_t made_by_others = -first->steps, skipped_by_others = -first->skipped;
+    bool goes_on_without_it = false;
     for (size_t i = 0; i < lead->tallies.count; i++) {
+        goes_on_without_it |= lead->tallies.items[i].first_trainer_step > first->last_trainer_step;
         made_by_others += lead->tallies.items[i].steps;
         skipped_by_others += lead->tallies.items[i].skipped;
     }
     if (lead->tallies.count > 1) {
         text_add(out, " (first of %zu optimizers", lead->tallies.count);
-        if (made_by_others > first->steps || skipped_by_others > 0)
+        if (made_by_others > first->steps || skipped_by_others > 0 || goes_on_without_it)
             text_add(out, "; the rest made %s", spell_number((double)made_by_others).s);
         if (skipped_by_others > 0)
             text_add(out, " and skipped %s of those", spell_number((double)skipped_by_others).s);
