@@ -29,7 +29,8 @@ typedef enum {
     GS_CALL_SCALER_LOAD,    /* likewise */
     GS_CALL_OPTIMIZER_LOAD, /* of a state that has seen steps; with GS_EMPTY, of a fresh one in mid-run */
     GS_CALL_ORIGIN,   /* inf or NaN reached the loss or the gradients; detail: a row of `origins`; module: one that
-                         overflowed earlier in that forward pass, or that took an input's usual NaN unfilled */
+                         overflowed earlier in that forward pass, or that took an input's usual NaN unfilled. GS_EMPTY: it
+                         was   computed from no elements. GS_PARTIAL: the NaN is usual, and only the inf is to blame */
     GS_CALL_STATE,    /* a weight, buffer or optimizer state became non-finite; detail likewise */
     GS_CALL_CRASH,    /* an exception ended the process; detail: a row of `texts` */
     GS_CALL_BLIND,    /* calls of the kind that is `detail` places after FORWARD go unseen until one is seen; with this

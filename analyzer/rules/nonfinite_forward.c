@@ -132,7 +132,9 @@ static void say_values(const finding *found, description *out)
 {
     const gs_call *first = &((const evidence *)found->evidence)->first;
     text *row = say(out, "Values", "%s", "");
-    if (first->origin.nan_count > 0 && fails_only_below_zero(found->origin->op))
+    if (first->flags & GS_EMPTY)
+        text_add(row, "input empty, ");
+    else if (first->origin.nan_count > 0 && fails_only_below_zero(found->origin->op))
         text_add(row, "input below zero, ");
     else if (!isnan(first->origin.input_peak))
         text_add(row, "input max %s, ", spell_number(first->origin.input_peak).s);
@@ -191,6 +193,17 @@ static bool advise_for_derivative(const finding *found, description *out)
     else
         text_add(&out->fix, "The function is finite, and its derivative is not. Look in it for a root, a power under 1 "
                             "or an acos, and keep its argument away from the point where the derivative is infinite.");
+    return true;
+}
+
+/* Gives whether it was computed from no elements. */
+static bool advise_for_empty_input(const finding *found, description *out)
+{
+    if (!(((const evidence *)found->evidence)->first.flags & GS_EMPTY))
+        return false;
+    text_add(&out->fix,
+             "A mean over an empty selection is 0/0. Leave this term out where nothing is selected. Or sum it, "
+             "and divide by a count of at least 1.");
     return true;
 }
 
@@ -282,7 +295,8 @@ static void describe_forward(const finding *found, description *out)
     if (!found->origin->op && !found->origin->layer && !is_in_c(found))
         say(out, "Targets", "Look at them too: not every tensor that the loss uses could be seen.");
 
-    if (explain_lost_guard(out, found) || advise_for_derivative(found, out) || advise_for_largest_number(found, out))
+    if (explain_lost_guard(out, found) || advise_for_derivative(found, out) || advise_for_empty_input(found, out) ||
+        advise_for_largest_number(found, out))
         return;
     if (grew && seen->first.origin.inf_count > 0)
         text_add(&out->fix,

@@ -5,7 +5,7 @@ typedef struct {
     outcomes batches;
     int64_t step; /* of the counts */
     double inf_count, nan_count;
-    bool is_counted;
+    bool is_counted, has_usual_nan;
     const layer *taker; /* of NaN that the input has on healthy steps too */
 } evidence;
 
@@ -34,8 +34,8 @@ static void on_call(context *now, const gs_call *call)
     finding *found = born && !is_doubtful ? raise_birth(now, call, born) : NULL;
     evidence *seen = found ? found->evidence : NULL;
     if (seen && !seen->is_counted)
-        *seen =
-            (evidence){seen->batches, now->step, call->origin.inf_count, call->origin.nan_count, .is_counted = true};
+        *seen = (evidence){seen->batches,          now->step,          call->origin.inf_count,
+                           call->origin.nan_count, .is_counted = true, .has_usual_nan = call->flags & GS_PARTIAL};
     if (seen && !seen->taker)
         seen->taker = process_layer(now->process, call->module);
 }
@@ -62,6 +62,8 @@ static void describe_input(const finding *found, description *out)
         say(out, seen->step == found->first_step ? "First" : "Values", "At step %lld it held %s NaN and %s inf, %s.",
             trainer_step_of(found, seen->step), spell_number(seen->nan_count).s, spell_number(seen->inf_count).s,
             was_met_in_the_loss(found->origin) ? "when the loss used it" : "before any layer had run on it");
+    if (seen->has_usual_nan)
+        say(out, "Gaps", "It holds NaN on good steps too, which does no harm. Look for the samples with inf.");
     if (seen->taker) {
         text *row = say(out, "Gaps", "It holds NaN on good steps too, which does no harm. This time one got into ");
         add_layer(row, seen->taker, NULL);

@@ -68,6 +68,8 @@ def loop(optimizer="Adam", before="", steps=30, bad=-7, saves=False, after=""):
 
 
 IN_NUMPY = loop(before="import numpy").replace("x.log()", "torch.from_numpy(numpy.log(x.cpu().numpy())).to(x.device)")
+WITH_GAPS = loop(bad='float("inf")').replace("x.log()", "x.where(~x.isnan(), 1)")
+WITH_GAPS = WITH_GAPS.replace("x.uniform_(1, 2)", "x.uniform_(1, 2)[2:5, 0] = torch.nan")
 SCRIPTS = {
     (): {"fatal": loop(), "saved": loop(saves=True), "resumed": loop(before=RESTORE), "healthy": loop(bad=1)},
     ("--watch-steps", "23:25"): {
@@ -75,6 +77,7 @@ SCRIPTS = {
         "bad_input": loop(bad='float("nan")'),
         "healthy": loop(bad=1),
         "in_numpy": IN_NUMPY,
+        "with_gaps": WITH_GAPS,
     },
     ("--watch-steps", "1023:1025", "--first-step", "1001"): {"fatal": loop("SGD")},
     ("--watch-steps", "3:5"): {"fatal": loop(), "in_numpy": IN_NUMPY},
@@ -122,6 +125,11 @@ def test_a_fatal_nan_gets_its_module_its_microbatch_and_a_rerun(traced, device):
     assert "--watch-steps 23:27 --" in found["message"]
     assert "resume from step20.pt (step 20)" in text_report(traced(device), "saved")
     assert "--first-step 21 --watch-steps 23:27 --" in text_report(traced(device), "saved")
+
+
+@everywhere
+def test_rows_that_only_have_the_usual_missing_values_are_not_listed(traced, device):
+    assert finding(traced(device, WATCHED), "with_gaps", "nonfinite-input")["rows"] == [3]
 
 
 @everywhere

@@ -134,7 +134,8 @@ gs_ticket gs_probe_latest(void);
 
 /* Whether that probe is known to have found inf or NaN, and may be its birth. If so the front end may say in which
  * rows: the first few of so many. */
-bool gs_probe_wants_rows(gs_ticket ticket);
+typedef enum { GS_NO_ROWS, GS_ROWS_WITH_INF, GS_ROWS_NOT_FINITE } gs_wanted_rows;
+gs_wanted_rows gs_probe_wants_rows(gs_ticket ticket);
 void gs_probe_set_rows(gs_ticket ticket, const int64_t rows[GS_MOST_BAD_ROWS], int64_t count);
 
 /* The plan: what the results so far make worth a closer look */
@@ -184,7 +185,8 @@ enum {
     GS_VALUE_PARAMETER = 1 << 1,
     GS_VALUE_UNREAD = 1 << 2, /* too large to be probed */
     GS_VALUE_SINGLE = 1 << 3, /* one number, as a loss is */
-    GS_VALUE_WIDE = 1 << 4    /* its type is not fp16 */
+    GS_VALUE_WIDE = 1 << 4,   /* its type is not fp16 */
+    GS_VALUE_EMPTY = 1 << 5
 };
 
 typedef struct {

@@ -174,6 +174,7 @@ static void report_view(tensor_view *view, value_search *search, PyObject *key)
     gs_value value = {.tensor = is_op ? 0 : name_of(search, view->layout.dtype, key),
                       .flags = is_input ? flags_of_input(tensor, view, search) : search->flags};
     value.flags |= (view->count == 1 ? GS_VALUE_SINGLE : 0) | (view->layout.dtype != GS_F16 ? GS_VALUE_WIDE : 0);
+    value.flags |= view->count == 0 ? GS_VALUE_EMPTY : 0;
     if (recent && view->plain == tensor && tensor_is_remembered(&recent->memory, tensor)) {
         value.producer = recent->ticket;
         search->has_bad |= recent->is_bad;

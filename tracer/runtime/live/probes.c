@@ -162,9 +162,11 @@ gs_ticket gs_probe_latest(void)
     return gs_results_issued();
 }
 
-bool gs_probe_wants_rows(gs_ticket ticket)
+gs_wanted_rows gs_probe_wants_rows(gs_ticket ticket)
 {
-    return gs_bad_rows_have_room(ticket);
+    if (!gs_bad_rows_have_room(ticket))
+        return GS_NO_ROWS;
+    return gs_bad_rows_count_nan(ticket) ? GS_ROWS_NOT_FINITE : GS_ROWS_WITH_INF;
 }
 
 void gs_probe_set_rows(gs_ticket ticket, const int64_t rows[GS_MOST_BAD_ROWS], int64_t count)

@@ -2,6 +2,7 @@
 
 #include "tracer/runtime/origin/forward_state.h"
 #include "tracer/runtime/results.h"
+#include "tracer/runtime/send/bad_rows.h"
 
 #include <math.h>
 
@@ -75,7 +76,9 @@ static taint as_the_batch(gs_forward *self, taint found, const gs_value *value, 
 {
     const gs_stats *stats = gs_result(value->ticket);
     gs_birth *birth = &found.birth;
-    if (parent != &self->top || self->pass.ran_a_model || !value->tensor || !stats ||
+    bool may_be_made_by_the_loss =
+        self->pass.ran_a_model && !gs_habits_have(&self->habits, value->tensor, NOT_A_NUMBER);
+    if (parent != &self->top || may_be_made_by_the_loss || !value->tensor || !stats ||
         birth->origin.phase != GS_PHASE_INPUT || birth->origin.tensor)
         return found;
     gs_ticket before = birth->ticket;
@@ -150,12 +153,24 @@ static bool outranks(const taint *found, const taint *other)
            (found->concern == HARMFUL && other->concern == HARMFUL && found->birth.ticket < other->birth.ticket);
 }
 
+/* Labels may be NaN where they are missing. The rows that matter are then those with inf. */
+static void excuse_usual_nan(gs_forward *self, const gs_value *value, const known_value *seen, gs_birth *birth)
+{
+    bool has_both = (seen->kinds & NOT_A_NUMBER) && seen->kinds != NOT_A_NUMBER;
+    if (!has_both || birth->origin.phase != GS_PHASE_INPUT || birth->ticket != value->ticket ||
+        !gs_habits_have(&self->habits, value->tensor, NOT_A_NUMBER))
+        return;
+    birth->only_by_inf = true;
+    gs_bad_rows_pass_over_nan(value->ticket);
+}
+
 void gs_forward_see_input(gs_forward *self, const gs_value *value)
 {
     begin_pass_if_due(self);
     open_scope *scope = scope_at(self, 0), *parent = scope_at(self, 1);
     known_value seen = look_at(self, value);
     scope->has_computed_input |= value->flags & GS_VALUE_COMPUTED;
+    scope->has_empty_input |= value->flags & GS_VALUE_EMPTY;
     if (parent == &self->top && (value->flags & GS_VALUE_UNREAD))
         self->pass.unread_input = value->tensor;
     if (!seen.ticket)
@@ -166,6 +181,7 @@ void gs_forward_see_input(gs_forward *self, const gs_value *value)
         scope->input_peak = seen.peak;
     if (seen.kinds) {
         taint found = taint_of_input(self, value, &seen, parent);
+        excuse_usual_nan(self, value, &seen, &found.birth);
         remember(self, value, &seen, &found);
         if (outranks(&found, &scope->last_bad))
             scope->last_bad = found;
@@ -238,6 +254,7 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
     if (!gs_taint_explains(&found, seen->kinds)) {
         found = gs_taint_born_in(self, scope, seen, value->tensor);
         found.birth.earlier_module = overflowed_before(self, scope->scope.module);
+        found.birth.of_nothing = scope->has_empty_input && scope->input_peak == 0;
         found.birth.is_wide = scope->scope.op && (value->flags & GS_VALUE_WIDE);
         found.birth.without_weights = scope->scope.op && !(value->flags & GS_VALUE_COMPUTED);
         /* Outside modules, arithmetic that involves no parameter is the making of the batch until a model has run,
@@ -325,8 +342,8 @@ void gs_forward_see_enter(gs_forward *self, const gs_scope *scope)
     entered->last_bad.concern = CLEAN;
     entered->last_bad_ticket = 0;
     entered->opened_after = self->newest;
-    entered->took_parents_bad = entered->has_computed_input = entered->has_clean_output = entered->has_bad_output =
-        false;
+    entered->took_parents_bad = entered->has_computed_input = entered->has_empty_input = false;
+    entered->has_clean_output = entered->has_bad_output = false;
     if (scope->flags & GS_SCOPE_UNLINKED) {
         entered->input_peak = scope_at(self, 1)->input_peak;
         entered->last_bad = scope_at(self, 1)->last_bad;

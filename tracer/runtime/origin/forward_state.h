@@ -31,7 +31,7 @@ typedef struct {
     taint last_bad;
     gs_ticket last_bad_ticket;
     gs_ticket opened_after; /* the newest value that is older than the scope */
-    bool took_parents_bad, has_computed_input, has_clean_output, has_bad_output;
+    bool took_parents_bad, has_computed_input, has_empty_input, has_clean_output, has_bad_output;
 } open_scope;
 
 /* A model's bad outputs. One that comes back as an input of the next pass, as a recurrent state does, is known by

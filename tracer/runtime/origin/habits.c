@@ -2,9 +2,14 @@
 
 enum { MOST_CANDIDATES = 1024 };
 
+bool gs_habits_have(const gs_habits *self, int tensor, unsigned kinds)
+{
+    return tensor && (size_t)tensor < self->kinds.capacity && (kinds & ~self->kinds.items[tensor]) == 0;
+}
+
 bool gs_habits_see(gs_habits *self, int tensor, unsigned kinds)
 {
-    if (tensor && (size_t)tensor < self->kinds.capacity && (kinds & ~self->kinds.items[tensor]) == 0)
+    if (gs_habits_have(self, tensor, kinds))
         return true;
     gs_habit *candidate = tensor && self->candidates.count < MOST_CANDIDATES ? GS_PUSH(self->candidates) : NULL;
     if (candidate)

@@ -16,6 +16,8 @@ typedef struct {
     bool are_approved; /* so far: another optimizer's loss may yet suffer from them */
 } gs_habits;
 
+bool gs_habits_have(const gs_habits *self, int tensor, unsigned kinds);
+
 /* Gives whether it is a habit of the tensor's. If not, it becomes a candidate. */
 bool gs_habits_see(gs_habits *self, int tensor, unsigned kinds);
 

@@ -14,6 +14,7 @@ typedef struct {
 } row_list;
 
 static GS_ARRAY(row_list) row_lists[2];
+static gs_ticket with_harmless_nan;
 
 static bool may_be_a_mask(const gs_stats *stats)
 {
@@ -33,6 +34,16 @@ void gs_bad_rows_keep(gs_ticket ticket, const int64_t rows[GS_MOST_BAD_ROWS], in
         *kept = (row_list){.ticket = ticket, .count = count};
         memcpy(kept->rows, rows, sizeof kept->rows);
     }
+}
+
+void gs_bad_rows_pass_over_nan(gs_ticket ticket)
+{
+    with_harmless_nan = ticket;
+}
+
+bool gs_bad_rows_count_nan(gs_ticket ticket)
+{
+    return ticket != with_harmless_nan;
 }
 
 void gs_bad_rows_forget(void)

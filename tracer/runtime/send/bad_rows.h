@@ -9,6 +9,10 @@ bool gs_bad_rows_have_room(gs_ticket ticket);
 void gs_bad_rows_keep(gs_ticket ticket, const int64_t rows[GS_MOST_BAD_ROWS], int64_t count);
 void gs_bad_rows_forget(void);
 
+/* For the rows that are about to be listed. */
+void gs_bad_rows_pass_over_nan(gs_ticket ticket);
+bool gs_bad_rows_count_nan(gs_ticket ticket);
+
 /* As schemas/columns.h has them for an origin; or NULL. */
 const char *gs_bad_rows_of(gs_ticket ticket);
 
