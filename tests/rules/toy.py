@@ -37,6 +37,26 @@ class Picking(nn.Module):
         return self.out(weights * torch.multinomial(weights, 1))
 
 
+class Filling(nn.Module):
+    """Fills in the gaps of its input for one layer, and gives the other `pick(x)`."""
+
+    def __init__(self, pick):
+        super().__init__()
+        self.pick, self.first, self.rest = pick, nn.Linear(1, 1), nn.Linear(8, 1)
+
+    def forward(self, x):
+        return self.first(self.pick(x)) + self.rest(x.nan_to_num())
+
+
+def batches_with_gaps(bad):
+    """Each has a NaN in its sixth column. The first column is 1, but for `bad` in row 3 of every eighth."""
+    made = batches(24)
+    for i, (x, _) in enumerate(made, 1):
+        x[:, 0] = 1
+        x[0, 5], x[3, 0] = torch.nan, bad if i % 8 == 0 else 1
+    return made
+
+
 def amp():
     return torch.autocast("cpu", dtype=torch.float16)
 

@@ -3,7 +3,7 @@
 
 import torch
 
-from rules.toy import Scaler, batches, model, mse, net, params
+from rules.toy import Scaler, batches, mse, net, params
 
 late = net()
 late[1] = torch.nn.ReLU()

@@ -4,28 +4,12 @@
 # says: At step 8, rows 0, 3
 
 import torch
-from torch import nn
 
-from rules.toy import Scaler, batches, mse
+from rules.toy import Filling, Scaler, batches_with_gaps, mse
 
-
-class Filling(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.first, self.rest = nn.Linear(1, 1), nn.Linear(8, 1)
-
-    def forward(self, x):
-        filled = x.nan_to_num()
-        return self.first(x[:, :1]) + self.rest(filled)
-
-
-model = Filling()
+model = Filling(lambda x: x[:, :1])
 opt, scaler = torch.optim.SGD(model.parameters(), lr=0.01), Scaler(64.0)
-for i, (x, y) in enumerate(batches(24), 1):
-    x[:, 0] = 1
-    x[0, 5] = torch.nan
-    if i % 8 == 0:
-        x[3, 0] = torch.nan
+for x, y in batches_with_gaps(float("nan")):
     scaler.scale(mse(x, y, model)).backward()
     scaler.step(opt)
     scaler.update()

@@ -96,9 +96,9 @@ def as_real(tensor: Any) -> torch.Tensor | None:
 @unobserved
 def bad_rows(tensor: Any, only_inf: int) -> list[int]:
     """Waits for the device. The extremes of each row take far less memory than a mask would."""
-    rest = list(range(1, tensor.dim()))
     if only_inf:  # NaN would hide it from the extremes
-        return tensor.isinf().reshape(len(tensor), -1).any(1).cpu().nonzero().flatten().tolist()
+        tensor = tensor.masked_fill(tensor.isnan(), 0)
+    rest = list(range(1, tensor.dim()))
     extremes = torch.stack([tensor.amax(rest), tensor.amin(rest)] if rest else [tensor]).cpu()
     return extremes.isfinite().all(0).logical_not().nonzero().flatten().tolist()
 
