@@ -135,6 +135,11 @@ const pass *loop_last_unused(const loop *model, const gradients *of)
     return of->held.passes > 0 ? loop_pass(model, of->held.last_pass) : NULL;
 }
 
+bool loop_pass_went_astray(const loop *model, const gradients *of)
+{
+    return model->pass_count > of->stepped_after && loop_pass(model, model->pass_count)->reached == 0;
+}
+
 const pass *loop_next_pass(const loop *model, const gradients *of, uint64_t *number)
 {
     if (*number == 0) {
@@ -344,6 +349,7 @@ static void step(loop *model, gradients *of, const gs_call *call)
     model->has_stepped = of->held.stepped = true;
     of->steps++;
     of->last_step = *call;
+    of->stepped_after = model->pass_count;
     if (call->flags & GS_IN_SCALER) {
         of->scaler = call->scaler;
         of->awaiting = GS_CALL_STEP;

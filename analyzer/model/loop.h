@@ -37,11 +37,12 @@ typedef struct {
     uint64_t last_use;
     int64_t steps, passes;
     gs_call last_step;
-    int scaler;            /* that last unscaled or stepped it, or GS_NONE */
-    int replicas;          /* equal on the ranks whose gradients DDP is to average; or 0 */
-    bool is_exchanged;     /* the script averages the weights or the gradients by itself */
-    bool is_shared;        /* a call that was meant for another optimizer has reached its gradients */
-    gs_call_kind awaiting; /* UNSCALE or STEP, once a scaler has done that and not been updated; else UPDATE */
+    uint64_t stepped_after; /* the number of the last pass, of any optimizer's, before that step */
+    int scaler;             /* that last unscaled or stepped it, or GS_NONE */
+    int replicas;           /* equal on the ranks whose gradients DDP is to average; or 0 */
+    bool is_exchanged;      /* the script averages the weights or the gradients by itself */
+    bool is_shared;         /* a call that was meant for another optimizer has reached its gradients */
+    gs_call_kind awaiting;  /* UNSCALE or STEP, once a scaler has done that and not been updated; else UPDATE */
 
     struct {
         bool seen;
@@ -108,6 +109,9 @@ const pass *loop_pass(const loop *model, uint64_t number);
 
 /* The newest unused pass in the gradients, or NULL. */
 const pass *loop_last_unused(const loop *model, const gradients *of);
+
+/* Whether a pass has run since this optimizer's last step, and the last such pass has reached no optimizer at all. */
+bool loop_pass_went_astray(const loop *model, const gradients *of);
 
 typedef enum {
     EDIT_DIVIDES_BY_SCALE, /* and maybe by a whole number too */

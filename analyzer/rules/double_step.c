@@ -10,7 +10,7 @@ static void on_call(context *now, const gs_call *call)
     const gradients *of = now->gradients;
     bool refused = call->kind == GS_CALL_SCALER_STEP;
     if (of->held.unsure || !of->held.stepped || of->held.leftovers == 0 || (call->flags & GS_EMPTY) ||
-        refused != ((call->flags & GS_FAILED) != 0))
+        loop_pass_went_astray(now->loop, of) || refused != ((call->flags & GS_FAILED) != 0))
         return;
     /* Of a plain step and one through the scaler, the plain one is the leftover from the old loop. */
     bool blame_first = (call->flags & GS_IN_SCALER) && !(of->last_step.flags & GS_IN_SCALER);

@@ -11,6 +11,7 @@ typedef struct {
 
 typedef struct {
     suspicion open, proved;
+    bool has_lost_weights; /* they keep their last gradients, which go into no model */
 } state;
 
 typedef struct {
@@ -54,6 +55,8 @@ static void see_use(context *now, state *own, const gs_call *call)
     const pass *first = of->held.unsure ? NULL : loop_next_pass(now->loop, of, &number);
     if (call->flags & GS_FROZEN) /* autograd cannot have added to them: a hook writes them, as for an offloaded copy */
         return;
+    if (own->has_lost_weights && of->held.partly_cleared)
+        return;
     if (first && of->held.leftovers > 0 && own->proved.used_at && is_same_loss(&first->call, &own->proved.foreign)) {
         raise_foreign(now, &own->proved, now->step); /* its one remedy serves for both */
     } else if (first && of->held.leftovers > 0) {
@@ -86,6 +89,8 @@ static void on_call(context *now, const gs_call *call)
     state *own = now->state;
     if (call->kind == GS_CALL_BACKWARD)
         see_backward(now, own, call);
+    else if (call->kind == GS_CALL_STRAY_LAYER)
+        own->has_lost_weights = true;
     else if (call->kind == GS_CALL_ZERO && !own->open.used_at)
         own->open.own_number = 0;
     else if (call_uses_gradients(call) || finds_an_overflow_again(now->gradients, call))
@@ -139,7 +144,8 @@ const rule missing_zero_grad = {
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .updates_in_order = 2,
-    .calls = CALL(BACKWARD) | CALL(ZERO) | CALL(STEP) | CALL(CLOSURE) | CALL(UNSCALE) | CALL(SCALER_STEP),
+    .calls = CALL(BACKWARD) | CALL(ZERO) | CALL(STEP) | CALL(CLOSURE) | CALL(UNSCALE) | CALL(SCALER_STEP) |
+             CALL(STRAY_LAYER),
     .on_call = on_call,
     .describe = describe_leak,
 };

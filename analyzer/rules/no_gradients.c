@@ -22,12 +22,13 @@ static finding *raise_step(const context *now, const gs_call *call, int64_t step
 }
 
 /* As when the model is replaced by a copy in mid-run, or the optimizer was given another's model. Gradients that were
- * zeroed in place keep PyTorch quiet. */
+ * zeroed in place, or left over, keep PyTorch quiet. */
 static bool is_in_vain(const context *now, const gs_call *step)
 {
     const pass *last = loop_pass(now->loop, now->loop->pass_count);
     return last && last->reached == 0 && !now->gradients->held.unsure && now->gradients->held.passes == 0 &&
-           step->step.norm == 0 && !(step->flags & (GS_FROZEN | GS_FAILED));
+           (step->step.norm == 0 || loop_pass_went_astray(now->loop, now->gradients)) &&
+           !(step->flags & (GS_FROZEN | GS_FAILED));
 }
 
 static void see_step_in_vain(context *now, state *own, const gs_call *step)

@@ -12,11 +12,11 @@ def before_backward(roots: list[Any]) -> bool:
     return _registry.is_linking() or _casts.is_looking() or _replicas.is_counting()
 
 
-def see_step(optimizer: Any, slot: int, is_first: bool, has_fewer_gradients: bool, is_in_autocast_region: bool) -> None:
+def see_step(optimizer: Any, slot: int, is_first: bool, may_have_lost_some: bool, is_in_autocast_region: bool) -> None:
     """Any of the three also brings a step here."""
     _casts.note_step(slot, is_in_autocast_region)
     if is_first:
         _narrow.see_first_step(optimizer, slot)
-    if is_first or has_fewer_gradients:
+    if is_first or may_have_lost_some:
         _strays.see_step(optimizer, slot, is_first)
     _replicas.note_step(slot)

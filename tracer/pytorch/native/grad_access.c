@@ -200,6 +200,7 @@ void grad_access_report_zero(int slot, int site, uint32_t flags)
         optimizer->working_cleared = true;
         return;
     }
+    optimizer->was_partly_cleared = !all;
     optimizer->all_none = all && grad_access.emptied[slot] >= optimizer->present && !optimizer->has_working;
     gs_call call = gs_call_of(GS_CALL_ZERO, site, flags | (all ? 0 : GS_PARTIAL));
     gs_loop_zero(slot, &call);

@@ -164,8 +164,11 @@ static void record(handling *now, int slot, step_facts facts)
     }
     bool is_in_region = is_in_autocast_region(w);
     bool has_fewer = known->present > 0 && known->present < known->fewest_present;
-    if (loop_has_errands || is_in_region || has_fewer || !known->has_stepped)
-        work_call(w, helper.see_step, "(Oiiii)", optimizer, slot, !known->has_stepped, has_fewer, is_in_region);
+    bool keeps_some = known->was_partly_cleared && !known->has_kept_some;
+    known->has_kept_some |= keeps_some;
+    if (loop_has_errands || is_in_region || has_fewer || keeps_some || !known->has_stepped)
+        work_call(w, helper.see_step, "(Oiiii)", optimizer, slot, !known->has_stepped, has_fewer || keeps_some,
+                  is_in_region);
     if (has_fewer || known->fewest_present == 0)
         known->fewest_present = known->present;
     known->has_stepped = true;
