@@ -19,8 +19,12 @@ void say_how_often(description *out, const finding *found)
     const tally *of = analysis_tally(out->analysis, found->process, found->optimizer);
     if (of && found->has_several_optimizers && trainer_step_of(found, found->last_step) > of->last_trainer_step)
         of = NULL; /* they took turns, as for the folds of a cross-validation */
+    bool joined_late = of && of->first_trainer_step > observer_of(out, found)->tallies.items[0].last_trainer_step;
     if (found->count == 1)
         text_add(&out->headline, "at step %lld", trainer_step_of(found, found->first_step));
+    else if (of && found->count == of->steps && joined_late)
+        text_add(&out->headline, "on all %s of its optimizer, from step %lld", spell_count(found->count, "update").s,
+                 trainer_step_of(found, found->first_step));
     else if (of && found->count == of->steps)
         text_add(&out->headline, "on all %s", spell_count(found->count, "update").s);
     else if (of && found->count == of->steps - of->skipped && found->rule->group <= GROUP_SET_UP)

@@ -56,16 +56,21 @@ static bool has_unscaled_gradients(const gradients *of)
            of->held.scale >= LEAST_TELLING_SCALE;
 }
 
-/* On a clip, GS_MIXED says that it also reached gradients that no optimizer owns. */
+/* On a clip, GS_MIXED says that it also reached gradients that no optimizer owns. Those of one that has stopped
+ * stepping, as after an earlier phase, are no better. One that still steps has a finding of its own. */
 static bool counts_stray_gradients(const context *now, const gs_call *clip)
 {
     const gradients *of = now->gradients;
+    bool has_strays = clip->flags & GS_MIXED;
     for (int slot = 0; slot < now->loop->optimizer_count; slot++) {
         const gradients *other = &now->loop->optimizers[slot];
-        if (other != of && other->held.passes + other->held.leftovers > 0)
+        if (other == of || other->held.passes + other->held.leftovers == 0)
+            continue;
+        if (other->stepped_after >= of->stepped_after)
             return false;
+        has_strays |= other->held.passes > 0 && other->held.carrying == CARRIES_SCALE;
     }
-    return (clip->flags & GS_MIXED) && has_unscaled_gradients(of) && clip_bit(clip) &&
+    return has_strays && has_unscaled_gradients(of) && clip_bit(clip) &&
            clip->clip.seen > clip->clip.before * sqrt(of->held.scale);
 }
 
@@ -218,7 +223,8 @@ static void describe_clip(const finding *found, description *out)
             "An unscale_ for another optimizer reaches only some of these gradients. This one needs its own.");
     if (seen->how == STRAY_NORM) {
         say(out, "Why",
-            "The clip is also given parameters that are in no optimizer. Nothing unscales their "
+            "The clip is also given parameters that are in no optimizer, or in one that no longer steps. Nothing "
+            "unscales their "
             "gradients, and they make up nearly all of the norm that it sees.");
         text_add(&out->fix, "Clip only the optimizer's parameters. Freeze the others, or add them to the optimizer.");
     } else if (seen->how == STALE_NORM)
