@@ -21,7 +21,7 @@ typedef struct {
 } evidence;
 
 static const char SAVED_NAN[] = "A product fails only if a factor held inf or NaN in the forward pass, as from a "
-                                "missing value in the data. Fill that in before this op.";
+                                "missing value in the data, or a logarithm of 0. Keep that out before this op.";
 
 static const op_advice advice[] = {
     {"sqrt", "Its derivative is infinite at 0. Add a small epsilon under the root, or mask the zeros out before it."},

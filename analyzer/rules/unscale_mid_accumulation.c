@@ -16,6 +16,15 @@ static void on_call(context *now, const gs_call *call)
 
 static void describe_mixing(const finding *found, description *out)
 {
+    if (found->culprit.flags & GS_OVERLAP) {
+        say(out, "Why",
+            "That unscale was for another optimizer that shares these parameters. What it left in them was "
+            "still there when the next pass was added.");
+        text_add(&out->fix,
+                 "Clear this optimizer's gradients after the other's step, just before its own backward pass. "
+                 "Or give each parameter to only one optimizer.");
+        return;
+    }
     say(out, "Damage", "The microbatches after it weigh %s times as much as those before it.",
         spell_number(((const evidence *)found->evidence)->scale).s);
     text_add(&out->fix,
