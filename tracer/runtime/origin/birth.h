@@ -32,4 +32,11 @@ typedef struct {
     bool maybe_mask;      /* it is -inf alone, or follows from that: a mask, or else a fault such as log(0) */
 } gs_birth;
 
+/* The last layer with weights that took inf, or a number that is inf in fp16, and gave inf; and where that was born.
+ * A tanh or a clamp may make it finite again. */
+typedef struct {
+    gs_birth birth;
+    int module;
+} gs_buried_inf;
+
 #endif

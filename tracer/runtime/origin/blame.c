@@ -1,4 +1,5 @@
 /* Says which of the births that a forward pass has shown is to blame for what came of it. */
+#include "tracer/runtime/origin/forward.h"
 #include "tracer/runtime/origin/forward_state.h"
 
 #include <math.h>

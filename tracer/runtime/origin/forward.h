@@ -46,13 +46,6 @@ gs_birth gs_forward_bad_output(gs_forward *self);
 /* The birth of a NaN that passed through a layer with weights and was filled in later. */
 gs_birth gs_forward_buried_nan(gs_forward *self);
 
-/* The last layer with weights that took inf, or a number that is inf in fp16, and gave inf; and where that was born.
- * A tanh or a clamp may make it finite again. */
-typedef struct {
-    gs_birth birth;
-    int module;
-} gs_buried_inf;
-
 gs_buried_inf gs_forward_buried_inf(gs_forward *self);
 
 /* The birth of a bad model output that no backward pass used. Unless `at_exit`, the model must have run again. */

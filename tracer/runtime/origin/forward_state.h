@@ -2,8 +2,9 @@
 #ifndef GS_FORWARD_STATE_H
 #define GS_FORWARD_STATE_H
 
-#include "tracer/runtime/origin/forward.h"
+#include "tracer/runtime/origin/birth.h"
 #include "tracer/runtime/origin/habits.h"
+#include "tracer/runtime/send/layer_rows.h"
 
 enum {
     REMEMBERED_VALUES = 512, /* a link to an older value falls back on the scope's last bad one */
@@ -43,6 +44,8 @@ typedef struct {
     } items[MOST_CARRIED];
     int count;
 } bad_outputs;
+
+typedef struct gs_forward gs_forward;
 
 struct gs_forward {
     gs_layer_rows *rows;

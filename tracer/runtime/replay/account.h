@@ -3,10 +3,10 @@
 #ifndef GS_ACCOUNT_H
 #define GS_ACCOUNT_H
 
+#include "tracer/runtime/origin/incident.h"
 #include "tracer/runtime/replay/discards.h"
 #include "tracer/runtime/replay/hand_scale.h"
 #include "tracer/runtime/replay/snapshot.h"
-#include "tracer/runtime/replay/updates.h"
 
 /* A hand-written scaler may divide and clip in one multiplication. That looks like a deep clip, so it gives way to any
  * division that follows. */
@@ -36,6 +36,8 @@ typedef struct {
 
     uint64_t weights_hash, hash_at_last_pass; /* 0 if not taken */
 } account;
+
+typedef struct gs_updates gs_updates;
 
 struct gs_updates {
     gs_origins origins;

@@ -1,6 +1,7 @@
 /* Books what happens to gradients between backward and the step: edits by hand, the division by the scale, and clips.
  */
 #include "tracer/runtime/replay/account.h"
+#include "tracer/runtime/replay/updates.h"
 #include "tracer/runtime/results.h"
 
 #include <math.h>
