@@ -224,8 +224,7 @@ static void describe_clip(const finding *found, description *out)
     if (seen->how == STRAY_NORM) {
         say(out, "Why",
             "The clip is also given parameters that are in no optimizer, or in one that no longer steps. Nothing "
-            "unscales their "
-            "gradients, and they make up nearly all of the norm that it sees.");
+            "unscales their gradients, and they make up nearly all of the norm that it sees.");
         text_add(&out->fix, "Clip only the optimizer's parameters. Freeze the others, or add them to the optimizer.");
     } else if (seen->how == STALE_NORM)
         text_add(&out->fix, "Compute the norm that %s uses after %s, not before.",

@@ -89,8 +89,7 @@ const rule layers_without_gradient = {
     .harm = "The rest of the model learns, so the loss falls, and nothing shows that these keep their first weights.",
     .quiet_on = "Unused heads, idle experts and poolers; a detached teacher or target network that gives targets or "
                 "picks samples, or is in eval mode while the rest trains; layers under no_grad; a weight that the "
-                "script detaches or updates by itself; layers "
-                "that get a gradient later.",
+                "script detaches or updates by itself; layers that get a gradient later.",
     .fix = "Remove the detach(), .data or copy between these layers and the loss. A threshold or an argmax needs a "
            "straight-through or surrogate gradient. If they first run under no_grad in "
            "the same autocast region, give that region cache_enabled=False.",

@@ -122,13 +122,13 @@ static void describe_leak(const finding *found, description *out)
                  spell_number(seen->last_norm).s);
     if (is_in_c(found))
         text_add(&out->fix, "Clear the gradients after every step, applied or skipped.");
-    else if (seen->partly && !seen->by_hand)
-        text_add(&out->fix,
-                 "Call zero_grad() on the optimizer that is stepped, after every step, applied or skipped. That "
-                 "of another optimizer, or of a part of the model, clears only its own parameters.");
     else if (seen->by_hand)
         text_add(&out->fix, "%s If the optimizer holds fp32 copies of the weights, call model.zero_grad() too.",
                  found->rule->fix);
+    else if (seen->partly)
+        text_add(&out->fix,
+                 "Call zero_grad() on the optimizer that is stepped, after every step, applied or skipped. That "
+                 "of another optimizer, or of a part of the model, clears only its own parameters.");
 }
 
 const rule missing_zero_grad = {

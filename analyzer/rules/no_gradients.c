@@ -16,8 +16,9 @@ static finding *raise_step(const context *now, const gs_call *call, int64_t step
 {
     finding *found = raise_on_step(now, call, step);
     const pass *last = loop_pass(now->loop, now->loop->pass_count);
-    ((evidence *)found->evidence)->saw_backward = last && !last->used_by;
-    ((evidence *)found->evidence)->had_gradients = now->gradients->passes > 0;
+    evidence *seen = found->evidence;
+    seen->saw_backward = last && !last->used_by;
+    seen->had_gradients = now->gradients->passes > 0;
     return found;
 }
 

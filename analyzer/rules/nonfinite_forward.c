@@ -256,9 +256,8 @@ static void advise_for_op(const finding *found, description *out)
                  born->op ? "" : " If it is in fp32 already, look there for a division by 0 or a logarithm of 0.");
     } else if (seen->first.origin.input_peak > HUGE_INPUT || seen->first.origin.weight_peak > HUGE_INPUT) {
         text_add(&out->fix, "The values were out of all bounds before this, so no wider type helps. If they grew over "
-                            "several steps, lower the "
-                            "learning rate or clip the gradients. If they came at once, look in the batch for a huge "
-                            "number, such as torch.nan_to_num makes of inf.");
+                            "several steps, lower the learning rate or clip the gradients. If they came at once, "
+                            "look in the batch for a huge number, such as torch.nan_to_num makes of inf.");
     } else if (input_outgrew_fp16 && !born->op && born->layer) {
         text_add(&out->fix, "Normalise this layer's input. It is past 65,504, and so becomes inf in any op that "
                             "autocast runs in fp16.");

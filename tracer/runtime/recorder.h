@@ -132,9 +132,10 @@ bool gs_probes_are_prompt(void);
 /* The newest ticket. */
 gs_ticket gs_probe_latest(void);
 
-/* Whether that probe is known to have found inf or NaN, and may be its birth. If so the front end may say in which
- * rows: the first few of so many. */
 typedef enum { GS_NO_ROWS, GS_ROWS_WITH_INF, GS_ROWS_NOT_FINITE } gs_wanted_rows;
+
+/* Rows are wanted if that probe is known to have found inf or NaN, and may be its birth. The front end may then say
+ * which they are: the first few of so many. */
 gs_wanted_rows gs_probe_wants_rows(gs_ticket ticket);
 void gs_probe_set_rows(gs_ticket ticket, const int64_t rows[GS_MOST_BAD_ROWS], int64_t count);
 

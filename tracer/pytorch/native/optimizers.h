@@ -11,13 +11,14 @@
 #include "tracer/runtime/recorder.h"
 
 typedef struct {
-    int present;                            /* parameters that had a gradient at the last probe */
-    int fewest_present;                     /* at a step that had any */
-    bool was_partly_cleared, has_kept_some; /* by the last clearing; and at any step so far */
-    int cleared;                            /* of those, how many have been zeroed since the last backward pass */
-    bool has_fp16;                          /* among those gradients */
-    bool all_none;                          /* known to have no gradient at all */
+    int present;        /* parameters that had a gradient at the last probe */
+    int fewest_present; /* at a step that had any */
+    int cleared;        /* of those, how many have been zeroed since the last backward pass */
+    bool has_fp16;      /* among those gradients */
+    bool all_none;      /* known to have no gradient at all */
     bool sharded, hooked, frozen;
+    bool was_partly_cleared; /* by the last clearing */
+    bool has_kept_some;      /* at any step so far */
     bool has_working, at_masters;
     int flat_masters;     /* how many, if they are not one for each working copy */
     bool working_cleared; /* after its gradients had moved to the masters */

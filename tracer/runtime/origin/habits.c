@@ -22,10 +22,15 @@ void gs_habits_approve(gs_habits *self)
     self->are_approved = true;
 }
 
-void gs_habits_reject(gs_habits *self)
+static void drop_candidates(gs_habits *self)
 {
     self->candidates.count = 0;
     self->are_approved = false;
+}
+
+void gs_habits_reject(gs_habits *self)
+{
+    drop_candidates(self);
 }
 
 void gs_habits_begin_pass(gs_habits *self)
@@ -37,6 +42,5 @@ void gs_habits_begin_pass(gs_habits *self)
         if (kinds)
             *kinds |= (unsigned char)self->candidates.items[i].kinds;
     }
-    self->candidates.count = 0;
-    self->are_approved = false;
+    drop_candidates(self);
 }
