@@ -22,6 +22,8 @@ _TRAITS = {
     _native.NODE_SUM: "SumBackward.*",
     _native.NODE_PASSING: "(ToCopy|(Unsafe)?View|Reshape(Alias)?|Squeeze|Unsqueeze|Neg|Alias|Clone)Backward[012]",
     _native.NODE_BRANCHING: "AddBackward[01]|SubBackward0|RsubBackward1|StackBackward0",
+    _native.NODE_ELEMENTWISE_SUM: "(Add|Sub)Backward0",
+    _native.NODE_WEIGHING: "(Select|Slice|Index|IndexSelect|MaskedSelect|Gather|Unbind|Mul|Div|Dot|Mv)Backward0",
     _native.NODE_ALIAS: "AliasBackward0",
     _native.NODE_LEAF: "AccumulateGrad",
     _native.NODE_STACK: "StackBackward0",

@@ -24,7 +24,9 @@ enum {
     NODE_HAS_REDUCTION = 1 << 15, /* one of torch's losses */
     NODE_HAS_TARGET = 1 << 16,
     NODE_HAS_TOTAL_WEIGHT = 1 << 17, /* a loss over classes, whose targets are integers */
-    NODE_LEAF = 1 << 18
+    NODE_LEAF = 1 << 18,
+    NODE_ELEMENTWISE_SUM = 1 << 19,
+    NODE_WEIGHING = 1 << 20 /* picks elements; or weighs them, if its other side is a constant */
 };
 
 typedef struct {

@@ -175,10 +175,25 @@ static uint64_t scaling_below(work *w, PyObject *start)
     return serial;
 }
 
+static bool awaits_scaling(const path *above)
+{
+    return scaled_in_update && !has_link(above, GS_LINK_SCALING);
+}
+
 /* Under a reduction, a sum is part of one term, unless the scale has yet to be found and some of its parts have it. */
 static bool is_sum_of_terms(work *w, PyObject *node, const path *above)
 {
-    return !is_reduced(above) || (scaled_in_update && !has_link(above, GS_LINK_SCALING) && scaling_below(w, node));
+    return !is_reduced(above) || (awaits_scaling(above) && scaling_below(w, node));
+}
+
+/* Whether it only picks or weighs elements of a sum that has the scale below it. Each of those has all the terms. */
+static bool weighs_scaled_sum(work *w, PyObject *node)
+{
+    while (graph_node_is(w, node, NODE_WEIGHING | NODE_PASSING)) {
+        PyObject *edges = graph_node_edges(w, node), *first = graph_source(edges, 0), *second = graph_source(edges, 1);
+        node = first && second ? NULL : first ? first : second;
+    }
+    return graph_node_is(w, node, NODE_ELEMENTWISE_SUM) && scaling_below(w, node);
 }
 
 static const path term_ends;
@@ -191,7 +206,12 @@ static const path *through(work *w, PyObject *node, PyObject *edges, const path 
         return room;
     if (traits & (NODE_PRODUCT | NODE_QUOTIENT)) {
         room->link.kind = traits & NODE_PRODUCT ? GS_LINK_TIMES : GS_LINK_OVER;
-        return find_factor(w, node, edges, &room->number) ? room : &term_ends;
+        if (find_factor(w, node, edges, &room->number))
+            return room;
+    }
+    if ((traits & NODE_WEIGHING) && awaits_scaling(above) && weighs_scaled_sum(w, node)) {
+        *room = (path){above, .link.kind = GS_LINK_OVER}; /* an unknown factor */
+        return room;
     }
     if (traits & NODE_OWN_QUOTIENT) {
         room->link.kind = GS_LINK_MEAN;
