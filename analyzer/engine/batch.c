@@ -178,7 +178,7 @@ void say_batch(description *out, const finding *found)
             text_add(row, ", microbatch %d", batch->microbatch);
         add_rows(row, batch);
         text_add(row, " (counted from 0).");
-        if (batch->rows && found->origin && found->origin->phase == PHASE_INPUT && !found->origin->tensor)
+        if (batch->rows && found->origin && !found->origin->tensor)
             text_add(row, " These are rows of the bad tensor, which need not be samples.");
     }
     if (found->capture)

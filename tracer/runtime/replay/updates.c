@@ -108,8 +108,8 @@ static void end_update(gs_updates *self, account *of, const gs_loop_event *event
 static bool gives_up_an_update(account *of)
 {
     bool shows_it = gs_discards_see_clearing(&of->discards, of->totals.nonfinite);
-    return of->totals.nonfinite &&
-           (shows_it || of->division || of->incident.forward.origin.phase || of->update.scaler == GS_NONE);
+    bool has_cause = shows_it || of->incident.forward.origin.phase || of->update.scaler == GS_NONE;
+    return of->totals.nonfinite && (of->division || (has_cause && gs_discards_lead_to_steps(&of->discards)));
 }
 
 void gs_updates_zero(gs_updates *self, const gs_loop_event *event)
@@ -204,7 +204,7 @@ static void add_pass(gs_updates *self, account *of, const gs_loss *loss, const g
     gs_incident_merge(&of->incident, seen, update->microbatches);
     of->consumed = of->used_elsewhere = of->was_dropped = false;
     of->last_pass = self->passes;
-    gs_discards_see_pass(&of->discards, &call);
+    gs_discards_see_pass(&of->discards, &call, update->microbatches == 1);
 
     /* Twenty-four bits, so that the hash survives being stored as a float. */
     call.backward.weights = of->weights_hash ? (double)(of->weights_hash >> 40) : NAN;
