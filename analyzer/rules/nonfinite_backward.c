@@ -134,12 +134,13 @@ static void describe_leap(const finding *found, description *out)
                  found->origin->op);
 }
 
+/* A module that holds others returns after them, wherever it has used weights of its own. */
 static bool is_last_with_weights(const description *out, const finding *found)
 {
     const loop *seen = &observer_of(out, found)->loop;
     const pass *last = loop_pass(seen, seen->pass_count);
     const layer *head = last ? process_layer(found->process, last->call.module) : NULL;
-    return head && same_layer(head, found->origin->layer);
+    return head && same_layer(head, found->origin->layer) && !process_has_sublayer(found->process, head);
 }
 
 static void describe_backward(const finding *found, description *out)
@@ -167,7 +168,10 @@ static void describe_backward(const finding *found, description *out)
     if (explain_lost_guard(out, found))
         return;
     const char *specific = advice_for(advice, found->origin->op);
-    if (specific)
+    if (is_an_autograd_function(found->origin))
+        text_add(&out->fix, "This is an autograd.Function, and the lines here are of its forward pass. Look in its "
+                            "backward for a division by 0, or 0 times inf, and keep its inputs away from that point.");
+    else if (specific)
         text_add(&out->fix, "%s", specific);
     else if (found->origin->op)
         text_add(&out->fix,

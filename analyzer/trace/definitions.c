@@ -183,16 +183,29 @@ const layer *process_layer(process *owner, int id)
     return look_up(owner, GS_MODULES, id, build_layer);
 }
 
-bool process_has_namesake(const process *owner, const layer *named)
+/* The query is given the process, and the layer's name and model. */
+static bool has_module(const process *owner, const layer *named, const char *query)
 {
     trace_file *file = owner->reader->file;
-    sqlite3_stmt *row = file_prepare(file, "SELECT 1 FROM modules WHERE process = ? AND name = ? AND model != ?");
+    sqlite3_stmt *row = file_prepare(file, query);
     sqlite3_bind_int64(row, 1, owner->reader->id);
     sqlite3_bind_text(row, 2, named->name, -1, SQLITE_STATIC);
     sqlite3_bind_text(row, 3, named->model, -1, SQLITE_STATIC);
     bool found = file_step(file, row);
     sqlite3_finalize(row);
     return found;
+}
+
+bool process_has_namesake(const process *owner, const layer *named)
+{
+    return has_module(owner, named, "SELECT 1 FROM modules WHERE process = ? AND name = ? AND model != ?");
+}
+
+bool process_has_sublayer(const process *owner, const layer *named)
+{
+    return has_module(owner, named,
+                      "SELECT 1 FROM modules WHERE process = ?1 AND model = ?3 AND name != ?2"
+                      " AND (?2 = '' OR instr(name, ?2 || '.') = 1)");
 }
 
 const tensor *process_tensor(process *owner, int id)

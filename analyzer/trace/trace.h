@@ -191,6 +191,9 @@ const char *process_text(process *owner, int id);
 /* Whether another of the process's models has a layer of that name. */
 bool process_has_namesake(const process *owner, const layer *named);
 
+/* Whether a layer that has run lies inside it. */
+bool process_has_sublayer(const process *owner, const layer *named);
+
 bool same_site(const site *a, const site *b);
 bool same_layer(const layer *a, const layer *b);
 
