@@ -10,6 +10,7 @@ enum {
     SETTLED_GAPS = 3,    /* between bursts; with one that comes at random, so long a lull is one in twenty */
     SETTLED_GROWTHS = 3, /* with no new low in between */
     SAW_TOOTH_HALVINGS = 4,
+    SLOWING = 3,                   /* the time that the later half of the bursts took, over that of the earlier half */
     SHORTEST_USEFUL_INTERVAL = 50, /* for growth; each probe of a higher scale costs a step */
 
     /* A thousandfold. A fall so deep that ends at 1 or less counts however its skips were spread. A log that does not
@@ -49,7 +50,7 @@ typedef struct {
     double from, to, growth_interval;
     double latest; /* log2 of the scale, at `latest_step` */
     int64_t latest_step;
-    bool unplaced, uncounted;
+    bool unplaced, uncounted, is_slowing;
 } evidence;
 
 /* The earliest burst from which the scale has ratcheted down to now, or -1. */
@@ -118,6 +119,8 @@ static bool raise_ratchet(context *now, state *own, int start)
                        .latest = last->after,
                        .growth_interval = now->scaler->policy.policy.interval,
                        .uncounted = first->uncounted};
+    int half = (seen->bursts - 1) / 2;
+    seen->is_slowing = last->step - last[-half].step > SLOWING * (first[half].step - first->step);
     ballot blame = {0};
     for (const burst *each = first; each <= last; each++) {
         ballot_add(&blame, each->origin);
@@ -317,6 +320,9 @@ static void describe_ratchet(const finding *found, description *out)
     if (seen->to >= 0 && (double)(seen->held_until - seen->last_step) > SETTLED_GAPS * gap)
         say(out, "Outlook", "The fall then stopped: up to step %lld the scale went no lower.",
             trainer_step_of(found, seen->held_until));
+    else if (seen->to > 0 && seen->is_slowing && found->cause_origin && !is_incurable(found->cause_origin))
+        say(out, "Outlook",
+            "The bursts come further and further apart, so the fall may stop at a scale that suits all batches.");
     else if (seen->to > 0)
         say(out, "Outlook", "At this rate the scale will pass 1 at about step %s.",
             spell_forecast_step(found, round(crossing)).s);

@@ -110,3 +110,19 @@ def test_start_up_overflows_are_counted_around_a_few_bad_batches(tmp_path):
 
     text = " ".join(run(GSANALYZE, "report", write_run(tmp_path / "trace.sqlite", steps)).stdout.split())
     assert "17 start-up overflows (steps 1, 2, 4, 5, 6, 7 and so on)" in text
+
+
+@pytest.mark.parametrize(
+    ("bad_steps", "phase", "is_forecast"),
+    [
+        (range(20, 160, 20), "backward", True),
+        ((20, 22, 26, 34, 50, 82, 146), "backward", False),
+        ((20, 22, 26, 34, 50, 82, 146), "forward", True),
+    ],
+)
+def test_a_fall_that_slows_is_extrapolated_only_if_no_scale_cures_it(tmp_path, bad_steps, phase, is_forecast):
+    def steps():
+        return scaled_steps(150, lambda _: 0.5, lambda step: phase * (step in bad_steps))
+
+    message = findings(write_run(tmp_path / "trace.sqlite", steps))["scale-ratchet"]["message"]
+    assert ("will pass 1" in message, "may stop" in message) == (is_forecast, not is_forecast)
