@@ -29,8 +29,7 @@ typedef enum {
     GS_CALL_SCALER_LOAD,    /* likewise */
     GS_CALL_OPTIMIZER_LOAD, /* of a state that has seen steps; with GS_EMPTY, of a fresh one in mid-run */
     GS_CALL_ORIGIN,   /* inf or NaN reached the loss or the gradients; detail: a row of `origins`; module: one that
-                         overflowed earlier in that forward pass, or that took an input's usual NaN unfilled. GS_EMPTY: it
-                         was   computed from no elements. GS_PARTIAL: the NaN is usual, and only the inf is to blame */
+                         overflowed earlier in that forward pass, or that took an input's usual NaN unfilled */
     GS_CALL_STATE,    /* a weight, buffer or optimizer state became non-finite; detail likewise */
     GS_CALL_CRASH,    /* an exception ended the process; detail: a row of `texts` */
     GS_CALL_BLIND,    /* calls of the kind that is `detail` places after FORWARD go unseen until one is seen; with this
@@ -95,6 +94,13 @@ enum {
 /* Backward: an optimizer's step has made it and one before, with no closure. It shares a bit with a flag of another
  * kind, since a reader keeps the flags of a pass's terms in the bits that would be its own. */
 enum { GS_AGAIN_IN_STEP = GS_AFTER_STEP };
+
+/* Origin. These share bits too, since its own have run out. */
+enum {
+    GS_OF_NOTHING = GS_EMPTY,    /* it was computed from no elements */
+    GS_ONLY_BY_INF = GS_PARTIAL, /* the NaN is usual, and only the inf is to blame */
+    GS_OF_MINUS_INF = GS_MIXED   /* a watched op was given -inf, and no other value that is not finite */
+};
 
 /* From this bit on, each kind of call has flags of its own. */
 enum { GS_FIRST_OWN_FLAG = 28 };

@@ -22,6 +22,7 @@ typedef struct {
     bool is_exact;
     point story[STORY_POINTS];
     int story_length;
+    double loss_before;
     bool rate_rose, uses_fp16, follows_scaled_grad;
 } evidence;
 
@@ -37,7 +38,7 @@ static const char CAST[] =
 
 static const op_advice autocast_ops[] = {{"mm", CAST}, {"matmul", CAST}, {"convolution", CAST}, {NULL, NULL}};
 
-static const op_advice advice[] = {
+static const op_advice mask_takers[] = {
     {"softmax", "A row whose scores are all -inf has no softmax. Mask with torch.finfo(dtype).min, or leave out rows "
                 "that are masked entirely."},
     {"nll_loss", "A mean over no labels is 0/0. Leave out batches in which every label is ignored, or sum the loss "
@@ -45,6 +46,10 @@ static const op_advice advice[] = {
     {"cross_entropy_loss", "A mean over no labels is 0/0: leave out batches in which every label is ignored. If logits "
                            "are masked with -inf, use torch.finfo(dtype).min, and never mask a label's own class."},
     {"kl_div", "Its input is log-probabilities, and its target is probabilities: give each through its softmax."},
+    {NULL, NULL},
+};
+
+static const op_advice advice[] = {
     {"ctc", "A transcript that is longer than its input has no alignment. Leave out such samples, or pass "
             "zero_infinity=True."},
     {"weight_norm", "A direction that is all zeros is divided by its own norm. To start such a layer at zero, zero its "
@@ -87,6 +92,17 @@ static bool hides_fp16(const context *now, const gs_call *call)
            !(call->flags & GS_NOT_IN_FP16);
 }
 
+/* The last that was finite, or NaN. */
+static double last_finite_loss(const loop *seen)
+{
+    const pass *each;
+    for (uint64_t number = seen->pass_count; (each = loop_pass(seen, number)); number--) {
+        if (isfinite(each->call.backward.loss))
+            return each->call.backward.loss;
+    }
+    return NAN;
+}
+
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
@@ -105,6 +121,7 @@ static void on_call(context *now, const gs_call *call)
     if (seen->first.kind != GS_CALL_ORIGIN) {
         const peak_history *peaks = growth_of_layer(now->growth, born->layer);
         seen->story_length = peaks ? growth_story(peaks, seen->story, STORY_POINTS) : 0;
+        seen->loss_before = last_finite_loss(now->loop);
         seen->rate_rose = peaks && growth_follows_rate(peaks);
     }
     if (seen->first.kind != GS_CALL_ORIGIN || (origin_is_exact(born) && !seen->is_exact)) {
@@ -132,10 +149,12 @@ static void say_values(const finding *found, description *out)
 {
     const gs_call *first = &((const evidence *)found->evidence)->first;
     text *row = say(out, "Values", "%s", "");
-    if (first->flags & GS_EMPTY)
+    if (first->flags & GS_OF_NOTHING)
         text_add(row, "input empty, ");
     else if (first->origin.nan_count > 0 && fails_only_below_zero(found->origin->op))
         text_add(row, "input below zero, ");
+    else if (first->flags & GS_OF_MINUS_INF)
+        text_add(row, "input has -inf, ");
     else if (!isnan(first->origin.input_peak))
         text_add(row, "input max %s, ", spell_number(first->origin.input_peak).s);
     if (!isnan(first->origin.weight_peak))
@@ -199,11 +218,25 @@ static bool advise_for_derivative(const finding *found, description *out)
 /* Gives whether it was computed from no elements. */
 static bool advise_for_empty_input(const finding *found, description *out)
 {
-    if (!(((const evidence *)found->evidence)->first.flags & GS_EMPTY))
+    if (!(((const evidence *)found->evidence)->first.flags & GS_OF_NOTHING))
         return false;
     text_add(&out->fix,
              "A mean over an empty selection is 0/0. Leave this term out where nothing is selected. Or sum it, "
              "and divide by a count of at least 1.");
+    return true;
+}
+
+/* Gives whether arithmetic was done on a mask. A softmax or a loss expects one, and has advice of its own. */
+static bool advise_for_mask(const finding *found, description *out)
+{
+    const char *op = found->origin->op;
+    if (!(((const evidence *)found->evidence)->first.flags & GS_OF_MINUS_INF) || advice_for(mask_takers, op))
+        return false;
+    text_add(
+        &out->fix,
+        "The -inf, as from a mask, gives NaN once it is multiplied by 0 or taken from itself. Apply the mask after "
+        "%s, or fill with a finite number such as -1e4.",
+        op);
     return true;
 }
 
@@ -238,7 +271,8 @@ static void advise_for_op(const finding *found, description *out)
     const origin *born = found->origin;
     bool input_outgrew_fp16 = seen->uses_fp16 && seen->first.origin.input_peak > GS_FP16_MAX;
     const char *cast = input_outgrew_fp16 ? advice_for(autocast_ops, born->op) : NULL;
-    const char *specific = cast ? cast : advice_for(advice, born->op);
+    const char *specific = cast ? cast : advice_for(mask_takers, born->op);
+    specific = specific ? specific : advice_for(advice, born->op);
     if (specific) {
         text_add(&out->fix, "%s", specific);
         if (overflowed_fp16(found) && !cast && (specific == PRODUCT || same_string(born->op, "exp")))
@@ -258,6 +292,11 @@ static void advise_for_op(const finding *found, description *out)
         text_add(&out->fix, "The values were out of all bounds before this, so no wider type helps. If they grew over "
                             "several steps, lower the learning rate or clip the gradients. If they came at once, "
                             "look in the batch for a huge number, such as torch.nan_to_num makes of inf.");
+    } else if (fabs(seen->loss_before) > HUGE_INPUT) {
+        text_add(&out->fix,
+                 "The loss was already %s before this, so no wider type helps. If it grew over several steps, lower "
+                 "the learning rate or the weight of its largest term, or clip the gradients.",
+                 spell_number(seen->loss_before).s);
     } else if (input_outgrew_fp16 && !born->op && born->layer) {
         text_add(&out->fix, "Normalise this layer's input. It is past 65,504, and so becomes inf in any op that "
                             "autocast runs in fp16.");
@@ -295,7 +334,7 @@ static void describe_forward(const finding *found, description *out)
         say(out, "Targets", "Look at them too: not every tensor that the loss uses could be seen.");
 
     if (explain_lost_guard(out, found) || advise_for_derivative(found, out) || advise_for_empty_input(found, out) ||
-        advise_for_largest_number(found, out))
+        advise_for_mask(found, out) || advise_for_largest_number(found, out))
         return;
     if (grew && seen->first.origin.inf_count > 0)
         text_add(&out->fix,

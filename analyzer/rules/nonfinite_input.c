@@ -35,7 +35,7 @@ static void on_call(context *now, const gs_call *call)
     evidence *seen = found ? found->evidence : NULL;
     if (seen && !seen->is_counted)
         *seen = (evidence){seen->batches,          now->step,          call->origin.inf_count,
-                           call->origin.nan_count, .is_counted = true, .has_usual_nan = call->flags & GS_PARTIAL};
+                           call->origin.nan_count, .is_counted = true, .has_usual_nan = call->flags & GS_ONLY_BY_INF};
     if (seen && !seen->taker)
         seen->taker = process_layer(now->process, call->module);
 }

@@ -180,6 +180,7 @@ void gs_forward_see_input(gs_forward *self, const gs_value *value)
     else if (!(seen.peak <= scope->input_peak))
         scope->input_peak = seen.peak;
     if (seen.kinds) {
+        scope->input_kinds |= seen.kinds;
         taint found = taint_of_input(self, value, &seen, parent);
         excuse_usual_nan(self, value, &seen, &found.birth);
         remember(self, value, &seen, &found);
@@ -255,6 +256,7 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
         found = gs_taint_born_in(self, scope, seen, value->tensor);
         found.birth.earlier_module = overflowed_before(self, scope->scope.module);
         found.birth.of_nothing = scope->has_empty_input && scope->input_peak == 0;
+        found.birth.of_minus_inf = scope->scope.op && scope->input_kinds == MINUS_INF;
         found.birth.is_wide = scope->scope.op && (value->flags & GS_VALUE_WIDE);
         found.birth.without_weights = scope->scope.op && !(value->flags & GS_VALUE_COMPUTED);
         /* Outside modules, arithmetic that involves no parameter is the making of the batch until a model has run,
@@ -339,6 +341,7 @@ void gs_forward_see_enter(gs_forward *self, const gs_scope *scope)
     entered->scope = *scope;
     entered->input_peak = NAN;
     entered->weight_peak = 0;
+    entered->input_kinds = 0;
     entered->last_bad.concern = CLEAN;
     entered->last_bad_ticket = 0;
     entered->opened_after = self->newest;

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     gs_scope scope;
     double input_peak, weight_peak;
+    unsigned input_kinds;
     taint last_bad;
     gs_ticket last_bad_ticket;
     gs_ticket opened_after; /* the newest value that is older than the scope */

@@ -138,7 +138,8 @@ int gs_incident_record(const gs_origins *from, gs_incident *incident, const gs_r
     }
 
     gs_call call = gs_call_of(GS_CALL_ORIGIN, 0, flags | (birth.is_wide ? GS_NOT_IN_FP16 : 0));
-    call.flags |= (birth.of_nothing ? GS_EMPTY : 0) | (birth.only_by_inf ? GS_PARTIAL : 0);
+    call.flags |= (birth.of_nothing ? GS_OF_NOTHING : 0) | (birth.only_by_inf ? GS_ONLY_BY_INF : 0) |
+                  (birth.of_minus_inf ? GS_OF_MINUS_INF : 0);
     if (gs_plan_requests(from->planner)->watch_all && gs_plan_requests(from->planner)->probe_layers)
         call.flags |= GS_WATCHED;
     if (birth.origin.phase != GS_PHASE_BACKWARD)
