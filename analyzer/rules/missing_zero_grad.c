@@ -48,6 +48,13 @@ static void see_backward(context *now, state *own, const gs_call *call)
         own->open = (suspicion){before->call, *call, now->loop->pass_count + !(call->flags & GS_SAME_CALL), 0};
 }
 
+/* Where both passes are made on one line, only the next one can tell. */
+static bool is_proved_pair(const state *own)
+{
+    return own->proved.used_at && is_same_loss(&own->open.foreign, &own->proved.foreign) &&
+           is_same_loss(&own->open.own, &own->proved.own) && !is_same_loss(&own->open.foreign, &own->open.own);
+}
+
 static void see_use(context *now, state *own, const gs_call *call)
 {
     const gradients *of = now->gradients;
@@ -72,6 +79,9 @@ static void see_use(context *now, state *own, const gs_call *call)
             seen->last_norm = call->step.norm;
         }
         attach_error(now, found, call);
+    } else if (first && own->open.own_number && is_proved_pair(own)) {
+        raise_foreign(now, &own->open, now->step);
+        own->open = (suspicion){0};
     } else if (first && own->open.own_number) {
         own->open.used_at = now->step + 1;
     }

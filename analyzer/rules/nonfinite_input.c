@@ -36,7 +36,7 @@ static void on_call(context *now, const gs_call *call)
     if (seen && !seen->is_counted)
         *seen = (evidence){seen->batches,          now->step,          call->origin.inf_count,
                            call->origin.nan_count, .is_counted = true, .has_usual_nan = call->flags & GS_ONLY_BY_INF};
-    if (seen && !seen->taker)
+    if (seen && !seen->taker && !was_met_in_the_loss(found->origin)) /* else it tells of another tensor */
         seen->taker = process_layer(now->process, call->module);
 }
 

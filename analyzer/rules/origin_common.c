@@ -28,17 +28,27 @@ static const finding *mistaken_for(const context *now, const origin *born)
     return NULL;
 }
 
+static void inherit_counts(finding *heir, const finding *earlier)
+{
+    outcomes *seen = heir->evidence;
+    const outcomes *before = earlier->evidence;
+    if (earlier->first_step < heir->first_step)
+        heir->first_step = earlier->first_step;
+    heir->count += earlier->count;
+    seen->skipped += before->skipped;
+    seen->applied += before->applied;
+    seen->dropped += before->dropped;
+    seen->evaluations += before->evaluations;
+}
+
 finding *raise_birth(context *now, const gs_call *call, const origin *born)
 {
     const finding *earlier = mistaken_for(now, born);
     finding *found = raise_at_origin(now, born);
     outcomes *seen = found->evidence;
     batch_note(now, found, call, born);
-    if (earlier && found->count == 1 && earlier->last_step < now->step) {
-        found->first_step = earlier->first_step;
-        found->count += earlier->count;
-        *seen = *(const outcomes *)earlier->evidence;
-    }
+    if (earlier && earlier->last_step < now->step && (found->count == 1 || found->process == earlier->process))
+        inherit_counts(found, earlier);
     /* One loss may have terms for several optimizers. What counts is what became of the one that got the NaN. */
     bool is_unharmed = now->record->inf_count == 0 && now->record->nan_count == 0;
     bool is_evaluation = call->flags & GS_IN_EVALUATION, is_counted = seen->counted_at[is_evaluation] >= found->count;
