@@ -123,6 +123,8 @@ void tally_layers(observer *of, const record *update)
 
 void tally_tick(observer *of, int optimizer, const scaler *scale, const tick *turn)
 {
+    if (of->saw_scaler && scale->id < 0 && !scale->ever_scaled && !turn->skipped && scale->streak.length == 0)
+        return; /* an optimizer outside the scaler says nothing of how far that has settled */
     bool cured = !turn->skipped && scale->streak.length > 0 &&
                  (scaler_is_searching(scale) || (!scale->streak.incurable && !scale->streak.is_spiral)) &&
                  !(scale->streak.is_hidden && turn->scale >= scale->streak.first_scale);

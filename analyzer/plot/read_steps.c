@@ -105,7 +105,8 @@ static void take_measures(run_data *into, const step_row *row, bool overflowed)
             bins_add(&into->measures[track_of(row->optimizer)][i], row->trainer_step,
                      isfinite(values[i]) ? values[i] : NAN);
     }
-    if (isfinite(row->scale))
+    bool is_outside_the_scaler = into->has_scaler && row->scaler < 0 && row->scale == 1;
+    if (isfinite(row->scale) && !is_outside_the_scaler)
         bins_add(&into->scales[track_of(row->scaler)], row->trainer_step, row->scale);
     into->has_scaler |= row->scaler >= 0;
     into->last_scaler = larger(into->last_scaler, row->scaler);

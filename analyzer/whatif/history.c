@@ -53,6 +53,7 @@ static void note_call(history *so_far, const gs_call *call)
     scaler *model = scaler_for(so_far, call->scaler);
     scaler_events *events = &so_far->pending[model->slot];
     scaler_apply(model, call);
+    so_far->has_scaled |= model->has_scaled;
     if (call->kind == GS_CALL_SCALER_LOAD) {
         events->start = SCALER_IS_RESTORED;
     } else if (call->kind == GS_CALL_UPDATE && (call->flags & GS_SET)) {
@@ -242,6 +243,15 @@ static size_t calls_before_verdict(const record *update)
     return count;
 }
 
+/* As an optimizer for a loss of its own in fp32. No setting of the scaler bears on it. */
+static bool is_outside_the_scaler(const history *so_far, const record *update)
+{
+    bool is = so_far->has_scaled && update->scaler == GS_NONE && update->scale == 1;
+    for (int lane = 0; lane < so_far->seen.lane_count; lane++)
+        is &= so_far->seen.lanes[lane].optimizer != update->optimizer;
+    return is;
+}
+
 bool history_observe(history *so_far, const round_of_records *round, observation *out)
 {
     const record *lead = round->records[0];
@@ -250,7 +260,7 @@ bool history_observe(history *so_far, const round_of_records *round, observation
     size_t own_calls = lead->optimizer == GS_NONE ? lead->call_count : calls_before_verdict(lead);
     for (size_t i = 0; i < own_calls; i++)
         note_call(so_far, &lead->calls[i]);
-    if (lead->optimizer == GS_NONE)
+    if (lead->optimizer == GS_NONE || is_outside_the_scaler(so_far, lead))
         return false;
 
     *out = (observation){.step = lead->step,

@@ -151,6 +151,12 @@ def test_optimizers_and_scalers_are_drawn_apart(tmp_path):
     assert [drawn.data(f"norm_applied_{i}")[0][2:4] for i in range(3)] == [[1, 1], [2, 2], [3, 5]]
 
 
+def test_an_optimizer_outside_the_scaler_adds_nothing_to_the_scale(tmp_path):
+    rows = [f"{step},{rest}" for step in range(9) for rest in ("0,0,256,0", "1,,1,0")]
+    drawn = Dashboard(tmp_path, folder_with(tmp_path / "csv", steps=["step,optimizer,scaler,scale,skipped", *rows]))
+    assert {value for row in drawn.data("scale_0") for value in row[1:]} == {256}
+
+
 def test_a_scale_of_zero_has_its_own_level(tmp_path):
     scales = [math.ldexp(1, -i) for i in range(140, 150)] + [0, 0]
     rows = [f"{step},{scale},1" for step, scale in enumerate(scales)]

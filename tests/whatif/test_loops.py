@@ -71,6 +71,11 @@ SOURCES = {
     "bad_shard": loop(before=SPOIL.format("20 <= step < 180"), steps=220),
     "shared": loop(parts="[model[0], model[2]]"),
     "shared_high": loop(HIGH, parts="[model[0], model[2]]"),
+    "plain_second": loop(
+        HIGH + "\nextra, plain = torch.ones(3, requires_grad=True), None",
+        before="plain = plain or torch.optim.SGD([extra], lr=0.1)",
+        update="extra.square().sum().backward(); plain.step(); plain.zero_grad(); scaler.update()",
+    ),
     "rebuilt": loop(before='scaler = torch.amp.GradScaler("cpu") if step % 20 == 0 else scaler'),
     "restored": loop(
         before="if step == 30: old, scaler = scaler, type(scaler)('cpu'); scaler.load_state_dict(old.state_dict())"
@@ -148,6 +153,12 @@ def test_two_optimizers_share_one_scale(batch):
     predicted = predict(batch, "shared", "--init-scale", "2^26")
     both = [predicted["predicted_skipped"], predicted["predicted_skipped_by_others"]]
     assert both == pytest.approx(skips(batch, "shared_high"), abs=1)
+
+
+def test_an_optimizer_outside_the_scaler_is_left_out(batch):
+    predicted = predict(batch, "plain_second", "--init-scale", "2^30")
+    assert predicted["recorded_settings"]["init_scale"] == 2**26
+    assert not predicted.get("predicted_skipped_by_others")
 
 
 def test_a_new_scaler_starts_again_and_a_restored_one_does_not(batch):
