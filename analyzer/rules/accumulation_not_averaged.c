@@ -14,6 +14,16 @@ typedef struct {
     series norm;
 } evidence;
 
+/* A mean times its count is a sum. */
+static bool was_only_multiplied(const record *update, const group *micro)
+{
+    bool was = false;
+    for (const gs_call *each = update->terms; each < update->terms + update->term_count; each++)
+        was |= nearly(each->term.weight, micro->weight) && each->term.divisor == 1 &&
+               !nearly(each->term.count, micro->weight);
+    return was && micro->weight > 1;
+}
+
 static void on_call(context *now, const gs_call *use)
 {
     if (now->gradients->held.passes < 2)
@@ -30,6 +40,13 @@ static void on_call(context *now, const gs_call *use)
         leave_unjudged(now,
                        "The mean losses of several microbatches were summed, and then clamped by hand so hard that "
                        "a division may hide in it. Divide each loss before backward, and that can be judged.");
+    else if (micro.all_means && !micro.one_value && !nearly(micro.weight, 1) &&
+             was_only_multiplied(now->record, &micro))
+        leave_unjudged(
+            now,
+            "The mean losses of several microbatches were multiplied by a constant and summed, with no division. "
+            "Whether "
+            "that constant allows for their number was not judged. If it does not, divide each loss by that number.");
     if (!micro.all_means || micro.one_value || !nearly(micro.weight, 1)) {
         own->averaged++;
         if (own->summed == 1)
