@@ -130,6 +130,11 @@ def test_a_healthy_run_gets_one_line(batch):
     assert len(analyze(batch, "late").stdout.splitlines()) == 1
 
 
+def test_only_a_scaler_that_pytorch_turned_off_is_put_down_to_the_lack_of_a_gpu(batch):
+    assert "passes as `enabled`" in batch.report("no_amp")["coverage"][0]
+    assert "where there is no GPU" in batch.report("turned_off_beside_bf16")["coverage"][0]
+
+
 def test_ops_are_given_up_only_for_real_compiling(batch):
     assert batch.report("wrapped_and_never_compiled")["coverage"] == []
     assert "torch.compile is in use" in batch.report("compiled")["coverage"][0]

@@ -163,7 +163,11 @@ sentences verdict_coverage(const analysis *of)
         add_once(&all, &next);
         describe_starved_optimizer(each, &next);
         add_once(&all, &next);
-        if (ran_without_amp(each))
+        if (ran_without_amp(each) && !each->saw_refused_scaler)
+            text_add(&next, "The scaler was disabled and nothing ran in 16 bits, so mixed precision was not checked. "
+                            "If that was not "
+                            "meant, see what the script passes as `enabled`.");
+        else if (ran_without_amp(each))
             text_add(&next, "The scaler was disabled, so the handling of the scale was not checked. If that was not "
                             "meant: PyTorch turns a \"cuda\" scaler and autocast off where there is no GPU: run on "
                             "one, or give both the device type \"cpu\".");
