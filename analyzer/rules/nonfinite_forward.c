@@ -22,11 +22,9 @@ typedef struct {
     bool is_exact;
     point story[STORY_POINTS];
     int story_length;
-    double loss_before;
+    double huge_loss;
     bool rate_rose, uses_fp16, follows_scaled_grad;
 } evidence;
-
-static const double HUGE_INPUT = 1e12; /* its cube is past the end of fp32 */
 
 static const double BF16_MAX = 0x1.fep127;
 
@@ -92,17 +90,6 @@ static bool hides_fp16(const context *now, const gs_call *call)
            !(call->flags & GS_NOT_IN_FP16);
 }
 
-/* The last that was finite, or NaN. */
-static double last_finite_loss(const loop *seen)
-{
-    const pass *each;
-    for (uint64_t number = seen->pass_count; (each = loop_pass(seen, number)); number--) {
-        if (isfinite(each->call.backward.loss))
-            return each->call.backward.loss;
-    }
-    return NAN;
-}
-
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
@@ -121,7 +108,7 @@ static void on_call(context *now, const gs_call *call)
     if (seen->first.kind != GS_CALL_ORIGIN) {
         const peak_history *peaks = growth_of_layer(now->growth, born->layer);
         seen->story_length = peaks ? growth_story(peaks, seen->story, STORY_POINTS) : 0;
-        seen->loss_before = last_finite_loss(now->loop);
+        seen->huge_loss = huge_loss_in(now->loop);
         seen->rate_rose = peaks && growth_follows_rate(peaks);
     }
     if (seen->first.kind != GS_CALL_ORIGIN || (origin_is_exact(born) && !seen->is_exact)) {
@@ -288,15 +275,12 @@ static void advise_for_op(const finding *found, description *out)
                  "Compute the loss in fp32: call .float() on the model's output, and do so with autocast off, or a "
                  "product or a convolution in the loss goes back to fp16. That ends at 65,504.%s",
                  born->op ? "" : " If it is in fp32 already, look there for a division by 0 or a logarithm of 0.");
-    } else if (seen->first.origin.input_peak > HUGE_INPUT || seen->first.origin.weight_peak > HUGE_INPUT) {
+    } else if (seen->first.origin.input_peak > HUGE_NUMBER || seen->first.origin.weight_peak > HUGE_NUMBER) {
         text_add(&out->fix, "The values were out of all bounds before this, so no wider type helps. If they grew over "
                             "several steps, lower the learning rate or clip the gradients. If they came at once, "
                             "look in the batch for a huge number, such as torch.nan_to_num makes of inf.");
-    } else if (fabs(seen->loss_before) > HUGE_INPUT) {
-        text_add(&out->fix,
-                 "The loss was already %s before this, so no wider type helps. If it grew over several steps, lower "
-                 "the learning rate or the weight of its largest term, or clip the gradients.",
-                 spell_number(seen->loss_before).s);
+    } else if (seen->huge_loss != 0) {
+        advise_on_huge_loss(out, seen->huge_loss);
     } else if (input_outgrew_fp16 && !born->op && born->layer) {
         text_add(&out->fix, "Normalise this layer's input. It is past 65,504, and so becomes inf in any op that "
                             "autocast runs in fp16.");

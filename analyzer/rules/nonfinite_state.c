@@ -3,6 +3,7 @@
 typedef enum {
     IN_BAD_STEP,
     AFTER_THE_TEST,
+    IN_THE_OPTIMIZER,
     BY_INVERSE_SCALE,
     BY_RATE,
     IN_SOUND_STEP,
@@ -19,7 +20,7 @@ typedef struct {
     int64_t step;
     double scale;
     const origin *origin;
-    int test_site; /* of an unscale_ that had found the gradients finite; or 0 */
+    gs_call test; /* the unscale that had found the gradients finite; or of kind NONE */
 } bad_update;
 
 typedef struct {
@@ -34,7 +35,7 @@ typedef struct {
     int64_t step;
     double tensors;
     int test_site;
-    double greatest_norm;
+    double greatest_norm, huge_loss;
 } evidence;
 
 static const double ROOT_OF_FP32_MAX = 1.8e19;
@@ -60,10 +61,11 @@ static manner manner_of(const context *now, const bad_update *own, const gs_call
     if (born->tensor && born->tensor->role == ROLE_BUFFER)
         return !batch || batch->phase == PHASE_BACKWARD ? BY_ROUTINE_SCAN : batch == born ? IN_USED_BUFFER : IN_FORWARD;
     if (own->happened && now->step - own->step <= SCAN_LAG)
-        return own->by_rate                ? BY_RATE
-               : own->scale <= FATAL_SCALE ? BY_INVERSE_SCALE
-               : own->test_site            ? AFTER_THE_TEST
-                                           : IN_BAD_STEP;
+        return own->by_rate                     ? BY_RATE
+               : own->scale <= FATAL_SCALE      ? BY_INVERSE_SCALE
+               : own->test.kind == GS_CALL_NONE ? IN_BAD_STEP
+               : own->test.flags & GS_IN_SCALER ? IN_THE_OPTIMIZER
+                                                : AFTER_THE_TEST;
     if (call->flags & GS_AFTER_STEP)
         return IN_SOUND_STEP;
     return now->step == 0 ? AT_THE_START : now->cause ? UNSEEN : BY_ROUTINE_SCAN;
@@ -76,8 +78,12 @@ static void see_state(context *now, state *all, const gs_call *call, const origi
     if (found->count > 1 || found->process != now->process)
         return;
     manner how = manner_of(now, own, call, born);
-    *(evidence *)found->evidence = (evidence){how, how <= BY_RATE ? own->step : now->step, call->state.tensors,
-                                              own->test_site, all->greatest_norm};
+    *(evidence *)found->evidence = (evidence){how,
+                                              how <= BY_RATE ? own->step : now->step,
+                                              call->state.tensors,
+                                              own->test.site,
+                                              all->greatest_norm,
+                                              huge_loss_in(now->loop)};
     found->first_step = ((evidence *)found->evidence)->step;
     found->tentative = how == IN_FORWARD;
     all->passing = found->tentative ? found : all->passing;
@@ -85,11 +91,11 @@ static void see_state(context *now, state *all, const gs_call *call, const origi
     found->cause_origin = source && source->phase != PHASE_STATE ? source : NULL;
 }
 
-static int site_of_passed_test(const context *now, const gs_call *step)
+static gs_call passed_test(const context *now, const gs_call *step)
 {
     const gs_call *test = now->gradients ? &now->gradients->held.division : NULL;
-    bool has_passed = test && test->kind == GS_CALL_UNSCALE && !(test->flags & (GS_NONFINITE | GS_IN_SCALER));
-    return has_passed && (step->flags & GS_IN_SCALER) ? test->site : 0;
+    bool has_passed = test && test->kind == GS_CALL_UNSCALE && !(test->flags & GS_NONFINITE);
+    return has_passed && (step->flags & GS_IN_SCALER) ? *test : (gs_call){0};
 }
 
 static void see_applied_step(const context *now, state *own, const gs_call *call)
@@ -100,8 +106,8 @@ static void see_applied_step(const context *now, state *own, const gs_call *call
     own->greatest_norm = bad_gradients ? own->greatest_norm : fmax(own->greatest_norm, call->step.norm);
     own->rates_known |= has_rate ? bit : 0;
     if ((bad_gradients || bad_rate) && !(own->bad.happened && now->step - own->bad.step <= SCAN_LAG))
-        own->bad = (bad_update){
-            true, !bad_gradients, now->step, now->record->scale, now->cause, site_of_passed_test(now, call)};
+        own->bad =
+            (bad_update){true, !bad_gradients, now->step, now->record->scale, now->cause, passed_test(now, call)};
 }
 
 static void confirm(state *own)
@@ -146,6 +152,10 @@ static void advise_on_gradients(const finding *found, description *out)
     const evidence *seen = found->evidence;
     if (seen->how == IN_BAD_STEP)
         text_add(&out->fix, "Skip updates whose gradients are not finite, as a loss scaler does.");
+    else if (seen->how == IN_THE_OPTIMIZER)
+        text_add(&out->fix,
+                 "Look at what the optimizer or its hooks write into the gradients. What it takes from backward "
+                 "hooks, as Opacus does, is neither unscaled nor tested: train in bf16, without a scaler.");
     else if (seen->how == AFTER_THE_TEST)
         text_add(
             &out->fix,
@@ -154,12 +164,22 @@ static void advise_on_gradients(const finding *found, description *out)
             spell_line(found, seen->test_site).s);
 }
 
+/* The other manners show a mechanism of their own. */
+static bool follows_huge_loss(const finding *found)
+{
+    const evidence *seen = found->evidence;
+    return seen->huge_loss != 0 && !reported_cause(found) &&
+           (seen->how == IN_BAD_STEP || seen->how == IN_FORWARD || seen->how == BY_ROUTINE_SCAN);
+}
+
 static void describe_state(const finding *found, description *out)
 {
     static const char *const whys[] = {
         [IN_BAD_STEP] = "In that step the optimizer applied gradients that held inf or NaN, and nothing skipped them.",
         [AFTER_THE_TEST] = "In that step the gradients were finite when the scaler tested them, in its unscale, and "
                            "held inf or NaN by the time of the update. The scaler does not test again.",
+        [IN_THE_OPTIMIZER] = "In that step the gradients passed the scaler's test, and the optimizer's own step then "
+                             "put inf or NaN into them.",
         [BY_INVERSE_SCALE] =
             "In that step the scale was so low that 1/scale was inf. The gradients passed the test for "
             "inf, which comes first, and were then multiplied by it.",
@@ -189,7 +209,9 @@ static void describe_state(const finding *found, description *out)
         text_add(why, " The gradients' norm had reached %s, and the square of so large a number overflows fp32.",
                  spell_number(seen->greatest_norm).s);
         text_add(&out->fix, "Find what makes the loss so large, such as inputs that are not normalised.");
-    } else if (seen->how == IN_FORWARD)
+    } else if (follows_huge_loss(found))
+        advise_on_huge_loss(out, seen->huge_loss);
+    else if (seen->how == IN_FORWARD)
         text_add(&out->fix, "Keep the bad batch out, and restore or reset %s.",
                  seen->tensors > 1 ? "this buffer and the others that it spoilt" : "this buffer");
     else if (seen->how == BY_RATE)

@@ -1,5 +1,5 @@
 # expect: nonfinite-forward
-# says: The loss was already
+# says: The loss had reached
 
 import torch.nn.functional as F
 

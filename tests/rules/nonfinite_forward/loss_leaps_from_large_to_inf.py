@@ -1,0 +1,16 @@
+# expect: nonfinite-forward
+# allow: nonfinite-state
+# says: The loss had reached
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from rules.toy import data
+
+model = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Linear(8, 1))
+opt = torch.optim.SGD(model.parameters(), lr=5)
+for x, y in data[:4]:
+    opt.zero_grad()
+    F.mse_loss(model(x), y).backward()
+    opt.step()
