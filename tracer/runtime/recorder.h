@@ -67,6 +67,7 @@ typedef struct {
     int model;             /* equal for the modules of one model */
     int path, parent_path; /* equal for equal names within a model; the model itself has no parent, and 0 */
     bool is_a_norm;        /* so training does not read its buffers */
+    bool is_a_loss;        /* so its first input is made from a model's output */
     bool has_gradients;    /* an optimizer has some of its weights */
     int site;              /* for a library's leaf module, the user's line that calls it */
     bool owns_weights;     /* trainable or not */

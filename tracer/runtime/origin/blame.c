@@ -14,7 +14,7 @@ static gs_birth in_hindsight(gs_forward *self, gs_birth birth)
 
 static gs_birth birth_of_loss(gs_forward *self, double number, const gs_value *value, const gs_stats *bad_targets)
 {
-    known_value seen = {value->ticket, 0, isnan(number) ? NOT_A_NUMBER : PLUS_INF};
+    known_value seen = {value->ticket, 0, .kinds = isnan(number) ? NOT_A_NUMBER : PLUS_INF};
     taint found = taint_of(self, value->producer);
     if (gs_taint_explains(&found, seen.kinds))
         return in_hindsight(self, found.birth);

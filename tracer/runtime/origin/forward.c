@@ -25,7 +25,7 @@ static known_value look_at(gs_forward *self, const gs_value *value)
 {
     const gs_stats *stats = gs_result(value->ticket);
     if (stats)
-        return (known_value){value->ticket, stats->peak, kinds_in(stats)};
+        return (known_value){value->ticket, stats->peak, .kinds = kinds_in(stats)};
     const known_value *made = &self->values[value->producer % REMEMBERED_VALUES];
     return !value->ticket && made->ticket == value->producer ? *made : (known_value){0};
 }
@@ -100,6 +100,18 @@ static bool has_unfilled_gaps(const taint *linked, const known_value *seen)
            (seen->kinds & NOT_A_NUMBER);
 }
 
+/* Without a graph, nothing else tells what a model has computed from what came with the batch. */
+static bool is_prediction(gs_forward *self, const gs_value *value)
+{
+    const open_scope *scope = scope_at(self, 0);
+    const known_value *made = &self->values[value->producer % REMEMBERED_VALUES];
+    if (self->scopes.count != 1)
+        return false;
+    if (scope->scope.op)
+        return value->producer && made->ticket == value->producer && made->is_prediction;
+    return self->pass.evaluated_a_model && gs_module(scope->scope.module)->is_a_loss && !scope->has_input;
+}
+
 static taint taint_of_input(gs_forward *self, const gs_value *value, const known_value *seen, const open_scope *parent)
 {
     taint found = taint_made_after(self, value, self->top.opened_after);
@@ -110,7 +122,8 @@ static taint taint_of_input(gs_forward *self, const gs_value *value, const known
     }
     if (gs_taint_explains(&found, seen->kinds))
         return as_the_batch(self, found, value, parent);
-    bool computed = value->flags & GS_VALUE_COMPUTED, parameter = value->flags & GS_VALUE_PARAMETER;
+    bool computed = (value->flags & GS_VALUE_COMPUTED) || is_prediction(self, value),
+         parameter = value->flags & GS_VALUE_PARAMETER;
     bool is_op = scope_at(self, 0)->scope.op;
     found = parent->last_bad;
     if (!parameter && !(parent == &self->top && self->pass.bad_root_no_grad && computed) &&
@@ -139,7 +152,7 @@ static void begin_pass_if_due(gs_forward *self)
     self->top.opened_after = self->newest;
     self->pass.bad_root = 0;
     self->pass.bad_reruns = 0;
-    self->pass.ended = self->pass.ran_a_model = false;
+    self->pass.ended = self->pass.ran_a_model = self->pass.evaluated_a_model = false;
     if (self->given.count > 0 || self->given_before.count > 0)
         self->given_before = self->given;
     self->given.count = 0;
@@ -173,6 +186,7 @@ void gs_forward_see_input(gs_forward *self, const gs_value *value)
     scope->has_empty_input |= value->flags & GS_VALUE_EMPTY;
     if (parent == &self->top && (value->flags & GS_VALUE_UNREAD))
         self->pass.unread_input = value->tensor;
+    scope->took_a_prediction |= is_prediction(self, value);
     if (!seen.ticket)
         return;
     if (value->flags & GS_VALUE_PARAMETER)
@@ -190,6 +204,7 @@ void gs_forward_see_input(gs_forward *self, const gs_value *value)
         if (value->tensor && value->ticket && found.concern == HARMFUL)
             gs_layer_rows_add(self->rows, value->tensor, gs_result(value->ticket));
     }
+    scope->has_input = true;
     keep_value(self, &seen);
 }
 
@@ -258,7 +273,8 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
         found.birth.of_nothing = scope->has_empty_input && scope->input_peak == 0;
         found.birth.of_minus_inf = scope->scope.op && scope->input_kinds == MINUS_INF;
         found.birth.is_wide = scope->scope.op && (value->flags & GS_VALUE_WIDE);
-        found.birth.without_weights = scope->scope.op && !(value->flags & GS_VALUE_COMPUTED);
+        found.birth.without_weights =
+            scope->scope.op && !(value->flags & GS_VALUE_COMPUTED) && !scope->took_a_prediction;
         /* Outside modules, arithmetic that involves no parameter is the making of the batch until a model has run,
          * and then part of the loss. */
         if (found.birth.without_weights && !scope->scope.module &&
@@ -283,6 +299,12 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
         self->pass.buried_inf = (gs_buried_inf){found.birth, scope->scope.module};
 }
 
+static bool is_evaluation(const open_scope *outermost)
+{
+    return (outermost->scope.flags & GS_SCOPE_NO_GRAD) && !outermost->scope.op &&
+           gs_module(outermost->scope.module)->is_trained && !gs_module(outermost->scope.module)->is_a_loss;
+}
+
 void gs_forward_see_output(gs_forward *self, const gs_value *value)
 {
     open_scope *scope = scope_at(self, 0);
@@ -295,6 +317,7 @@ void gs_forward_see_output(gs_forward *self, const gs_value *value)
         scope_at(self, 1)->input_peak = seen.peak; /* the likeliest input of the next */
     scope->has_bad_output |= seen.kinds != 0;
     scope->has_clean_output |= seen.kinds == 0;
+    seen.is_prediction = self->scopes.count == 1 && (scope->took_a_prediction || is_evaluation(scope));
     keep_value(self, &seen);
     if (!value->tensor)
         return;
@@ -346,7 +369,7 @@ void gs_forward_see_enter(gs_forward *self, const gs_scope *scope)
     entered->last_bad_ticket = 0;
     entered->opened_after = self->newest;
     entered->took_parents_bad = entered->has_computed_input = entered->has_empty_input = false;
-    entered->has_clean_output = entered->has_bad_output = false;
+    entered->has_clean_output = entered->has_bad_output = entered->has_input = entered->took_a_prediction = false;
     if (scope->flags & GS_SCOPE_UNLINKED) {
         entered->input_peak = scope_at(self, 1)->input_peak;
         entered->last_bad = scope_at(self, 1)->last_bad;
@@ -362,6 +385,7 @@ bool gs_forward_see_exit(gs_forward *self)
         gs_module(scope->scope.module)->order = ++self->returns;
         bool is_model = self->scopes.count == 1 && !(scope->scope.flags & GS_SCOPE_NO_GRAD);
         self->pass.ran_a_model |= is_model;
+        self->pass.evaluated_a_model |= self->scopes.count == 1 && is_evaluation(scope);
         gs_module(scope->scope.module)->is_trained |= is_model;
         if (is_model && !scope->has_computed_input)
             self->pass.last_batch = scope->opened_after;

@@ -24,6 +24,7 @@ typedef struct {
     gs_ticket ticket;
     double peak;
     unsigned kinds;
+    bool is_prediction; /* a trained model gave it without a graph, or ops made it from such a value */
 } known_value;
 
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct {
     taint last_bad;
     gs_ticket last_bad_ticket;
     gs_ticket opened_after; /* the newest value that is older than the scope */
+    bool has_input, took_a_prediction;
     bool took_parents_bad, has_computed_input, has_empty_input, has_clean_output, has_bad_output;
 } open_scope;
 
@@ -72,7 +74,7 @@ struct gs_forward {
     } evaluation;
 
     struct {
-        bool ended, ran_a_model;
+        bool ended, ran_a_model, evaluated_a_model;
         int unread_input;     /* of the outermost module that is running */
         gs_ticket last_batch; /* the newest value that is older than the last call of a model on a batch */
         int bad_root;         /* the outermost module that gave top.last_bad */

@@ -131,6 +131,7 @@ int gs_name_module(const char *model, const char *name, const char *type, int de
     info->path = intern_text(&names.paths, path);
     info->parent_path = parent ? intern_text(&names.paths, parent) : 0;
     info->is_a_norm = type && strstr(type, "Norm");
+    info->is_a_loss = type && strstr(type, "Loss");
     free(parent);
     return id;
 }
