@@ -144,11 +144,38 @@ static void describe_losses(const attempt *of, text *out)
                  spell_count(records, "step").s, spell_count(rows, "layer row").s);
 }
 
+/* A finding may name the cause better. */
+static void describe_faded_rate(const analysis *of, text *out)
+{
+    const tally *counts = analysis_summary(of);
+    if (counts && counts->peak_rate > 0 && was_mostly_idle(counts) && verdict_of(of) != VERDICT_FAULTS)
+        text_add(out,
+                 "The schedule took the learning rate from %s to all but 0, and the last %s learnt nothing. See "
+                 "whether it is "
+                 "sized in epochs and stepped after every batch, or is too short for the run.",
+                 spell_number(counts->peak_rate).s, spell_count(counts->idle_updates, "update").s);
+}
+
+static void describe_disabled_scaler(const observer *of, text *out)
+{
+    if (!ran_without_amp(of))
+        return;
+    if (of->saw_refused_scaler)
+        text_add(out, "The scaler was disabled, so the handling of the scale was not checked. If that was not meant: "
+                      "PyTorch turns a \"cuda\" scaler and autocast off where there is no GPU: run on one, or give "
+                      "both the device type \"cpu\".");
+    else
+        text_add(out, "The scaler was disabled and nothing ran in 16 bits, so mixed precision was not checked. If that "
+                      "was not meant, see what the script passes as `enabled`.");
+}
+
 sentences verdict_coverage(const analysis *of)
 {
     sentences all = {0};
     text next = {0};
     const attempt *run = of->attempt;
+    describe_faded_rate(of, &next);
+    add_once(&all, &next);
     for (size_t i = 0; i < of->observers.count; i++) {
         const observer *each = of->observers.items[i];
         describe_ending(each, &next);
@@ -163,14 +190,7 @@ sentences verdict_coverage(const analysis *of)
         add_once(&all, &next);
         describe_starved_optimizer(each, &next);
         add_once(&all, &next);
-        if (ran_without_amp(each) && !each->saw_refused_scaler)
-            text_add(&next, "The scaler was disabled and nothing ran in 16 bits, so mixed precision was not checked. "
-                            "If that was not "
-                            "meant, see what the script passes as `enabled`.");
-        else if (ran_without_amp(each))
-            text_add(&next, "The scaler was disabled, so the handling of the scale was not checked. If that was not "
-                            "meant: PyTorch turns a \"cuda\" scaler and autocast off where there is no GPU: run on "
-                            "one, or give both the device type \"cpu\".");
+        describe_disabled_scaler(each, &next);
         add_once(&all, &next);
         for (size_t j = 0; j < each->process->notes.count; j++) {
             text_add(&next, "%s", each->process->notes.items[j]);

@@ -46,8 +46,8 @@ static const char *gap_in_updates(const analysis *of)
     const tally *counts = analysis_summary(of);
     if (!counts || counts->steps == counts->skipped)
         return "no applied update was seen";
-    if (2 * counts->idle_updates > counts->steps - counts->skipped)
-        return "the schedule kept the learning rate at 0 for most of the run";
+    if (was_mostly_idle(counts))
+        return "the schedule kept the learning rate at or near 0 for most of the run";
     if (counts->certainty.is_summary && counts->certainty.hides_skips)
         return "the log may hide skipped updates";
     if (counts->certainty.is_summary && ((counts->recent_skips & 1) || counts->last_scale < 1))

@@ -25,8 +25,9 @@ typedef struct {
     int64_t steady_updates;         /* applied in a row at the last scale */
     int last_change;                /* of the scale: 1 up, -1 down, or 0 if there was none */
     bool has_norm;                  /* of any update's gradients */
-    int64_t idle_updates; /* applied at a rate that their schedule had set to 0, since the last that was not */
-    certainty certainty;  /* the least of all its records: only the placement, the summary and hidden skips */
+    int64_t idle_updates; /* applied at a rate that their schedule had set to all but 0, since the last that was not */
+    double peak_rate;
+    certainty certainty; /* the least of all its records: only the placement, the summary and hidden skips */
 } tally;
 
 /* Overflows that backing off cured. */

@@ -2,6 +2,8 @@
 
 enum { MOST_LOST_GUARDS = 64 };
 
+static const double IDLE_RATE = 1e-6; /* of the peak */
+
 bool is_scaled(const tally *counts)
 {
     return !isnan(counts->last_scale) &&
@@ -66,13 +68,20 @@ void tally_call(observer *of, const record *in, const gs_call *call)
     }
 }
 
-static bool is_scheduled_to_zero(const record *update)
+/* The front end says whether a rate of 0 is every group's, and a scheduler's doing. */
+static bool is_scheduled_to_idle(const tally *counts, const record *update)
 {
-    for (size_t i = 0; update->learning_rate == 0 && i < update->call_count; i++) {
-        if (update->calls[i].kind == GS_CALL_NO_RATE)
+    gs_call_kind proof = update->learning_rate == 0 ? GS_CALL_NO_RATE : GS_CALL_SCHEDULER;
+    for (size_t i = 0; update->learning_rate <= IDLE_RATE * counts->peak_rate && i < update->call_count; i++) {
+        if (update->calls[i].kind == proof && update->calls[i].optimizer == update->optimizer)
             return true;
     }
     return false;
+}
+
+bool was_mostly_idle(const tally *counts)
+{
+    return 2 * counts->idle_updates > counts->steps - counts->skipped;
 }
 
 void tally_update(observer *of, const record *update, double scale)
@@ -103,8 +112,9 @@ void tally_update(observer *of, const record *update, double scale)
     counts->last_step = update->step;
     counts->last_trainer_step = update->trainer_step;
     counts->first_scale = isnan(counts->first_scale) ? scale : counts->first_scale;
+    counts->peak_rate = update->learning_rate > counts->peak_rate ? update->learning_rate : counts->peak_rate;
     if (!update->skipped)
-        counts->idle_updates = is_scheduled_to_zero(update) ? counts->idle_updates + 1 : 0;
+        counts->idle_updates = is_scheduled_to_idle(counts, update) ? counts->idle_updates + 1 : 0;
     counts->has_norm |= !isnan(update->norm_pre_unscale) || !isnan(update->norm_applied);
     follow_scale(counts, scale);
     counts->steady_updates = update->skipped ? 0 : counts->steady_updates + update->span;

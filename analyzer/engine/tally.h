@@ -10,6 +10,9 @@ bool is_scaled(const tally *counts);
 /* Whether the process went on with a training that had begun before it. */
 bool was_resumed(const observer *of);
 
+/* Whether a schedule has had the learning rate at 0, or all but 0, for more than the later half of the updates. */
+bool was_mostly_idle(const tally *counts);
+
 void tally_call(observer *of, const record *in, const gs_call *call);
 void tally_update(observer *of, const record *update, double scale);
 void tally_layers(observer *of, const record *update);

@@ -1,6 +1,6 @@
 # expect: none
 # verdict: unchecked
-# says: kept the learning rate at 0
+# says: kept the learning rate at or near 0
 
 import torch
 

@@ -1,6 +1,6 @@
 # expect: none
 # verdict: unchecked
-# says: at 0 for most of the run
+# says: at or near 0 for most of the run
 
 import torch
 
