@@ -18,6 +18,7 @@ typedef struct {
     outcomes batches;
     double lowest_scale;    /* if it was judged by that; else 0 */
     double leap, true_peak; /* if the op's result was still finite in fp32: by what factor, and to what; else 0 */
+    double scale;           /* at that leap */
 } evidence;
 
 static const char SAVED_NAN[] = "A product fails only if a factor held inf or NaN in the forward pass, as from a "
@@ -86,6 +87,7 @@ static void on_call(context *now, const gs_call *call)
     evidence *seen = found->evidence;
     if (call->origin.leap_peak > 0 && seen->leap == 0) {
         seen->leap = call->origin.leap_peak / call->origin.input_peak;
+        seen->scale = now->record->scale;
         seen->true_peak = call->origin.leap_peak / now->record->scale;
     }
     bool looks_alike = born->replaces == own->last && own->last_had_inf == (call->origin.inf_count > 0);
@@ -130,8 +132,9 @@ static void describe_leap(const finding *found, description *out)
     else
         text_add(&out->fix,
                  "Only a tiny epsilon keeps this %s finite, as when a vector of zeros is normalised or a probability "
-                 "is 0. Keep such values out of it, or use an epsilon of 1e-4 or more.",
-                 found->origin->op);
+                 "is 0. Keep such values out of it. A larger epsilon helps only once that gradient is under %s, for "
+                 "the scale of that step.",
+                 found->origin->op, spell_number(GS_FP16_MAX / seen->scale).s);
 }
 
 /* A module that holds others returns after them, wherever it has used weights of its own. */
