@@ -3,6 +3,7 @@
 #define ANALYZER_FINDING_H
 
 #include "analyzer/engine/catalogue.h"
+#include "analyzer/model/runaway.h"
 #include "analyzer/util/text.h"
 
 typedef struct {
@@ -42,6 +43,7 @@ typedef struct finding {
     bool fails_in_any_type;          /* so that bf16 is no remedy */
     int first_counter, last_counter; /* the optimizers in whose steps `first_step` and `last_step` count */
     checkpoint checkpoint;           /* the last before it */
+    runaway runaway;                 /* of the loss, before its first occurrence; for the rules that look */
     guilty_batch batch;
     const char *capture; /* the file of its first batch; or NULL */
 

@@ -182,7 +182,7 @@ void verdict_routine(const analysis *of, text *out)
     for (size_t i = 0; i < of->findings.count; i++) {
         const finding *each = of->findings.items[i];
         collapsed |= each->shown && each->severity == SEVERITY_ERROR && each->rule->group >= GROUP_DYNAMICS;
-        skips_are_the_fault |= each->shown && each->rule->faults_the_skips;
+        skips_are_the_fault |= each->shown && (each->rule->faults_the_skips || each->runaway.happened);
     }
     overflow_list start_up = cleared(of, lead->start_up), later = cleared(of, lead->routine);
     int64_t routine = later.count;

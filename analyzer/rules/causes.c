@@ -59,6 +59,30 @@ bool borrow_fix(description *out, const finding *found)
     return cause;
 }
 
+static bool has_grown(const runaway *loss)
+{
+    return fabs(loss->to) > 2 * fabs(loss->from);
+}
+
+void advise_on_runaway(description *out, const finding *found)
+{
+    text_add(&out->fix, "The loss had reached %s by then", spell_number(found->runaway.to).s);
+    if (has_grown(&found->runaway))
+        text_add(&out->fix, ", from %s", spell_number(found->runaway.from).s);
+    text_add(&out->fix,
+             ", so a wider type will not help. If it grew over several steps, lower the learning rate or the "
+             "weight of its largest term, or clip the gradients. Else look for huge inputs or targets.");
+}
+
+bool advise_resuming_before_runaway(description *out, const finding *found)
+{
+    const finding *root = reported_cause(found) ? reported_cause(found) : found;
+    bool has_risen = root->runaway.happened && has_grown(&root->runaway);
+    if (has_risen)
+        text_add(&out->fix, " Resume from before the loss rose.");
+    return has_risen;
+}
+
 void advise_from_log(description *out, const finding *found, int64_t last_good_step)
 {
     text_add(&out->fix,

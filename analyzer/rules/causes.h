@@ -31,4 +31,10 @@ bool borrow_fix(description *out, const finding *found);
 /* The fix for a scale that collapsed in a log, where the cause cannot be seen. */
 void advise_from_log(description *out, const finding *found, int64_t last_good_step);
 
+/* For a finding whose `runaway` has happened. */
+void advise_on_runaway(description *out, const finding *found);
+
+/* False if the loss had not risen before the finding, or before its cause. */
+bool advise_resuming_before_runaway(description *out, const finding *found);
+
 #endif

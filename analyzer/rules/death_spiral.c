@@ -67,8 +67,10 @@ static finding *begin_spiral(context *now, const state *own)
         return found;
     found->severity = found->rule->severity;
     found->count += scale->streak.length - 1;
-    if (seen->spirals == 0)
+    if (seen->spirals == 0) {
         found->first_step = scale->streak.first_step;
+        found->runaway = runaway_in(now->loop);
+    }
     *seen = (evidence){.spirals = seen->spirals + 1,
                        .first_step = scale->streak.first_step,
                        .last_applied = seen->spirals ? seen->last_applied : own->last_applied,
@@ -248,6 +250,38 @@ static void say_first_fault(const finding *found, description *out)
     text_add(row, ". Fix that first: the rest may follow from it.");
 }
 
+static void advise_without_cause(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    if (seen->is_hidden)
+        text_add(&out->fix, "%s", leave_it_to_the_scaler);
+    else if (found->runaway.happened)
+        advise_on_runaway(out, found);
+    else if (seen->at_floor && !seen->has_no_scale)
+        text_add(&out->fix, "%s", lower_the_floor);
+    else if (found->cause_origin && found->cause_origin->layer && !is_incurable(found->cause_origin))
+        text_add(&out->fix,
+                 "Find what made the gradients so large: a learning rate that is too high, or huge inputs or targets.");
+    else
+        text_add(&out->fix, "%s", found->rule->fix);
+}
+
+static void advise_on_resuming(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    if (advise_resuming_before_runaway(out, found))
+        return;
+    int64_t good = seen->last_applied;
+    if (found->cause && found->cause->first_step <= good)
+        good = found->cause->first_step - 1;
+    else if (found->cause && found->cause->origin && found->cause->origin->phase == PHASE_STATE &&
+             !found->cause->cause_origin)
+        good--; /* the update before the first skip left the state spoilt */
+    if (good >= 0)
+        text_add(&out->fix, " Resume from step %lld, the last %s, or from before.", trainer_step_of(found, good),
+                 good == seen->last_applied ? "good one" : "before the cause");
+}
+
 static void describe_spiral(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
@@ -265,18 +299,10 @@ static void describe_spiral(const finding *found, description *out)
     if (seen->recovered)
         say_recovery(seen, out);
 
-    const char *fix = seen->at_floor && !seen->has_no_scale ? lower_the_floor : found->rule->fix;
     if (!borrow_fix(out, found))
-        text_add(&out->fix, "%s", seen->is_hidden ? leave_it_to_the_scaler : fix);
-    int64_t good = seen->last_applied;
-    if (found->cause && found->cause->first_step <= good)
-        good = found->cause->first_step - 1;
-    else if (found->cause && found->cause->origin && found->cause->origin->phase == PHASE_STATE &&
-             !found->cause->cause_origin)
-        good--; /* the update before the first skip left the state spoilt */
-    if (!seen->opening && !seen->recovered && good >= 0)
-        text_add(&out->fix, " Resume from step %lld, the last %s, or from before.", trainer_step_of(found, good),
-                 good == seen->last_applied ? "good one" : "before the cause");
+        advise_without_cause(found, out);
+    if (!seen->opening && !seen->recovered)
+        advise_on_resuming(found, out);
 }
 
 const rule death_spiral = {

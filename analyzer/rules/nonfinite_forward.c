@@ -22,7 +22,6 @@ typedef struct {
     bool is_exact;
     point story[STORY_POINTS];
     int story_length;
-    double huge_loss;
     bool rate_rose, uses_fp16, follows_scaled_grad;
 } evidence;
 
@@ -108,7 +107,7 @@ static void on_call(context *now, const gs_call *call)
     if (seen->first.kind != GS_CALL_ORIGIN) {
         const peak_history *peaks = growth_of_layer(now->growth, born->layer);
         seen->story_length = peaks ? growth_story(peaks, seen->story, STORY_POINTS) : 0;
-        seen->huge_loss = huge_loss_in(now->loop);
+        found->runaway = runaway_in(now->loop);
         seen->rate_rose = peaks && growth_follows_rate(peaks);
     }
     if (seen->first.kind != GS_CALL_ORIGIN || (origin_is_exact(born) && !seen->is_exact)) {
@@ -279,8 +278,6 @@ static void advise_for_op(const finding *found, description *out)
         text_add(&out->fix, "The values were out of all bounds before this, so no wider type helps. If they grew over "
                             "several steps, lower the learning rate or clip the gradients. If they came at once, "
                             "look in the batch for a huge number, such as torch.nan_to_num makes of inf.");
-    } else if (seen->huge_loss != 0) {
-        advise_on_huge_loss(out, seen->huge_loss);
     } else if (input_outgrew_fp16 && !born->op && born->layer) {
         text_add(&out->fix, "Normalise this layer's input. It is past 65,504, and so becomes inf in any op that "
                             "autocast runs in fp16.");
@@ -326,6 +323,8 @@ static void describe_forward(const finding *found, description *out)
                  "before leaves room to change course.",
                  how_to_stop_growth(seen),
                  trainer_step_of(found, llround(seen->story[(seen->story_length - 1) / 2].step)));
+    else if (found->runaway.happened && !found->fails_in_any_type)
+        advise_on_runaway(out, found);
     else
         advise_for_op(found, out);
 }

@@ -35,7 +35,7 @@ typedef struct {
     int64_t step;
     double tensors;
     int test_site;
-    double greatest_norm, huge_loss;
+    double greatest_norm;
 } evidence;
 
 static const double ROOT_OF_FP32_MAX = 1.8e19;
@@ -78,12 +78,9 @@ static void see_state(context *now, state *all, const gs_call *call, const origi
     if (found->count > 1 || found->process != now->process)
         return;
     manner how = manner_of(now, own, call, born);
-    *(evidence *)found->evidence = (evidence){how,
-                                              how <= BY_RATE ? own->step : now->step,
-                                              call->state.tensors,
-                                              own->test.site,
-                                              all->greatest_norm,
-                                              huge_loss_in(now->loop)};
+    *(evidence *)found->evidence = (evidence){how, how <= BY_RATE ? own->step : now->step, call->state.tensors,
+                                              own->test.site, all->greatest_norm};
+    found->runaway = runaway_in(now->loop);
     found->first_step = ((evidence *)found->evidence)->step;
     found->tentative = how == IN_FORWARD;
     all->passing = found->tentative ? found : all->passing;
@@ -165,10 +162,10 @@ static void advise_on_gradients(const finding *found, description *out)
 }
 
 /* The other manners show a mechanism of their own. */
-static bool follows_huge_loss(const finding *found)
+static bool follows_runaway(const finding *found)
 {
     const evidence *seen = found->evidence;
-    return seen->huge_loss != 0 && !reported_cause(found) &&
+    return found->runaway.happened && !reported_cause(found) &&
            (seen->how == IN_BAD_STEP || seen->how == IN_FORWARD || seen->how == BY_ROUTINE_SCAN);
 }
 
@@ -209,8 +206,8 @@ static void describe_state(const finding *found, description *out)
         text_add(why, " The gradients' norm had reached %s, and the square of so large a number overflows fp32.",
                  spell_number(seen->greatest_norm).s);
         text_add(&out->fix, "Find what makes the loss so large, such as inputs that are not normalised.");
-    } else if (follows_huge_loss(found))
-        advise_on_huge_loss(out, seen->huge_loss);
+    } else if (follows_runaway(found))
+        advise_on_runaway(out, found);
     else if (seen->how == IN_FORWARD)
         text_add(&out->fix, "Keep the bad batch out, and restore or reset %s.",
                  seen->tensors > 1 ? "this buffer and the others that it spoilt" : "this buffer");
@@ -228,7 +225,8 @@ static void describe_state(const finding *found, description *out)
                             "are, find what else writes to that tensor.");
     else if (!borrow_fix(out, found))
         advise_on_gradients(found, out);
-    if (out->fix.count > 0 && seen->how != IN_FORWARD && seen->how != BY_ROUTINE_SCAN && seen->step > 0)
+    if (out->fix.count > 0 && seen->how != IN_FORWARD && seen->how != BY_ROUTINE_SCAN && seen->step > 0 &&
+        !advise_resuming_before_runaway(out, found))
         text_add(&out->fix, " Resume from before step %lld.",
                  trainer_step_of(found, seen->step - (seen->how == UNSEEN && seen->step > 1)));
 }

@@ -162,30 +162,6 @@ bool explain_lost_guard(description *out, const finding *found)
     return true;
 }
 
-double huge_loss_in(const loop *seen)
-{
-    static const double LARGE = 1e6, GROWN = 1e4;
-    const gs_call *last = NULL;
-    const pass *each;
-    for (uint64_t number = seen->pass_count; (each = loop_pass(seen, number)); number--) {
-        last = !last && isfinite(each->call.backward.loss) ? &each->call : last;
-        double size = last ? fabs(last->backward.loss) : 0;
-        if (size > HUGE_NUMBER ||
-            (size > LARGE && is_same_loss(last, &each->call) && size > GROWN * fabs(each->call.backward.loss)))
-            return last->backward.loss;
-    }
-    return 0;
-}
-
-void advise_on_huge_loss(description *out, double loss)
-{
-    text_add(
-        &out->fix,
-        "The loss had reached %s by then, so a wider type will not help. If it grew over several steps, lower the "
-        "learning rate or the weight of its largest term, or clip the gradients. Else look for huge inputs or targets.",
-        spell_number(loss).s);
-}
-
 const char *advice_for(const op_advice *table, const char *op)
 {
     static const char *const look_alikes[] = {"logits", "logical", "kl_div", "expand", "logsumexp", "log1p"};

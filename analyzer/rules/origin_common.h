@@ -4,8 +4,6 @@
 
 #include "analyzer/rules/causes.h"
 
-#define HUGE_NUMBER 1e12 /* its cube is past the end of fp32 */
-
 /* What became of the batches. Starts as {0}. */
 typedef struct {
     int64_t skipped, applied, dropped, evaluations;
@@ -26,10 +24,6 @@ void say_kernels(description *out, const origin *born);
 
 /* If the op was guarded by a number that 16 bits rounded away: says so, gives the fix, and returns true. */
 bool explain_lost_guard(description *out, const finding *found);
-
-/* The last finite loss, if that is huge or has lately grown to be very large. Else 0. */
-double huge_loss_in(const loop *seen);
-void advise_on_huge_loss(description *out, double loss);
 
 typedef struct {
     const char *op; /* a part of the op's name */
