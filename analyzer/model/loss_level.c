@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* A language model that falls back to guessing by frequency has about three times its loss. */
-static const double RISE = 2.5, RECOVERED = 2;
+static const double RISE = 2.5, RECOVERED = 2, WILD = 1000;
 
 /* Shares of the opening level. A loss near 0 wanders by large factors, and does no harm far below where it began. A
  * value function's may creep up to many times its first value, so a slow rise must go further. */
@@ -11,6 +11,10 @@ static const double HARMFUL = 0.25, EXPLODED = 10, EXPLODED_SLOWLY = 100;
 
 /* A new task also makes the loss jump. It then goes on falling, or has fallen most of the way. */
 static const double STILL_FALLING = 0.9, FALLEN = 0.3;
+
+/* A loss may begin at all but 0, as a student's beside its own copy does. To have exploded at once it must pass this.
+ */
+static const double LARGE_LOSS = 100;
 
 enum { SMOOTHED_BLOCKS = 3 };
 
@@ -30,6 +34,13 @@ static double level_of_last_block(const loss_level *model)
     return middle_of_three(block[0].loss, block[1].loss, middle_of_three(block[1].loss, block[2].loss, block[3].loss));
 }
 
+/* The first update may already have wrecked the model. */
+static double opening_level(const loss_level *model)
+{
+    double first = model->recent[0].loss, level = level_of_last_block(model);
+    return level > LARGE_LOSS && level > EXPLODED_SLOWLY * first ? first : level;
+}
+
 /* A rise may take a few blocks, so the base lies some way back. */
 static double base_level(const loss_level *model)
 {
@@ -45,6 +56,9 @@ static void begin_rise(loss_level *model, double base)
     while (first > oldest && (model->recent[(first - 1) % REMEMBERED_LOSSES].loss >= RECOVERED * base ||
                               model->recent[first % REMEMBERED_LOSSES].loss < RECOVERED * base))
         first--;
+    /* One wild batch does its harm through the optimizer's momentum, over the updates that follow. */
+    for (int64_t earlier = first - 1; earlier > oldest; earlier--)
+        first = model->recent[earlier % REMEMBERED_LOSSES].loss >= WILD * base ? earlier : first;
     model->rise.is_on = true;
     model->rise.before = model->recent[oldest % REMEMBERED_LOSSES];
     model->rise.onset = model->recent[first % REMEMBERED_LOSSES];
@@ -61,7 +75,7 @@ bool loss_level_add(loss_level *model, loss_point next)
     double level = level_of_last_block(model);
     model->levels[(model->count / LOSSES_IN_BLOCK - 1) % REMEMBERED_BLOCKS] = level;
     if (model->count == LOSSES_IN_BLOCK)
-        model->opening = level;
+        model->opening = opening_level(model);
 
     if (!model->rise.is_on && level >= HARMFUL * model->opening && level >= RISE * base_level(model))
         begin_rise(model, base_level(model));
