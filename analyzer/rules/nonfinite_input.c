@@ -70,7 +70,7 @@ static void describe_input(const finding *found, description *out)
         text_add(row, ". Counts and rows include the harmless ones.");
     }
     say_outcomes(out, found);
-    if (observer_of(out, found)->saw_scaler)
+    if (observer_of(out, found)->saw_scaler && seen->batches.skipped > 0)
         say(out, "Why", "No loss scale can cure bad data, so every back-off for it is in vain.");
     point_to_an_earlier_fault(found, out);
     if (seen->taker) {
@@ -85,9 +85,11 @@ static void describe_input(const finding *found, description *out)
             found->origin->op);
         return;
     }
-    text_add(
-        &out->fix,
-        "Repair or drop such samples: a missing value, or a division by zero in preprocessing, is the usual source.");
+    bool drops_them = seen->batches.dropped > 1 && seen->batches.skipped + seen->batches.applied == 0;
+    text_add(&out->fix, "%s: a missing value, or a division by zero in preprocessing, is the usual source.",
+             drops_them
+                 ? "The script leaves these whole batches out. To keep their good samples, repair or drop the bad ones"
+                 : "Repair or drop such samples");
     if (was_met_in_the_loss(found->origin))
         text_add(&out->fix, " If the script computes it, as it may a weight or a ratio, look at that code first.");
     if (!found->capture && !is_in_c(found))

@@ -73,6 +73,9 @@ void say_outcomes(description *out, const finding *found)
         text_add(&out->headline, "in %s%s%s, from step %lld", batches ? spell_count(batches, "training batch").s : "",
                  batches ? " and " : "", spell_count(seen->evaluations, "evaluation").s,
                  trainer_step_of(found, found->first_step));
+    else if (seen->dropped == batches && batches > 1 && out->headline.count == 0)
+        text_add(&out->headline, "in %s, from step %lld", spell_count(batches, "dropped batch").s,
+                 trainer_step_of(found, found->first_step));
     text *row = say(out, "Effect", "%s", "");
     if (seen->skipped > 0)
         text_add(row, "%s skipped. ", spell_count(seen->skipped, "update").s);
