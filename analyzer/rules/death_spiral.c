@@ -277,7 +277,7 @@ static void advise_on_resuming(const finding *found, description *out)
     else if (found->cause && found->cause->origin && found->cause->origin->phase == PHASE_STATE &&
              !found->cause->cause_origin)
         good--; /* the update before the first skip left the state spoilt */
-    if (good >= 0)
+    if (good > 0)
         text_add(&out->fix, " Resume from step %lld, the last %s, or from before.", trainer_step_of(found, good),
                  good == seen->last_applied ? "good one" : "before the cause");
 }

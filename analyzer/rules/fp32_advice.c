@@ -54,10 +54,12 @@ static void add_name(stretch *to, const layer *added)
         text_free(&pattern);
 }
 
-/* A module's output follows those of its children, so a layer that contains the one before it is no leaf. */
-static stretch stretch_from(const observer *run, const layer *first)
+/* Adds to `found`. A module's output follows those of its children, so a layer that contains the one before it is no
+ * leaf. */
+static stretch stretch_from(const observer *run, const layer *first, stretch found)
 {
-    stretch found = {.is_normalised = normalises(first)};
+    bool was_normalised = found.is_normalised;
+    found.is_normalised = normalises(first);
     size_t i = 0;
     while (i < run->outputs.count && !same_layer(run->outputs.items[i], first))
         i++;
@@ -71,6 +73,7 @@ static stretch stretch_from(const observer *run, const layer *first)
         if (!found.is_normalised)
             add_name(&found, each);
     }
+    found.is_normalised |= was_normalised;
     return found;
 }
 
@@ -108,10 +111,12 @@ static void give_wrapper(description *out, const finding *found, const stretch *
     give_code(out, "        in_fp32(layer)");
 }
 
-void advise_fp32(description *out, const finding *found)
+void advise_fp32(description *out, const finding *found, const layer *earlier)
 {
     const observer *run = observer_of(out, found);
-    stretch wide = stretch_from(run, found->place.layer);
+    bool has_earlier = earlier && *earlier->name && same_string(earlier->model, found->place.layer->model);
+    stretch wide = has_earlier ? stretch_from(run, earlier, (stretch){0}) : (stretch){0};
+    wide = stretch_from(run, found->place.layer, wide);
     text_add(&out->fix, "fp16 ends at 65,504. Bring this layer's input or weights into range, or train in bf16.");
     if (is_in_c(found) || wide.is_too_long || library_manages(run->loop.library)) {
         text_add(&out->fix, " To stay in fp16, compute in fp32 from this layer up to the next normalisation.");

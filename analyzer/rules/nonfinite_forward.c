@@ -1,3 +1,4 @@
+#include "analyzer/engine/analysis.h"
 #include "analyzer/rules/fp32_advice.h"
 #include "analyzer/rules/origin_common.h"
 
@@ -5,6 +6,7 @@
 #include <string.h>
 
 enum { STORY_POINTS = 4 };
+enum { FIRST_UPDATES = 3, LASTING_STEPS = 8 };
 enum { RECOVERY_STEPS = 8 }; /* without inf or NaN, after which lost weights must have been restored */
 
 static const double CLEAR_GROWTH = 4; /* from the first peak to the last */
@@ -22,6 +24,7 @@ typedef struct {
     bool is_exact;
     point story[STORY_POINTS];
     int story_length;
+    int64_t applied_before;
     bool rate_rose, uses_fp16, follows_scaled_grad;
 } evidence;
 
@@ -107,6 +110,8 @@ static void on_call(context *now, const gs_call *call)
     if (seen->first.kind != GS_CALL_ORIGIN) {
         const peak_history *peaks = growth_of_layer(now->growth, born->layer);
         seen->story_length = peaks ? growth_story(peaks, seen->story, STORY_POINTS) : 0;
+        const tally *counts = analysis_tally(now->analysis, now->process, now->record->optimizer);
+        seen->applied_before = counts ? counts->steps - counts->skipped : 0;
         found->runaway = runaway_in(now->loop);
         seen->rate_rose = peaks && growth_follows_rate(peaks);
     }
@@ -251,11 +256,24 @@ static bool advise_for_scaled_grad(const finding *found, description *out)
     return true;
 }
 
+/* Then no loss was left to show a divergence. */
+static void point_to_first_updates(const finding *found, description *out)
+{
+    const evidence *seen = found->evidence;
+    bool lasts = found->count >= LASTING_STEPS && 2 * found->count > found->last_step - found->first_step;
+    if (lasts && seen->first.origin.inf_count > 0 && seen->applied_before > 0 && seen->applied_before <= FIRST_UPDATES)
+        text_add(
+            &out->fix,
+            "It began after just %s, and came on most batches since: first try a lower learning rate, or a warm-up. ",
+            spell_count(seen->applied_before, "applied update").s);
+}
+
 static void advise_for_op(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;
     const origin *born = found->origin;
     bool input_outgrew_fp16 = seen->uses_fp16 && seen->first.origin.input_peak > GS_FP16_MAX;
+    point_to_first_updates(found, out);
     const char *cast = input_outgrew_fp16 ? advice_for(autocast_ops, born->op) : NULL;
     const char *specific = cast ? cast : advice_for(mask_takers, born->op);
     specific = specific ? specific : advice_for(advice, born->op);
@@ -268,7 +286,7 @@ static void advise_for_op(const finding *found, description *out)
         text_add(&out->fix,
                  "This layer computes in fp16, which ends at 65,504. Normalise its input before it gets here.");
     } else if (overflowed_fp16(found) && born->layer) {
-        advise_fp32(out, found);
+        advise_fp32(out, found, seen->earlier);
     } else if (overflowed_fp16(found)) {
         text_add(&out->fix,
                  "Compute the loss in fp32: call .float() on the model's output, and do so with autocast off, or a "

@@ -36,6 +36,7 @@ typedef struct {
     double tensors;
     int test_site;
     double greatest_norm;
+    bool is_past_the_end; /* `step` was never made */
 } evidence;
 
 static const double ROOT_OF_FP32_MAX = 1.8e19;
@@ -79,9 +80,11 @@ static void see_state(context *now, state *all, const gs_call *call, const origi
         return;
     manner how = manner_of(now, own, call, born);
     *(evidence *)found->evidence = (evidence){how, how <= BY_RATE ? own->step : now->step, call->state.tensors,
-                                              own->test.site, all->greatest_norm};
+                                              own->test.site, .greatest_norm = all->greatest_norm};
     found->runaway = runaway_in(now->loop);
-    found->first_step = ((evidence *)found->evidence)->step;
+    evidence *seen = found->evidence;
+    seen->is_past_the_end = now->record->optimizer == GS_NONE && now->step > 0;
+    found->first_step = seen->step;
     found->tentative = how == IN_FORWARD;
     all->passing = found->tentative ? found : all->passing;
     const origin *source = how == IN_BAD_STEP ? own->origin : how == IN_FORWARD ? bad_batch_of(now) : NULL;
@@ -192,12 +195,15 @@ static void describe_state(const finding *found, description *out)
                    "written it, in that step or shortly before.",
         [AT_THE_START] = "It was there before the first update, so it came from the initialisation or a checkpoint. "
                          "Some layers initialise themselves from the first batch.",
-        [BY_ROUTINE_SCAN] = "No loss or gradient gave it away. State is scanned only now and then, so it may have been "
-                            "written long before."};
+        [BY_ROUTINE_SCAN] = "No inf or NaN in a loss or a gradient gave it away. State is scanned only now and then, "
+                            "so it may have been written long before."};
     const evidence *seen = found->evidence;
     const tensor *bad = found->origin->tensor;
-    text_add(&out->headline, "%s step %lld", seen->how == BY_ROUTINE_SCAN ? "found at" : "since",
-             trainer_step_of(found, seen->step));
+    if (seen->how == BY_ROUTINE_SCAN && seen->is_past_the_end)
+        text_add(&out->headline, "found after step %lld", trainer_step_of(found, seen->step - 1));
+    else
+        text_add(&out->headline, "%s step %lld", seen->how == BY_ROUTINE_SCAN ? "found at" : "since",
+                 trainer_step_of(found, seen->step));
     text *why = say(out, "Why", "%s", whys[seen->how]);
     if (seen->tensors > 1)
         text_add(why, " %s are affected.", spell_count((int64_t)fmin(seen->tensors, 1e9), "tensor").s);
@@ -205,7 +211,10 @@ static void describe_state(const finding *found, description *out)
     if (bad && bad->role == ROLE_OPTIMIZER && seen->how > BY_RATE && seen->greatest_norm > ROOT_OF_FP32_MAX) {
         text_add(why, " The gradients' norm had reached %s, and the square of so large a number overflows fp32.",
                  spell_number(seen->greatest_norm).s);
-        text_add(&out->fix, "Find what makes the loss so large, such as inputs that are not normalised.");
+        if (found->runaway.happened)
+            advise_on_runaway(out, found);
+        else
+            text_add(&out->fix, "Find what makes the loss so large, such as inputs that are not normalised.");
     } else if (follows_runaway(found))
         advise_on_runaway(out, found);
     else if (seen->how == IN_FORWARD)

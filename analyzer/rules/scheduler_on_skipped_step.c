@@ -53,8 +53,9 @@ static void describe_schedule(const finding *found, description *out)
     } else if (trainer == ACCELERATE_LIBRARY) {
         text_add(&out->fix, "Pass the scheduler through accelerator.prepare(): it then waits on skipped updates.");
     } else if (found->is_trainers_call) {
-        text_add(&out->fix, "The library advances it. If the warm-up is short, give the scaler a lower init_scale, so "
-                            "that the first updates are not skipped.");
+        text_add(
+            &out->fix,
+            "The library advances it. If these skips fall in a short warm-up, give the scaler a lower init_scale.");
     } else if (!is_in_c(found) && observer_of(out, found)->loop.script_scales) {
         give_lines(out, code);
     }
