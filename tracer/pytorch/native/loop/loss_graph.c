@@ -186,11 +186,14 @@ static bool is_sum_of_terms(work *w, PyObject *node, const path *above)
     return !is_reduced(above) || (awaits_scaling(above) && scaling_below(w, node));
 }
 
-/* Whether it only picks or weighs elements of a sum that has the scale below it. Each of those has all the terms. */
-static bool weighs_scaled_sum(work *w, PyObject *node)
+/* Whether it only picks or weighs elements of a scaled tensor, or of a sum that has a scale below it. Each element of
+ * that has all the terms. */
+static bool weighs_scaled_values(work *w, PyObject *node)
 {
     while (graph_node_is(w, node, NODE_WEIGHING | NODE_PASSING)) {
         PyObject *edges = graph_node_edges(w, node), *first = graph_source(edges, 0), *second = graph_source(edges, 1);
+        if (graph_node_is(w, node, NODE_PRODUCT) && serial_of(w, node, edges))
+            return true;
         node = first && second ? NULL : first ? first : second;
     }
     return graph_node_is(w, node, NODE_ELEMENTWISE_SUM) && scaling_below(w, node);
@@ -209,7 +212,8 @@ static const path *through(work *w, PyObject *node, PyObject *edges, const path 
         if (find_factor(w, node, edges, &room->number))
             return room;
     }
-    if ((traits & NODE_WEIGHING) && awaits_scaling(above) && weighs_scaled_sum(w, node)) {
+    if ((traits & NODE_WEIGHING) && (awaits_scaling(above) || scalings_since_pass > 1) &&
+        weighs_scaled_values(w, node)) {
         *room = (path){above, .link.kind = GS_LINK_OVER}; /* an unknown factor */
         return room;
     }
