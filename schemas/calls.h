@@ -83,7 +83,7 @@ enum {
     GS_WITH_CLOSURE = 1 << 19,    /* scaler step */
     GS_SKIPPED = 1 << 20,         /* step */
     GS_OPAQUE = 1 << 21,          /* step: may divide the gradients out of sight; backward: a layer has a hook */
-    GS_SET = 1 << 22,             /* update: given its new scale */
+    GS_SET = 1 << 22,             /* update: given its new scale; edit: every gradient was replaced unread */
     GS_DROPPED = 1 << 23,         /* origin: the script did not use that batch */
     GS_AFTER_STEP = 1 << 24,      /* state: found right after an update */
     GS_ON_NONFINITE = 1 << 25,    /* with GS_FAILED: the call was set to raise on inf or NaN, and did */

@@ -290,6 +290,8 @@ static void edit(loop *model, gradients *of, const gs_call *call)
         return;
     }
     inspect(model, of);
+    if (call->flags & GS_SET)
+        of->held.leftovers = 0;
     edit_meaning meaning = loop_edit_meaning(model, of, call);
     double ratio = call->edit.ratio, scale = of->held.carrying == CARRIES_SCALE ? of->held.scale : 1;
     if (call->detail == GS_EDIT_UNIFORM && (meaning == EDIT_CLIPS || !nearly(ratio * of->held.passes, 1))) {

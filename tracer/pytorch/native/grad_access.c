@@ -91,6 +91,7 @@ static void count_touch(parameter_facts *facts, bool had_gradient, const PyObjec
         int slot = __builtin_ctz(owners);
         optimizer_facts *optimizer = optimizer_in(slot);
         grad_access.counts[slot] += is_new;
+        grad_access.replaced[slot] += is_new && value && !emptying;
         grad_access.emptied[slot] += had_gradient && emptying;
         optimizer->cleared += is_newly_cleared;
         optimizer->all_none &= emptying || !value;
@@ -235,8 +236,9 @@ static void report_by_hand(void)
             gs_call call = gs_call_of(GS_CALL_READ, site, 0);
             gs_loop_call(&call, slot, 0, 0);
         }
+        bool replaced_all = grad_access.replaced[slot] >= optimizer->present && !optimizer->has_working;
         if (!only_emptied)
-            gs_loop_edited(slot, site, flags, read);
+            gs_loop_edited(slot, site, flags | (replaced_all ? GS_SET : 0), read);
         if (only_emptied || (optimizer->at_masters && grad_access.emptied[slot] > 0))
             grad_access_report_zero(slot, clearing_site, GS_BY_HAND);
     }

@@ -19,6 +19,7 @@ typedef struct {
     uint32_t reached;                     /* optimizers with a gradient that was touched */
     int counts[GS_MAX_OPTIMIZERS];        /* how many of each one's */
     int emptied[GS_MAX_OPTIMIZERS];       /* how many were set to None */
+    int replaced[GS_MAX_OPTIMIZERS];      /* by an assignment, before any fetch */
     int masters_given[GS_MAX_OPTIMIZERS]; /* a gradient, with none fetched yet; else negative */
     uint32_t assigned;                    /* optimizers that were given a gradient */
     const PyObject *last_fetched;
