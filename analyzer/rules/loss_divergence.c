@@ -101,7 +101,8 @@ static void on_update(context *now)
     finding *found = own->raised = raise_at(now, NULL);
     found->first_step = level->rise.onset.step;
     found->count = length + 1;
-    rest_on(found, "That the data and the task did not get harder at that step.");
+    rest_on(found, "That the data and the task did not get harder at that step, and that no optimizer is meant to "
+                   "raise the loss.");
     found->tentative = length < UPDATES_TO_ALERT || level->rise.level < level->opening;
     bool grew_then = own->growth.step >= level->rise.before.step;
     *(evidence *)found->evidence = (evidence){level->rise.before, level->rise.onset, level->rise.base,

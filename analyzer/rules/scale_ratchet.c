@@ -317,17 +317,18 @@ static void describe_ratchet(const finding *found, description *out)
 
     double per_halving = steps * seen->bursts / (seen->bursts - 1) / (seen->from - seen->to);
     double crossing = fmax((double)seen->first_step, (double)seen->last_step + seen->to * per_halving);
-    if (seen->to >= 0 && (double)(seen->held_until - seen->last_step) > SETTLED_GAPS * gap)
+    bool is_curable = found->cause_origin && !is_incurable(found->cause_origin);
+    if ((seen->to >= 0 || is_curable) && (double)(seen->held_until - seen->last_step) > SETTLED_GAPS * gap)
         say(out, "Outlook", "The fall then stopped: up to step %lld the scale went no lower.",
             trainer_step_of(found, seen->held_until));
-    else if (seen->to > 0 && seen->is_slowing && found->cause_origin && !is_incurable(found->cause_origin))
+    else if (seen->to > 0 && seen->is_slowing && is_curable)
         say(out, "Outlook",
             "The bursts come further and further apart, so the fall may stop at a scale that suits all batches.");
     else if (seen->to > 0)
         say(out, "Outlook", "At this rate the scale will pass 1 at about step %s.",
             spell_forecast_step(found, round(crossing)).s);
     else if (seen->from > 0)
-        say(out, "Outlook", "The scale passed 1 at about step %s; small gradients now underflow.",
+        say(out, "Outlook", "The scale passed 1 at about step %s; small gradients may now underflow.",
             spell_forecast_step(found, round(crossing)).s);
 
     if (found->severity == SEVERITY_NOTE) {

@@ -126,3 +126,12 @@ def test_a_fall_that_slows_is_extrapolated_only_if_no_scale_cures_it(tmp_path, b
 
     message = findings(write_run(tmp_path / "trace.sqlite", steps))["scale-ratchet"]["message"]
     assert ("will pass 1" in message, "may stop" in message) == (is_forecast, not is_forecast)
+
+
+def test_a_fall_to_below_one_is_said_to_have_stopped(tmp_path):
+    def steps():
+        return scaled_steps(400, lambda _: 0.5, lambda step: "backward" * (step in range(20, 110, 5)))
+
+    message = findings(write_run(tmp_path / "trace.sqlite", steps))["scale-ratchet"]["message"]
+    assert "to 0.25 " in message
+    assert "The fall then stopped" in message
