@@ -151,8 +151,7 @@ static void describe_faded_rate(const analysis *of, text *out)
     if (counts && counts->peak_rate > 0 && was_mostly_idle(counts) && verdict_of(of) != VERDICT_FAULTS)
         text_add(out,
                  "The schedule took the learning rate from %s to all but 0, and the last %s learnt nothing. See "
-                 "whether it is "
-                 "sized in epochs and stepped after every batch, or is too short for the run.",
+                 "whether it is sized in epochs and stepped after every batch, or is too short for the run.",
                  spell_number(counts->peak_rate).s, spell_count(counts->idle_updates, "update").s);
 }
 

@@ -3,7 +3,9 @@
 #include <math.h>
 
 /* A language model that falls back to guessing by frequency has about three times its loss. */
-static const double RISE = 2.5, RECOVERED = 2, WILD = 1000;
+static const double RISE = 2.5, RECOVERED = 2;
+
+static const double WILD = 1000; /* the loss of one batch, over the level before it */
 
 /* Shares of the opening level. A loss near 0 wanders by large factors, and does no harm far below where it began. A
  * value function's may creep up to many times its first value, so a slow rise must go further. */
@@ -12,8 +14,7 @@ static const double HARMFUL = 0.25, EXPLODED = 10, EXPLODED_SLOWLY = 100;
 /* A new task also makes the loss jump. It then goes on falling, or has fallen most of the way. */
 static const double STILL_FALLING = 0.9, FALLEN = 0.3;
 
-/* A loss may begin at all but 0, as a student's beside its own copy does. To have exploded at once it must pass this.
- */
+/* To have exploded at once, a loss must pass this. It may begin at all but 0, as a student's beside its copy does. */
 static const double LARGE_LOSS = 100;
 
 enum { SMOOTHED_BLOCKS = 3 };

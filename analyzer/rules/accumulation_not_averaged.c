@@ -43,10 +43,9 @@ static void on_call(context *now, const gs_call *use)
     else if (micro.all_means && !micro.one_value && !nearly(micro.weight, 1) &&
              was_only_multiplied(now->record, &micro))
         leave_unjudged(
-            now,
-            "The mean losses of several microbatches were multiplied by a constant and summed, with no division. "
-            "Whether "
-            "that constant allows for their number was not judged. If it does not, divide each loss by that number.");
+            now, "The mean losses of several microbatches were multiplied by a constant and summed, with no division. "
+                 "Whether that constant allows for their number was not judged. If it does not, divide each loss by "
+                 "that number.");
     if (!micro.all_means || micro.one_value || !nearly(micro.weight, 1)) {
         own->averaged++;
         if (own->summed == 1)

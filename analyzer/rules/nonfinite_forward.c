@@ -110,10 +110,10 @@ static void on_call(context *now, const gs_call *call)
     if (seen->first.kind != GS_CALL_ORIGIN) {
         const peak_history *peaks = growth_of_layer(now->growth, born->layer);
         seen->story_length = peaks ? growth_story(peaks, seen->story, STORY_POINTS) : 0;
+        seen->rate_rose = peaks && growth_follows_rate(peaks);
         const tally *counts = analysis_tally(now->analysis, now->process, now->record->optimizer);
         seen->applied_before = counts ? counts->steps - counts->skipped : 0;
         found->runaway = runaway_in(now->loop);
-        seen->rate_rose = peaks && growth_follows_rate(peaks);
     }
     if (seen->first.kind != GS_CALL_ORIGIN || (origin_is_exact(born) && !seen->is_exact)) {
         seen->first = *call;
@@ -221,7 +221,8 @@ static bool advise_for_empty_input(const finding *found, description *out)
 static bool advise_for_mask(const finding *found, description *out)
 {
     const char *op = found->origin->op;
-    if (!(((const evidence *)found->evidence)->first.flags & GS_OF_MINUS_INF) || advice_for(mask_takers, op))
+    if (!(((const evidence *)found->evidence)->first.flags & GS_OF_MINUS_INF) || advice_for(mask_takers, op) ||
+        fails_only_below_zero(op))
         return false;
     text_add(
         &out->fix,
@@ -256,7 +257,7 @@ static bool advise_for_scaled_grad(const finding *found, description *out)
     return true;
 }
 
-/* Then no loss was left to show a divergence. */
+/* A run that its first updates wreck has no finite loss that shows the divergence. */
 static void point_to_first_updates(const finding *found, description *out)
 {
     const evidence *seen = found->evidence;

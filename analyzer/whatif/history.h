@@ -76,7 +76,7 @@ typedef struct {
     uint32_t precisions;               /* GS_IN_FP16 and GS_IN_BF16, of the forward passes so far */
     double sampled_ratio[LANES];       /* of the last sample's largest gradient to the peak that every update records */
     double least_scale;
-    bool has_scaled; /* any scaler, a loss */
+    bool has_scaled; /* a scaler has scaled a loss */
 } history;
 
 history history_of(const attempt *run);

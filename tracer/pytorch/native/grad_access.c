@@ -236,7 +236,8 @@ static void report_by_hand(void)
             gs_call call = gs_call_of(GS_CALL_READ, site, 0);
             gs_loop_call(&call, slot, 0, 0);
         }
-        bool replaced_all = grad_access.replaced[slot] >= optimizer->present && !optimizer->has_working;
+        bool replaced_all = grad_access.replaced[slot] > 0 && grad_access.replaced[slot] >= optimizer->present &&
+                            !optimizer->has_working;
         if (!only_emptied)
             gs_loop_edited(slot, site, flags | (replaced_all ? GS_SET : 0), read);
         if (only_emptied || (optimizer->at_masters && grad_access.emptied[slot] > 0))
