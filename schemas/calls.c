@@ -45,6 +45,7 @@ const gs_call_layout gs_call_layouts[GS_CALL_KINDS] = {
     [GS_CALL_NO_RATE] = {"no_rate", 0, 0, 0},
     [GS_CALL_SCALED_GRAD] = {"scaled_grad", 0, 0, 0},
     [GS_CALL_STATE_HEALED] = {"state_healed", 0, 0, 0},
+    [GS_CALL_ASCENT] = {"ascent", 0, 0, 0},
 };
 
 bool gs_divides_by(double ratio, double factor, double most)

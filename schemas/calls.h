@@ -54,6 +54,7 @@ typedef enum {
     GS_CALL_NO_RATE,     /* in the step that follows, a scheduler has set the rate of every parameter group to 0 */
     GS_CALL_SCALED_GRAD, /* autograd.grad has built a graph, after a scale() that no backward pass has used */
     GS_CALL_STATE_HEALED, /* every tensor that had become non-finite is finite again */
+    GS_CALL_ASCENT,       /* before an optimizer's first step: it is set to maximise, for some of its weights or all */
     GS_CALL_KINDS
 } gs_call_kind;
 

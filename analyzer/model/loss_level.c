@@ -68,6 +68,11 @@ static void begin_rise(loss_level *model, double base)
     model->rise.levels = (series){0};
 }
 
+bool loss_level_is_back(const loss_level *model, double loss)
+{
+    return loss < RECOVERED * model->rise.base || loss < HARMFUL * model->opening;
+}
+
 bool loss_level_add(loss_level *model, loss_point next)
 {
     model->recent[model->count++ % REMEMBERED_LOSSES] = next;
@@ -89,7 +94,7 @@ bool loss_level_add(loss_level *model, loss_point next)
         level = middle_of_three(level, level_at(model, 1), level_at(model, 2));
     model->rise.level = level;
     model->rise.top = fmax(model->rise.top, level);
-    model->rise.is_on = level >= RECOVERED * model->rise.base && level >= HARMFUL * model->opening;
+    model->rise.is_on = !loss_level_is_back(model, level);
     return true;
 }
 

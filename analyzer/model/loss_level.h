@@ -29,6 +29,9 @@ typedef struct {
 /* For a positive loss. True if it completes a block, so that `rise` may have changed. */
 bool loss_level_add(loss_level *model, loss_point next);
 
+/* Whether such a loss would end the rise. */
+bool loss_level_is_back(const loss_level *model, double loss);
+
 /* Whether the rise is on, and shows no sign of being learnt away. */
 bool loss_level_stays_up(const loss_level *model);
 

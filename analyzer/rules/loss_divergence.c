@@ -25,9 +25,9 @@ typedef struct {
 typedef struct {
     int optimizer;
     int64_t passes;
-    double make_up; /* see make_up_of */
-    int others;     /* updates in a row with another make-up */
-    bool is_signed;
+    double make_up;     /* see make_up_of */
+    int others;         /* updates in a row with another make-up */
+    bool may_rise;      /* it has been negative, or an optimizer maximises it */
     LIST(double) norms; /* by tensor, at the last sample */
     first_growth growth;
     finding *raised;
@@ -58,17 +58,37 @@ static void withdraw(state *own)
     own->raised = NULL;
 }
 
+static void on_call(context *now, const gs_call *ascent)
+{
+    (void)ascent;
+    ((state *)now->state)->may_rise = true;
+}
+
+static bool lacks_own_share(const loop *model, const state *own)
+{
+    return model->optimizer_count > 1 && (double)own->passes < OWN_SHARE * (double)model->pass_count;
+}
+
+/* As L-BFGS does after Adam. */
+static bool was_mended_by_another(const loop *model, const state *own)
+{
+    const pass *last = loop_pass(model, model->pass_count);
+    return last && lacks_own_share(model, own) && loss_level_is_back(&own->level, last->call.backward.loss);
+}
+
 /* A GAN's optimizers each have passes of their own, and a policy's loss has either sign. Both wander. */
 static bool is_judged(const context *now, state *own)
 {
     const record *update = now->record;
     own->optimizer = own->level.count == 0 && own->passes == 0 ? update->optimizer : own->optimizer;
-    if (update->optimizer != own->optimizer)
+    if (update->optimizer != own->optimizer) {
+        if (was_mended_by_another(now->loop, own))
+            withdraw(own);
         return false;
+    }
     own->passes += update->microbatches > 0 ? update->microbatches : 0;
-    own->is_signed |= update->loss < 0;
-    if (own->is_signed ||
-        (now->loop->optimizer_count > 1 && (double)own->passes < OWN_SHARE * (double)now->loop->pass_count)) {
+    own->may_rise |= update->loss < 0;
+    if (own->may_rise || lacks_own_share(now->loop, own)) {
         withdraw(own);
         return false;
     }
@@ -101,8 +121,8 @@ static void on_update(context *now)
     finding *found = own->raised = raise_at(now, NULL);
     found->first_step = level->rise.onset.step;
     found->count = length + 1;
-    rest_on(found, "That the data and the task did not get harder at that step, and that no optimizer is meant to "
-                   "raise the loss.");
+    rest_on(found,
+            "That the data and the task did not get harder at that step, and that the loss is not meant to rise.");
     found->tentative = length < UPDATES_TO_ALERT || level->rise.level < level->opening;
     bool grew_then = own->growth.step >= level->rise.before.step;
     *(evidence *)found->evidence = (evidence){level->rise.before, level->rise.onset, level->rise.base,
@@ -188,12 +208,14 @@ const rule loss_divergence = {
         "reported only where no other warning or error is.",
     .quiet_on =
         "A spike that recovers; a new task that is then learnt; a loss that gains a term; a GAN's or a policy's "
-        "wandering loss.",
+        "wandering loss; an optimizer with `maximize=True`.",
     .fix = "Go back to before the onset, with a lower learning rate.",
     .is_last_resort = true,
     .may_be_rounding = true,
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
+    .calls = CALL(ASCENT),
+    .on_call = on_call,
     .on_update = on_update,
     .on_layer_rows = on_layer_rows,
     .free_state = free_state,
