@@ -94,6 +94,7 @@ def _note_derived(roots: list[Any], results: Any) -> None:
 
 @handler("autograd.grad", role=_native.ON_TRACED_THREAD)
 def _grad(args: Args, kwargs: Kwargs) -> Handling:
+    _native.see_own_gradients()
     if not _builds_a_plain_graph(args, kwargs):
         yield None  # stays open, so that the device's thread counts as the traced one
         return

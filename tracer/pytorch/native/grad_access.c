@@ -24,6 +24,7 @@ uint64_t grad_access_total;
 static bridge_part part = {"Finding the lines of edits by hand", GS_NONE, false};
 
 static uint64_t window = 1, passes = 1;
+static uint64_t stretch = 1;       /* a window, or its part between two calls of autograd.grad */
 static place places[KNOWN_PLACES]; /* that have touched a gradient in this window */
 static int place_count;
 
@@ -84,6 +85,8 @@ static void count_touch(parameter_facts *facts, bool had_gradient, const PyObjec
     bool emptying = value == Py_None, clearing = is_clearing(value), is_master = facts->is_master;
     bool is_new = had_gradient && facts->touched_in != window;
     bool is_newly_cleared = had_gradient && clearing && facts->cleared_in != passes;
+    bool is_replaced = had_gradient && value && !emptying && facts->seen_in != stretch;
+    facts->seen_in = stretch;
     facts->touched_in = is_new ? window : facts->touched_in;
     facts->cleared_in = is_newly_cleared ? passes : facts->cleared_in;
     grad_access.assigned |= value && !emptying ? facts->owners : 0;
@@ -91,7 +94,7 @@ static void count_touch(parameter_facts *facts, bool had_gradient, const PyObjec
         int slot = __builtin_ctz(owners);
         optimizer_facts *optimizer = optimizer_in(slot);
         grad_access.counts[slot] += is_new;
-        grad_access.replaced[slot] += is_new && value && !emptying;
+        grad_access.replaced[slot] += is_replaced;
         grad_access.emptied[slot] += had_gradient && emptying;
         optimizer->cleared += is_newly_cleared;
         optimizer->all_none &= emptying || !value;
@@ -213,6 +216,7 @@ void grad_access_reset(void)
         memset(&grad_access, 0, sizeof grad_access);
     place_count = 0;
     window++;
+    stretch++;
 }
 
 static void report_by_hand(void)
@@ -237,7 +241,7 @@ static void report_by_hand(void)
             gs_loop_call(&call, slot, 0, 0);
         }
         bool replaced_all = grad_access.replaced[slot] > 0 && grad_access.replaced[slot] >= optimizer->present &&
-                            !optimizer->has_working;
+                            grad_access.counts[slot] >= optimizer->present && !optimizer->has_working;
         if (!only_emptied)
             gs_loop_edited(slot, site, flags | (replaced_all ? GS_SET : 0), read);
         if (only_emptied || (optimizer->at_masters && grad_access.emptied[slot] > 0))
@@ -254,6 +258,11 @@ void grad_access_close(void)
         bridge_leave(shield);
     }
     grad_access_reset();
+}
+
+void grad_access_see_own_gradients(void)
+{
+    stretch++;
 }
 
 void grad_access_new_pass(void)

@@ -19,7 +19,7 @@ typedef struct {
     uint32_t reached;                     /* optimizers with a gradient that was touched */
     int counts[GS_MAX_OPTIMIZERS];        /* how many of each one's */
     int emptied[GS_MAX_OPTIMIZERS];       /* how many were set to None */
-    int replaced[GS_MAX_OPTIMIZERS];      /* by an assignment, before any fetch */
+    int replaced[GS_MAX_OPTIMIZERS];      /* by an assignment, with no fetch before it, or since autograd.grad */
     int masters_given[GS_MAX_OPTIMIZERS]; /* a gradient, with none fetched yet; else negative */
     uint32_t assigned;                    /* optimizers that were given a gradient */
     const PyObject *last_fetched;
@@ -42,6 +42,9 @@ void grad_access_reset(void);
 
 /* Reports the zeroing that the window holds. */
 void grad_access_report_zero(int slot, int site, uint32_t flags);
+
+/* The script has computed gradients of its own, so what it assigns next need not come from what it has fetched. */
+void grad_access_see_own_gradients(void);
 
 void grad_access_new_pass(void);
 

@@ -64,6 +64,12 @@ static PyObject *py_end_edits(PyObject *self, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+static PyObject *py_see_own_gradients(PyObject *self, PyObject *unused)
+{
+    grad_access_see_own_gradients();
+    Py_RETURN_NONE;
+}
+
 static PyObject *py_finish(PyObject *self, PyObject *unused)
 {
     if (gs_tracing && !bridge_busy) {
@@ -191,6 +197,7 @@ static PyMethodDef functions[] = {
     {"name_text", py_name_text, METH_VARARGS, NULL},
     {"name_site", py_name_site, METH_VARARGS, NULL},
     {"pause", py_pause, METH_NOARGS, NULL},
+    {"see_own_gradients", py_see_own_gradients, METH_NOARGS, NULL},
     {"end_edits", py_end_edits, METH_NOARGS, NULL},
     {0},
 };

@@ -37,7 +37,7 @@ typedef struct {
     uint32_t owners;   /* slots, less those that ignore `.grad` */
     uint32_t managers; /* slots */
     bool is_master;
-    uint64_t touched_in, cleared_in; /* for grad_access.c */
+    uint64_t touched_in, seen_in, cleared_in; /* for grad_access.c */
 } parameter_facts;
 
 extern const gs_front_end optimizers_front_end;
