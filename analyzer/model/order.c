@@ -67,11 +67,16 @@ static uint64_t first_to_show(const call_order *order, int updates, const gs_cal
     return culprit_at < first ? culprit_at : first;
 }
 
+static bool read_alike(const ordered_call *a, const ordered_call *b)
+{
+    return a->kind == b->kind && a->site == b->site &&
+           !((a->flags ^ b->flags) & (GS_IN_SCALER | GS_BY_HAND | GS_FAILED));
+}
+
 static int repeats_of(const call_order *order, uint64_t start, uint64_t length)
 {
     uint64_t i = start + length;
-    while (i < order->count && call_at(order, i)->kind == call_at(order, i - length)->kind &&
-           call_at(order, i)->site == call_at(order, i - length)->site)
+    while (i < order->count && read_alike(call_at(order, i), call_at(order, i - length)))
         i++;
     return (int)((i - start) / length);
 }

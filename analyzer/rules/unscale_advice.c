@@ -11,4 +11,6 @@ void advise_unscale_first(description *out, const finding *found, const char *ve
                  found->culprit.kind == GS_CALL_EDIT && !(at && at->block_line)
                      ? ", outside any loop over the parameters"
                      : "");
+    if (observer_of(out, found)->loop.optimizer_count > 1)
+        text_add(&out->fix, " Each optimizer whose gradients are touched there needs its own.");
 }

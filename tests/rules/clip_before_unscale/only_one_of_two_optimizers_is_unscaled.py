@@ -1,5 +1,6 @@
 # expect: clip-before-unscale line=@fault
-# says: The optimizer that is stepped at line 15
+# says: The optimizer that is stepped at line 16
+# says: Each optimizer whose gradients are touched there needs its own.
 
 import torch
 
