@@ -23,9 +23,9 @@ static void add_scope(const analysis *of, text *out)
     if (lead->tallies.count > 1) {
         text_add(out, " (first of %zu optimizers", lead->tallies.count);
         if (made_by_others > first->steps || skipped_by_others > 0 || goes_on_without_it)
-            text_add(out, "; the rest made %s", spell_number((double)made_by_others).s);
-        if (skipped_by_others > 0)
-            text_add(out, " and skipped %s of those", spell_number((double)skipped_by_others).s);
+            text_add(out, "; the other%s applied %s of %s", lead->tallies.count > 2 ? "s" : "",
+                     spell_number((double)(made_by_others - skipped_by_others)).s,
+                     spell_number((double)made_by_others).s);
         text_add(out, ")");
     }
     if (of->attempt->processes.count > 1)

@@ -2,7 +2,7 @@
 
 # expect: none
 # verdict: ok
-# says: (first of 3 optimizers; the rest made 40)
+# says: (first of 3 optimizers; the others applied 40 of 40)
 import torch
 from torch import nn
 

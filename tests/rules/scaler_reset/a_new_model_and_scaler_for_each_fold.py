@@ -1,5 +1,5 @@
 # expect: none
-# says: (first of 2 optimizers; the rest made 16)
+# says: (first of 2 optimizers; the other applied 16 of 16)
 
 import torch
 
