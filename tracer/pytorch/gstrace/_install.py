@@ -52,6 +52,7 @@ class Helpers:
     raw_stream = None if torch.version.hip else getattr(torch._C, "_cuda_getCurrentRawStream", None)
     is_grad_enabled = torch.is_grad_enabled
     is_forward_grad_enabled = torch._C._is_fwd_grad_enabled
+    is_inference = torch.is_inference_mode_enabled
     graph_task_id = torch._C._current_graph_task_id
     sequence_number = torch._C._autograd._get_sequence_nr
     compiler_state = torch._guards._TLS

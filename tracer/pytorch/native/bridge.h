@@ -23,7 +23,8 @@
     X(data_property) \
     X(describe_op) X(note_nodes) X(test_node) X(hear) X(describe_parameters) X(list_state) X(await_reductions) \
     X(kept_gradients) X(touched) X(window_closed) X(collectives) X(failed) X(owner_of_frame) X(name_frame) \
-    X(is_forward_grad_enabled) X(bad_rows) X(slots_of) X(keep_batch) X(save_batch) X(sample) X(owner_of_memory) X(device_memory) \
+    X(is_forward_grad_enabled) X(is_inference) \
+    X(bad_rows) X(slots_of) X(keep_batch) X(save_batch) X(sample) X(owner_of_memory) X(device_memory) \
     X(relay_code) X(process_groups) X(optimizer_type) X(name_error) X(error_says) \
     X(may_come_of_values) X(open_announced) X(slot_of) \
     X(library_business) X(managers) X(managing_packages) X(is_stray_step) X(inner_step) X(before_backward) X(see_step) \

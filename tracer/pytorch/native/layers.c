@@ -100,10 +100,14 @@ int layers_head(void)
     return since.head;
 }
 
-static bool has_training_flag(int module, const PyObject *flag)
+static PyObject *object_of(int module)
 {
-    PyObject *object = module > 0 && (size_t)module < addresses.capacity ? addresses.items[module] : NULL;
-    PyObject *found = object ? PyObject_GetAttr(object, attribute.training) : NULL;
+    return module > 0 && (size_t)module < addresses.capacity ? addresses.items[module] : NULL;
+}
+
+static bool has_training_flag(PyObject *module, const PyObject *flag)
+{
+    PyObject *found = module ? PyObject_GetAttr(module, attribute.training) : NULL;
     PyErr_Clear();
     Py_XDECREF(found);
     return found == flag;
@@ -111,7 +115,7 @@ static bool has_training_flag(int module, const PyObject *flag)
 
 bool layers_is_set_aside(int module)
 {
-    return has_training_flag(module, Py_False) && has_training_flag(since.head, Py_True);
+    return has_training_flag(object_of(module), Py_False) && has_training_flag(object_of(since.head), Py_True);
 }
 
 long long layers_sequence_at_exit(void)
@@ -138,13 +142,21 @@ static int id_of(PyObject *module)
     return id < 0 ? 0 : id;
 }
 
-static attention attention_for_outermost(void)
+/* An adjoint solver, or a reentrant checkpoint, runs the model with gradients off, and has its own backward for it. */
+static bool is_trained_inside_a_function(PyObject *module)
+{
+    return !bridge_is_true(PyObject_CallNoArgs(helper.is_forward_grad_enabled)) &&
+           !bridge_is_true(PyObject_CallNoArgs(helper.is_inference)) && has_training_flag(module, Py_True);
+}
+
+static attention attention_for_outermost(PyObject *module)
 {
     watch.recomputing = bridge_in_backward_pass();
     if (watch.recomputing)
         return gs_plan->watch_backward ? FOLLOWING : IGNORING;
     grad_access_close();
-    pass.has_graph = bridge_is_true(PyObject_CallNoArgs(helper.is_grad_enabled));
+    pass.has_graph =
+        bridge_is_true(PyObject_CallNoArgs(helper.is_grad_enabled)) || is_trained_inside_a_function(module);
     PyObject *forbidden = bridge_call(&part, helper.must_not_probe, "()");
     Py_XDECREF(forbidden);
     return forbidden == Py_False ? PROBING : IGNORING;
@@ -154,7 +166,7 @@ static void begin_outermost(const vector_call *call)
 {
     pass.has_graph = false;
     precision_follow_plan();
-    pass.attention = attention_for_outermost();
+    pass.attention = attention_for_outermost(call->values[0]);
     pass.has_graph &= pass.attention == PROBING;
     pass.reports = pass.attention == PROBING && gs_plan->probe_layers;
     scopes_begin_pass(pass.has_graph);
