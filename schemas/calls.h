@@ -100,7 +100,7 @@ enum { GS_AGAIN_IN_STEP = GS_AFTER_STEP };
 enum {
     GS_OF_NOTHING = GS_EMPTY,    /* it was computed from no elements */
     GS_ONLY_BY_INF = GS_PARTIAL, /* the NaN is usual, and only the inf is to blame */
-    GS_OF_MINUS_INF = GS_MIXED   /* a watched op was given -inf, and no other value that is not finite */
+    GS_OF_MINUS_INF = GS_MIXED   /* a watched op was given -inf and no other bad value; with no op, a weight has it */
 };
 
 /* From this bit on, each kind of call has flags of its own. */

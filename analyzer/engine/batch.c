@@ -185,7 +185,8 @@ void say_batch(description *out, const finding *found)
         say_literally(out, "Saved", "%s", found->capture);
     if (found->capture && found->origin && !found->origin->layer && !found->origin->tensor)
         say(out, "", "It has only what modules had been given by then. Targets and other tensors may be missing.");
-    if (was_watched_whole(found) && found->origin && found->origin->phase == PHASE_FORWARD && !found->origin->op)
+    if (was_watched_whole(found) && found->origin && found->origin->phase == PHASE_FORWARD && !found->origin->op &&
+        !found->fails_in_any_type)
         say(out, "Watched",
             "No op of torch's was seen to give it. Look at other code: NumPy, an extension or a kernel.");
     say_rerun(out, found);

@@ -92,6 +92,13 @@ static bool hides_fp16(const context *now, const gs_call *call)
            !(call->flags & GS_NOT_IN_FP16);
 }
 
+/* An overflow beside a mask that is kept as a weight would mostly end in NaN. */
+static bool picks_minus_inf(const gs_call *call, const origin *born)
+{
+    return (call->flags & GS_OF_MINUS_INF) && !born->op && call->origin.nan_count == 0 &&
+           !(born->tensor && born->tensor->is_fp16);
+}
+
 static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
@@ -119,6 +126,7 @@ static void on_call(context *now, const gs_call *call)
         seen->first = *call;
         seen->earlier = process_layer(now->process, call->module);
         found->fails_in_any_type = born->op && call->origin.inf_count == 0 && !(call->origin.input_peak > GS_FP16_MAX);
+        found->fails_in_any_type |= picks_minus_inf(call, born);
         seen->is_exact = origin_is_exact(born);
         seen->follows_scaled_grad |=
             own->scaled_grad_step == now->step + 1 && !now->loop->reads_scale && call->origin.inf_count > 0;
@@ -144,11 +152,13 @@ static void say_values(const finding *found, description *out)
         text_add(row, "input empty, ");
     else if (first->origin.nan_count > 0 && fails_only_below_zero(found->origin->op))
         text_add(row, "input below zero, ");
-    else if (first->flags & GS_OF_MINUS_INF)
+    else if ((first->flags & GS_OF_MINUS_INF) && found->origin->op)
         text_add(row, "input has -inf, ");
     else if (!isnan(first->origin.input_peak))
         text_add(row, "input max %s, ", spell_number(first->origin.input_peak).s);
-    if (!isnan(first->origin.weight_peak))
+    if ((first->flags & GS_OF_MINUS_INF) && !found->origin->op)
+        text_add(row, "a weight has -inf, ");
+    else if (!isnan(first->origin.weight_peak))
         text_add(row, "weights finite (max %s), ", spell_number(first->origin.weight_peak).s);
     bool has_inf = first->origin.inf_count > 0, has_nan = first->origin.nan_count > 0;
     text_add(row, "output %s", has_inf && has_nan ? "inf and NaN" : has_inf ? "inf" : has_nan ? "NaN" : "not finite");
@@ -221,8 +231,15 @@ static bool advise_for_empty_input(const finding *found, description *out)
 static bool advise_for_mask(const finding *found, description *out)
 {
     const char *op = found->origin->op;
-    if (!(((const evidence *)found->evidence)->first.flags & GS_OF_MINUS_INF) || advice_for(mask_takers, op) ||
-        fails_only_below_zero(op))
+    const gs_call *first = &((const evidence *)found->evidence)->first;
+    if (picks_minus_inf(first, found->origin)) {
+        text_add(
+            &out->fix,
+            "The -inf in this layer's weights forbids something, such as a transition, that these batches seem to use. "
+            "Repair their labels, or forbid it with a finite number such as -1e4.");
+        return true;
+    }
+    if (!op || !(first->flags & GS_OF_MINUS_INF) || advice_for(mask_takers, op) || fails_only_below_zero(op))
         return false;
     text_add(
         &out->fix,

@@ -86,7 +86,8 @@ static void describe_input(const finding *found, description *out)
         return;
     }
     bool drops_them = seen->batches.dropped > 1 && seen->batches.skipped + seen->batches.applied == 0;
-    text_add(&out->fix, "%s: a missing value, or a division by zero in preprocessing, is the usual source.",
+    text_add(&out->fix,
+             "%s: a missing value, or a division by 0 or a logarithm of 0 in preprocessing, is the usual source.",
              drops_them
                  ? "The script leaves these whole batches out. To keep their good samples, repair or drop the bad ones"
                  : "Repair or drop such samples");

@@ -28,7 +28,7 @@ typedef struct {
     bool after_health;    /* earlier updates have gone without it, and were sound */
     bool is_wide;         /* an op gave it in another type than fp16 */
     bool of_nothing;      /* its op or module was given a tensor with no elements, and no other number than 0 */
-    bool of_minus_inf;    /* its op was given -inf, and no other value that is not finite */
+    bool of_minus_inf;    /* its op was given -inf, and no other value that is not finite; or see GS_OF_MINUS_INF */
     bool only_by_inf;     /* an input's NaN is there on healthy steps too, and its inf is not */
     bool maybe_mask;      /* it is -inf alone, or follows from that: a mask, or else a fault such as log(0) */
 } gs_birth;

@@ -59,6 +59,11 @@ gs_birth gs_forward_bad_output(gs_forward *self)
     return model_output_is_bad(self) ? self->top.last_bad.birth : (gs_birth){0};
 }
 
+gs_birth gs_forward_new_bad_output(gs_forward *self)
+{
+    return self->pass.first_bad_output.after_health ? self->pass.first_bad_output : (gs_birth){0};
+}
+
 gs_birth gs_forward_buried_nan(gs_forward *self)
 {
     return self->pass.buried_nan;

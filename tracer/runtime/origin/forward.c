@@ -177,6 +177,13 @@ static void excuse_usual_nan(gs_forward *self, const gs_value *value, const know
     gs_bad_rows_pass_over_nan(value->ticket);
 }
 
+/* A mask is added to scores. It is not the first thing that a layer with weights takes. */
+static bool is_data_and_no_mask(const open_scope *scope, const taint *found)
+{
+    return found->concern == MAYBE_MASK && found->birth.origin.phase == GS_PHASE_INPUT && !scope->has_input &&
+           !scope->scope.op && gs_module(scope->scope.module)->owns_weights;
+}
+
 void gs_forward_see_input(gs_forward *self, const gs_value *value)
 {
     begin_pass_if_due(self);
@@ -196,6 +203,7 @@ void gs_forward_see_input(gs_forward *self, const gs_value *value)
     if (seen.kinds) {
         scope->input_kinds |= seen.kinds;
         taint found = taint_of_input(self, value, &seen, parent);
+        found.concern = is_data_and_no_mask(scope, &found) ? HARMFUL : found.concern;
         excuse_usual_nan(self, value, &seen, &found.birth);
         remember(self, value, &seen, &found);
         if (outranks(&found, &scope->last_bad))
@@ -287,8 +295,11 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
     pass_to_parent(self, scope, scope_at(self, 1), seen, &found);
     if (self->scopes.count == 1 && !scope->scope.op)
         keep_bad_output(self, seen, &found);
-    if (self->scopes.count == 1 && found.concern == HARMFUL)
+    if (self->scopes.count == 1 && found.concern == HARMFUL) {
         follow_evaluation(self, &scope->scope, value, &found.birth);
+        if (!scope->scope.op && !(scope->scope.flags & GS_SCOPE_NO_GRAD) && !self->pass.first_bad_output.origin.phase)
+            self->pass.first_bad_output = found.birth;
+    }
     if (found.concern != HARMFUL || scope->scope.op || !gs_module(scope->scope.module)->owns_weights)
         return;
     bool has_nan = seen->kinds & NOT_A_NUMBER;
@@ -422,6 +433,7 @@ void gs_forward_end_pass(gs_forward *self)
 {
     self->pass.ended = true;
     self->pass.buried_nan.origin.phase = self->pass.bad_output_grad.origin.phase = GS_PHASE_NONE;
+    self->pass.first_bad_output.origin.phase = GS_PHASE_NONE;
     self->pass.buried_inf.module = self->pass.last_clean_output_grad = 0;
 }
 

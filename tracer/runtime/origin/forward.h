@@ -43,6 +43,9 @@ gs_birth gs_forward_masked_nan(gs_forward *self);
 /* Of any inf or NaN that a model has given out since the last backward pass. */
 gs_birth gs_forward_bad_output(gs_forward *self);
 
+/* The first such, even if a loss module has since made it finite. None until an update has shown what is usual. */
+gs_birth gs_forward_new_bad_output(gs_forward *self);
+
 /* The birth of a NaN that passed through a layer with weights and was filled in later. */
 gs_birth gs_forward_buried_nan(gs_forward *self);
 

@@ -80,6 +80,7 @@ struct gs_forward {
         int bad_root;         /* the outermost module that gave top.last_bad */
         int64_t bad_reruns;   /* of that module, each after a bad output */
         bool bad_root_reran, bad_root_no_grad, bad_root_has_nan;
+        gs_birth first_bad_output; /* of a model with a graph */
         gs_birth buried_nan, bad_output_grad;
         gs_buried_inf buried_inf;
         int last_clean_output_grad;

@@ -61,6 +61,8 @@ gs_incident gs_incident_of_pass(const gs_origins *from, const gs_call *pass, con
         seen.buried = gs_forward_buried_nan(from->forward);
         seen.buried_inf = gs_forward_buried_inf(from->forward);
         gs_incident dropped = {.forward = gs_forward_dropped(from->forward, false)};
+        if (!dropped.forward.origin.phase)
+            seen.replaced = gs_forward_new_bad_output(from->forward);
         gs_record_row none = {.optimizer = GS_NONE, .scale = pass->backward.scale};
         gs_incident_record(from, &dropped, &none, GS_DROPPED);
     }
@@ -138,12 +140,12 @@ int gs_incident_record(const gs_origins *from, gs_incident *incident, const gs_r
     }
 
     gs_call call = gs_call_of(GS_CALL_ORIGIN, 0, flags | (birth.is_wide ? GS_NOT_IN_FP16 : 0));
+    if (birth.origin.phase != GS_PHASE_BACKWARD)
+        call.origin.weight_peak = gs_state_explain(from->state, &birth);
     call.flags |= (birth.of_nothing ? GS_OF_NOTHING : 0) | (birth.only_by_inf ? GS_ONLY_BY_INF : 0) |
                   (birth.of_minus_inf ? GS_OF_MINUS_INF : 0);
     if (gs_plan_requests(from->planner)->watch_all && gs_plan_requests(from->planner)->probe_layers)
         call.flags |= GS_WATCHED;
-    if (birth.origin.phase != GS_PHASE_BACKWARD)
-        call.origin.weight_peak = gs_state_explain(from->state, &birth);
     if (birth.origin.op)
         call.origin.weight_peak = birth.weight_peak > 0 ? birth.weight_peak : NAN;
     call.optimizer = update->optimizer;

@@ -17,7 +17,8 @@ typedef struct {
 } gs_origins;
 
 typedef struct {
-    gs_birth forward; /* of a loss that was not finite */
+    gs_birth forward;  /* of a loss that was not finite */
+    gs_birth replaced; /* of a model's output; it counts if the loss reaches no weight, as a constant does */
     /* The rest count only if the gradients turn out bad. */
     gs_birth masked, buried; /* see forward.h */
     gs_buried_inf buried_inf;

@@ -6,7 +6,7 @@
 #include <math.h>
 
 typedef struct {
-    bool scanned, bad, has_nan, from_the_start, reported;
+    bool scanned, bad, has_nan, has_minus_inf, from_the_start, reported;
     float peak;
     int64_t scanned_in;     /* a step */
     int64_t explains_until; /* the step after that in which it was last seen to be bad; or 0 */
@@ -59,6 +59,7 @@ void gs_state_see_tensor(gs_state *self, int tensor, gs_ticket ticket)
     state->scanned = true;
     state->scanned_in = step_of(self);
     state->has_nan = stats->nan_count > 0;
+    state->has_minus_inf = stats->negative_inf_count > 0;
     state->bad = bad;
     state->explains_until = bad ? step_of(self) + 1 : state->explains_until;
     state->peak = (float)stats->peak;
@@ -151,6 +152,8 @@ double gs_state_explain(gs_state *self, gs_birth *birth)
         bool is_own = module && (info->module == module || is_kept_for(info, module));
         if (state->scanned && state->scanned_in + 1 >= step_of(self) && is_own && info->role == GS_ROLE_WEIGHT)
             weight_peak = fmax(weight_peak, state->peak);
+        birth->of_minus_inf |=
+            is_own && info->role == GS_ROLE_WEIGHT && state->has_minus_inf && !state->bad && !birth->origin.op;
         bool is_sentinel = info->role == GS_ROLE_BUFFER && state->from_the_start && !state->has_nan;
         /* The last pass that reads a bad entry of a queue is the one that overwrites it. */
         bool was_just_bad = info->role == GS_ROLE_BUFFER && !state->from_the_start && state->explains_until > 0 &&

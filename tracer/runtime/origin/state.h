@@ -19,8 +19,8 @@ bool gs_state_see_end(gs_state *self, gs_scan scan);
 /* Meanwhile, what is reported is passed over: the script may have changed its weights for one pass only. */
 void gs_state_hold_back(gs_state *self, bool on);
 
-/* Turns a forward birth that bad state explains into that state. Gives the peak of the layer's weights, or NaN
- * if they were not scanned in this step or the one before. */
+/* Turns a forward birth that bad state explains into that state, and notes a -inf in its layer's weights. Gives the
+ * peak of the layer's weights, or NaN if they were not scanned in this step or the one before. */
 double gs_state_explain(gs_state *self, gs_birth *birth);
 
 bool gs_state_weights_are_lost(gs_state *self);

@@ -237,6 +237,7 @@ void gs_updates_backward(gs_updates *self, const gs_backward *pass, const gs_los
     if (pass->reached == 0) {
         gs_records_add_pass(self->origins.records, &loss->call, loss->terms);
         gs_record_row none = {.optimizer = GS_NONE, .scale = loss->call.backward.scale};
+        seen.forward = seen.forward.origin.phase ? seen.forward : seen.replaced;
         gs_incident_record(&self->origins, &seen, &none, GS_DROPPED);
     }
 }
