@@ -22,6 +22,7 @@ typedef enum {
 
 static address_map ids;                /* of modules, plus 1; the id 0 is a module that counts as part of its caller */
 static GS_ARRAY(PyObject *) addresses; /* by id; each is cleared as its module dies */
+static GS_ARRAY(int) callers;          /* by id, in the last forward pass whose backward was watched */
 static bridge_part part = {"Probing layers", GS_NONE, false};
 static bool enabled;
 static uint32_t types_of_weights; /* GS_IN_FP16 and GS_IN_BF16, if the last graph that was searched casts them so */
@@ -43,7 +44,8 @@ static struct {
 
 static struct {
     bool on, backward, recomputing;
-    int layers_left; /* in the backward region, once past its first module; else -1 */
+    int layers_left;   /* in the backward region, once past its first module; else -1 */
+    int recomputed_in; /* the module whose code a checkpoint runs again without calling it; or 0 */
 } watch;
 
 static bool is_in_watched_place(void)
@@ -62,7 +64,7 @@ static void update_watch(void)
     ops_watch wanted = {.forward =
                             may_watch && gs_plan->watched_places > 0 && !watch.recomputing && is_in_watched_place(),
                         .backward = may_watch && watch.backward,
-                        .module = bridge_running_module(),
+                        .module = bridge_is_in_module ? bridge_module : watch.recomputed_in,
                         .thread = PyThread_get_thread_ident()};
     if (watch.on || wanted.forward || wanted.backward)
         ops_set_watch(wanted);
@@ -82,6 +84,7 @@ void layers_pause(bool forward_follows)
     since.past_evaluation = false;
     since.past_a_module = without_modules;
     watch.backward = false;
+    watch.recomputed_in = 0;
     since.watching_from_start = forward_follows && gs_plan->watch_widely && gs_plan->watch_outside;
     if (gs_plan->watch_backward && (without_modules || (forward_follows && gs_plan->backward_from_start)))
         open_backward_region();
@@ -185,7 +188,7 @@ static void begin_outermost(const vector_call *call)
         open_backward_region();
 }
 
-static void end_outermost(void)
+static void end_outermost(int module)
 {
     unsigned dtypes = scopes_end_pass();
     if (pass.has_graph) {
@@ -198,8 +201,9 @@ static void end_outermost(void)
         limit_report();
     }
     since.past_evaluation = !pass.has_graph && pass.attention == PROBING;
-    if (watch.recomputing)
-        watch.backward = watch.recomputing = false;
+    if (watch.recomputing && (size_t)module < callers.capacity)
+        watch.recomputed_in = callers.items[module];
+    watch.recomputing = false;
     bridge_is_in_module = false;
     update_watch();
 }
@@ -239,6 +243,8 @@ static int enter(module_scope *scope, const vector_call *call, bool outermost)
     id = id == bridge_module ? 0 : id;
     if (id && pass.reports)
         scopes_enter(scope, id, call);
+    if (id && gs_plan->watch_backward && !watch.recomputing && GS_RESERVE(callers, (size_t)id + 1))
+        callers.items[id] = outermost ? 0 : bridge_module;
     bridge_module = id ? id : bridge_module;
     if (id && gs_plan->watch_backward)
         follow_region(id, true);
@@ -272,7 +278,7 @@ static PyObject *call_watched(const vector_call *call, bool outermost)
         note_return(id);
     bridge_module = caller;
     if (outermost)
-        end_outermost();
+        end_outermost(id);
     else if (is_watching())
         update_watch();
     bridge_leave(shield);
