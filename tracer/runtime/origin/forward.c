@@ -112,6 +112,15 @@ static bool is_prediction(gs_forward *self, const gs_value *value)
     return self->pass.evaluated_a_model && gs_module(scope->scope.module)->is_a_loss && !scope->has_input;
 }
 
+/* A NaN that a layer with weights has given in this call of the model may come back by a way that is not probed, as
+ * through a closure or an attribute. */
+static bool follows_buried_nan(gs_forward *self, const known_value *seen)
+{
+    const gs_birth *buried = &self->pass.buried_nan;
+    return (seen->kinds & NOT_A_NUMBER) && buried->origin.phase && self->scopes.count > 0 &&
+           buried->ticket > self->scopes.items[0].opened_after;
+}
+
 static taint taint_of_input(gs_forward *self, const gs_value *value, const known_value *seen, const open_scope *parent)
 {
     taint found = taint_made_after(self, value, self->top.opened_after);
@@ -129,6 +138,8 @@ static taint taint_of_input(gs_forward *self, const gs_value *value, const known
     if (!parameter && !(parent == &self->top && self->pass.bad_root_no_grad && computed) &&
         gs_taint_explains(&found, seen->kinds))
         return as_the_batch(self, found, value, parent);
+    if (!parameter && parent != &self->top && follows_buried_nan(self, seen))
+        return (taint){HARMFUL, self->pass.buried_nan};
 
     found = gs_taint_born_in(self, parent, seen, 0);
     if (parameter)
@@ -275,6 +286,8 @@ static void follow_bad_output(gs_forward *self, const gs_value *value, const kno
     taint found = taint_made_after(self, value, scope->opened_after);
     if (!gs_taint_explains(&found, seen->kinds))
         found = scope->last_bad;
+    if (!gs_taint_explains(&found, seen->kinds) && !scope->scope.op && follows_buried_nan(self, seen))
+        found = (taint){HARMFUL, self->pass.buried_nan};
     if (!gs_taint_explains(&found, seen->kinds)) {
         found = gs_taint_born_in(self, scope, seen, value->tensor);
         found.birth.earlier_module = overflowed_before(self, scope->scope.module);
