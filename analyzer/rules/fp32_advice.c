@@ -82,7 +82,7 @@ static void give_wrapper(description *out, const finding *found, const stretch *
     const char *device = same_string(found->process->backend, "cpu") ? "cpu" : "cuda";
     give_code(out, "import re");
     give_code(out, "stored = next((each.dtype for each in model.parameters()), torch.float32)");
-    give_code(out, "def in_fp32(layer, cast_back=False):");
+    give_code(out, "def in_fp32(layer, cast_back=False):  # remove any autocast in the layer's own forward");
     give_code(out, "    wide = lambda x: x.float() if torch.is_tensor(x) and x.is_floating_point() else x");
     give_code(out, "    class Wide(type(layer)):");
     give_code(out, "        def forward(self, *args, **kwargs):");

@@ -241,11 +241,16 @@ static bool advise_for_mask(const finding *found, description *out)
     }
     if (!op || !(first->flags & GS_OF_MINUS_INF) || advice_for(mask_takers, op) || fails_only_below_zero(op))
         return false;
-    text_add(
-        &out->fix,
-        "The -inf, as from a mask, gives NaN once it is multiplied by 0 or taken from itself. Apply the mask after "
-        "%s, or fill with a finite number such as -1e4.",
-        op);
+    if (first->origin.nan_count == 0)
+        text_add(&out->fix,
+                 "The -inf is older than %s, which only passes it on to the loss. If it is a mask's, look for labels "
+                 "that the mask forbids, and repair them. Otherwise look for a logarithm of 0.",
+                 op);
+    else
+        text_add(&out->fix,
+                 "The -inf, as from a mask, gives NaN once it is multiplied by 0 or taken from itself. Apply the mask "
+                 "after %s, or fill with a finite number such as -1e4.",
+                 op);
     return true;
 }
 
