@@ -92,9 +92,12 @@ enum {
     GS_CUT_SHORT = 1 << 27 /* with GS_FAILED: not the scaler's own refusal, but an interrupt or another's error */
 };
 
-/* Backward: an optimizer's step has made it and one before, with no closure. It shares a bit with a flag of another
- * kind, since a reader keeps the flags of a pass's terms in the bits that would be its own. */
-enum { GS_AGAIN_IN_STEP = GS_AFTER_STEP };
+/* Backward. These share bits with flags of other kinds, since a reader keeps the flags of a pass's terms in the bits
+ * that would be its own. */
+enum {
+    GS_AGAIN_IN_STEP = GS_AFTER_STEP, /* an optimizer's step has made it and one before, with no closure */
+    GS_AFTER_FETCH = GS_SET /* it is no mean and no known loss, and a gradient that is no weight's has been fetched */
+};
 
 /* Origin. These share bits too, since its own have run out. */
 enum {

@@ -4,6 +4,12 @@
 static const double DIVISION_MARGIN = 4;
 
 static const char MAY_BE_SCALED[] = "the optimizer may have got scaled gradients";
+static const char SHOWS_NO_SCALE[] =
+    "The graph of a backward pass did not show whether it carried a scale, as with backward(gradient=...), or a list "
+    "of losses that are not scaled alike. Check that it carries the one that the gradients are divided by.";
+static const char MAY_BE_OF_A_CACHE[] =
+    "A loss without scaler.scale() may be made of the gradients of a scaled one, as with a gradient cache. If so, it "
+    "carries the scale, and must not be scaled again. Check by eye that the unscale comes before any clip.";
 
 static void note_managed_step(context *now, const gs_call *step)
 {
@@ -74,8 +80,6 @@ void note_missing_evidence(context *now, const gs_call *step)
             "accumulation, zeroing and clips were not judged for them. Check those by eye.");
     } else if (may_be_scaled && holds_a_pass_of_unknown_scale(now)) {
         leave_unchecked(now, "the scale of a backward pass is unknown",
-                        "The graph of a backward pass did not show whether it carried a scale, as with "
-                        "backward(gradient=...), or a list of losses that are not scaled alike. Check that it carries "
-                        "the one that the gradients are divided by.");
+                        holds_a_pass_with(now, GS_AFTER_FETCH) ? MAY_BE_OF_A_CACHE : SHOWS_NO_SCALE);
     }
 }

@@ -2,6 +2,7 @@
 
 typedef struct {
     bool has_scaled_grad;
+    bool has_scaled_pass; /* since the last step */
 } state;
 
 typedef struct {
@@ -13,8 +14,15 @@ static void on_call(context *now, const gs_call *call)
 {
     state *own = now->state;
     own->has_scaled_grad |= call->kind == GS_CALL_SCALED_GRAD;
+    own->has_scaled_pass &= call->kind != GS_CALL_STEP;
     if (call->kind != GS_CALL_BACKWARD)
         return;
+    if (own->has_scaled_pass && (call->flags & GS_AFTER_FETCH) && call->backward.scale > 1 && !now->loop->reads_scale)
+        leave_unchecked(now, "a gradient in the loss may still carry the scale",
+                        "After a scaled backward pass, the script fetched the gradient of a tensor that is no weight, "
+                        "and then scaled another loss. If that loss is made of the gradient, as with a gradient cache, "
+                        "it is scaled twice: call backward on it without scaler.scale().");
+    own->has_scaled_pass |= call->backward.scale > 1;
     if (own->has_scaled_grad && call->backward.scale > 1 && !now->loop->reads_scale)
         leave_unchecked(
             now, "a gradient in the loss may still carry the scale",
@@ -53,7 +61,7 @@ const rule double_scale = {
     .state_size = sizeof(state),
     .evidence_size = sizeof(evidence),
     .updates_in_order = 1,
-    .calls = CALL(BACKWARD) | CALL(SCALED_GRAD),
+    .calls = CALL(BACKWARD) | CALL(SCALED_GRAD) | CALL(STEP),
     .on_call = on_call,
     .describe = describe_scaling,
 };

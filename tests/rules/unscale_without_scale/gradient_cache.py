@@ -1,4 +1,5 @@
 # expect: none
+# says: it carries the scale, and must not be scaled again
 
 import torch
 import torch.nn.functional as F

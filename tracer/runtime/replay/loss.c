@@ -42,7 +42,7 @@ typedef struct {
     term most_scaled;
     int terms;
     double factor;
-    bool has_plain_mean, has_odd_term, is_unknown, may_be_surrogate;
+    bool has_plain_mean, has_odd_term, is_unknown, is_odd, may_be_surrogate;
 } root_summary;
 
 struct gs_losses {
@@ -174,8 +174,9 @@ void gs_losses_see_root(gs_losses *self, const gs_root *root)
 {
     root_summary *seen = &self->root;
     double scalings = seen->most_scaled.call.term.scalings;
+    seen->is_odd = seen->has_odd_term && !seen->has_plain_mean;
     /* Cached gradients carry the scale into a surrogate loss as a constant, and a compiled region swallows it. */
-    seen->may_be_surrogate = scalings == 0 && root->scaled_in_update && seen->has_odd_term && !seen->has_plain_mean;
+    seen->may_be_surrogate = scalings == 0 && root->scaled_in_update && seen->is_odd;
     seen->is_unknown = seen->terms == 0 || seen->may_be_surrogate || (scalings == 0 && root->scaling_unseen);
     if (self->roots++ == 0)
         self->first_root = *seen;
@@ -232,7 +233,7 @@ gs_loss gs_losses_take(gs_losses *self, const gs_backward *pass)
         return (gs_loss){with_kept_loss(self, pass), .factor = 1};
     const root_summary *root = &self->first_root;
     bool is_known = self->roots > 0 && !root->is_unknown;
-    gs_loss loss = {pass->call, self->stored_terms, .factor = 1,
+    gs_loss loss = {pass->call, self->stored_terms, .factor = 1, .is_odd = self->roots > 0 && root->is_odd,
                     .may_be_surrogate = self->roots > 0 && root->may_be_surrogate};
     self->roots = 0;
     if (is_known) {

@@ -22,6 +22,7 @@ typedef struct {
     const gs_call *terms; /* as many as the call says */
     double factor;        /* that all its terms were multiplied by, or 1 */
     const gs_stats *bad_targets; /* NULL unless they hold inf or NaN */
+    bool is_odd;                 /* it is no mean, and none of the losses that are known */
     bool may_be_surrogate;       /* made of cached gradients, so that it overflows when they do */
 } gs_loss;
 

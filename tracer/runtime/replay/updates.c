@@ -225,6 +225,7 @@ void gs_updates_backward(gs_updates *self, const gs_backward *pass, const gs_los
     gs_incident seen = gs_incident_of_pass(&self->origins, &loss->call, &pass->root, loss->bad_targets, handover);
     if (!seen.forward.origin.phase) /* the loss has only taken in a scaled gradient's overflow */
         each.call.flags &= ~(uint32_t)GS_NONFINITE;
+    each.call.flags |= self->read_other_gradient && loss->is_odd ? GS_AFTER_FETCH : 0;
     self->passes++;
     gs_step_clock_see_pass(gs_records_clock(self->origins.records));
     for (int slot = 0; slot < GS_MAX_OPTIMIZERS; slot++) {
