@@ -26,7 +26,8 @@ static void on_call(context *now, const gs_call *call)
     own->raised = found;
     seen->layers[seen->count++] = cut;
     seen->in_checkpoint |= (call->flags & GS_IN_CHECKPOINT) != 0;
-    found->place.site = found->place.site ? found->place.site : process_site(now->process, call->site);
+    if (!found->place.site && !(call->flags & GS_IN_CHECKPOINT)) /* else the graph was gone before that line */
+        found->place.site = process_site(now->process, call->site);
     found->place.layer = seen->layers[0];
     found->first_step = 0;
     found->tentative = !seen->in_checkpoint;
