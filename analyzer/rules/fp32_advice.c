@@ -125,7 +125,7 @@ void advise_fp32(description *out, const finding *found, const layer *earlier)
                  " To stay in fp16, run this on the %s, as `model`, before it is wrapped or trained. It runs ",
                  found->place.layer->model);
         if (wide.has_known_end)
-            text_add(&out->fix, "the layers from here to %s in fp32, but not the ops between them. ",
+            text_add(&out->fix, "the layers from here to %s in fp32, but no op outside them. ",
                      wide.is_normalised ? "the next normalisation" : "the model's end");
         else
             text_add(&out->fix, "this layer in fp32: add those that follow it, up to the next normalisation. ");

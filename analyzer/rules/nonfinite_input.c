@@ -5,7 +5,7 @@ typedef struct {
     outcomes batches;
     int64_t step; /* of the counts */
     double inf_count, nan_count;
-    bool is_counted, has_usual_nan;
+    bool is_counted, has_usual_nan, is_masked;
     const layer *taker; /* of NaN that the input has on healthy steps too */
 } evidence;
 
@@ -36,6 +36,8 @@ static void on_call(context *now, const gs_call *call)
     if (seen && !seen->is_counted)
         *seen = (evidence){seen->batches,          now->step,          call->origin.inf_count,
                            call->origin.nan_count, .is_counted = true, .has_usual_nan = call->flags & GS_ONLY_BY_INF};
+    if (seen && seen->step == now->step)
+        seen->is_masked = call->origin.nan_count > 0 && !(call->flags & GS_DROPPED) && isfinite(now->record->loss);
     if (seen && !seen->taker && !was_met_in_the_loss(found->origin)) /* else it tells of another tensor */
         seen->taker = process_layer(now->process, call->module);
 }
@@ -83,6 +85,11 @@ static void describe_input(const finding *found, description *out)
             "This line makes it while it prepares the batch, in a call of %s on tensors that are finite. Keep out "
             "what makes it fail, such as a batch of one sample, a divisor of 0, or a Python number that is not finite.",
             found->origin->op);
+        return;
+    }
+    if (seen->is_masked) {
+        text_add(&out->fix, "The loss was finite, so the NaN is masked, but too late: in backward, 0 times NaN is NaN. "
+                            "Fill it in before any layer gets it, as with nan_to_num(), or drop such samples.");
         return;
     }
     bool drops_them = seen->batches.dropped > 1 && seen->batches.skipped + seen->batches.applied == 0;
