@@ -18,6 +18,8 @@ typedef struct {
     uint64_t inf_count, nan_count;
     int pass;           /* of its update, counted from 1; 0 if unknown */
     int earlier_module; /* the first that overflowed before it in the pass, and may have a part in the loss too; or 0 */
+    int unlinked_in;    /* an input's NaN: the module whose own code is only assumed to have passed it on; or 0 */
+    int beside_input;   /* else: an argument of the model that held NaN too, and did not lead to this; or 0 */
     struct {
         int user;  /* the module whose code used it as it was */
         int taker; /* the first layer with weights that it spoilt, or 0 */

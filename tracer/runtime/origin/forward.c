@@ -121,6 +121,16 @@ static bool follows_buried_nan(gs_forward *self, const known_value *seen)
            buried->ticket > self->scopes.items[0].opened_after;
 }
 
+/* The module may instead have filled the batch's NaN in, and made another. */
+static taint as_assumed_in(gs_forward *self, taint found, const open_scope *scope)
+{
+    gs_birth *birth = &found.birth;
+    if (birth->origin.phase == GS_PHASE_INPUT && birth->nan_count > 0 && !birth->unlinked_in && !scope->scope.op &&
+        !self->pass.buried_nan.origin.phase)
+        birth->unlinked_in = scope->scope.module;
+    return found;
+}
+
 static taint taint_of_input(gs_forward *self, const gs_value *value, const known_value *seen, const open_scope *parent)
 {
     taint found = taint_made_after(self, value, self->top.opened_after);
@@ -137,7 +147,7 @@ static taint taint_of_input(gs_forward *self, const gs_value *value, const known
     found = parent->last_bad;
     if (!parameter && !(parent == &self->top && self->pass.bad_root_no_grad && computed) &&
         gs_taint_explains(&found, seen->kinds))
-        return as_the_batch(self, found, value, parent);
+        return as_the_batch(self, as_assumed_in(self, found, parent), value, parent);
     if (!parameter && parent != &self->top && follows_buried_nan(self, seen))
         return (taint){HARMFUL, self->pass.buried_nan};
 
@@ -219,6 +229,9 @@ void gs_forward_see_input(gs_forward *self, const gs_value *value)
         remember(self, value, &seen, &found);
         if (outranks(&found, &scope->last_bad))
             scope->last_bad = found;
+        if (parent == &self->top && !scope->scope.op && found.concern == HARMFUL && (seen.kinds & NOT_A_NUMBER) &&
+            !self->pass.input_with_nan)
+            self->pass.input_with_nan = value->tensor;
         scope->took_parents_bad |= value->producer && value->producer == parent->last_bad_ticket;
         if (value->tensor && value->ticket && found.concern == HARMFUL)
             gs_layer_rows_add(self->rows, value->tensor, gs_result(value->ticket));
@@ -280,14 +293,32 @@ static int overflowed_before(gs_forward *self, int module)
     return 0;
 }
 
+/* An op that is given no tensor that could be read, as torch.tensor is, may only have copied the batch's NaN. */
+static bool may_copy_the_batch(gs_forward *self, const known_value *seen)
+{
+    const open_scope *scope = scope_at(self, 0);
+    return scope->scope.op && isnan(scope->input_peak) && (seen->kinds & NOT_A_NUMBER) && self->pass.input_with_nan;
+}
+
+/* The taint that an output may have inherited. */
+static taint taint_of_output(gs_forward *self, const gs_value *value, const known_value *seen)
+{
+    const open_scope *scope = scope_at(self, 0);
+    taint found = taint_made_after(self, value, scope->opened_after);
+    if (gs_taint_explains(&found, seen->kinds))
+        return found;
+    found = scope->last_bad;
+    if (gs_taint_explains(&found, seen->kinds))
+        return gs_module(scope->scope.module)->owns_weights ? found : as_assumed_in(self, found, scope);
+    if (!scope->scope.op && follows_buried_nan(self, seen))
+        return (taint){HARMFUL, self->pass.buried_nan};
+    return may_copy_the_batch(self, seen) ? scope_at(self, 1)->last_bad : found;
+}
+
 static void follow_bad_output(gs_forward *self, const gs_value *value, const known_value *seen)
 {
     open_scope *scope = scope_at(self, 0);
-    taint found = taint_made_after(self, value, scope->opened_after);
-    if (!gs_taint_explains(&found, seen->kinds))
-        found = scope->last_bad;
-    if (!gs_taint_explains(&found, seen->kinds) && !scope->scope.op && follows_buried_nan(self, seen))
-        found = (taint){HARMFUL, self->pass.buried_nan};
+    taint found = taint_of_output(self, value, seen);
     if (!gs_taint_explains(&found, seen->kinds)) {
         found = gs_taint_born_in(self, scope, seen, value->tensor);
         found.birth.earlier_module = overflowed_before(self, scope->scope.module);
@@ -417,7 +448,7 @@ bool gs_forward_see_exit(gs_forward *self)
             scope_at(self, 1)->last_bad.concern = CLEAN;
     }
     if (--self->scopes.count == 0)
-        self->pass.unread_input = 0;
+        self->pass.unread_input = self->pass.input_with_nan = 0;
     return (scope->scope.flags & GS_SCOPE_NO_GRAD) && scope->has_bad_output && self->top.last_bad.concern == HARMFUL;
 }
 

@@ -76,6 +76,7 @@ struct gs_forward {
     struct {
         bool ended, ran_a_model, evaluated_a_model;
         int unread_input;     /* of the outermost module that is running */
+        int input_with_nan;   /* likewise */
         gs_ticket last_batch; /* the newest value that is older than the last call of a model on a batch */
         int bad_root;         /* the outermost module that gave top.last_bad */
         int64_t bad_reruns;   /* of that module, each after a bad output */

@@ -44,6 +44,10 @@ typedef struct {
     int module, coarse, exact;
     int misses;
     int64_t until, last_update;
+    struct {
+        int tensor, origin;
+        int truth; /* the origin that a watch has shown, or 0 */
+    } assumed;     /* an argument of the model whose NaN the module seems to pass on */
 } forward_watch;
 
 /* What is known of the backward overflows whose frontier is in one module. */
@@ -170,12 +174,47 @@ static int target_origin(gs_planner *self, gs_origin origin, gs_ticket seen_at)
     return named;
 }
 
+/* A module is watched once, to see whether it passes the batch's NaN on or makes its own. */
+static int input_origin(gs_planner *self, const gs_birth *birth)
+{
+    int tensor = birth->origin.tensor, named = gs_name_origin(&birth->origin, birth->ticket);
+    forward_watch *watch = tensor && birth->unlinked_in ? watch_of(self, birth->unlinked_in) : NULL;
+    if (watch && watch->assumed.tensor == tensor)
+        return watch->assumed.truth ? watch->assumed.truth : named;
+    if (watch && !watch->assumed.tensor && !watch->armed) {
+        watch->assumed.tensor = tensor;
+        watch->assumed.origin = named;
+        watch->until = self->updates + TARGET_WATCH_UPDATES;
+        set_armed(self, watch, self->wanted.probe_layers);
+    }
+    for (forward_watch *each = self->forward_watches; !watch && each < self->forward_watches + MOST_WATCHES; each++) {
+        if (each->armed && each->assumed.origin == named && !each->coarse)
+            set_armed(self, each, false);
+    }
+    return named;
+}
+
+static int exact_forward_origin(gs_planner *self, forward_watch *watch, const gs_birth *birth)
+{
+    gs_origin origin = birth->origin;
+    bool clears_an_input =
+        origin.op && birth->beside_input && (!watch->assumed.tensor || watch->assumed.tensor == birth->beside_input);
+    origin.replaces = clears_an_input && !watch->coarse ? watch->assumed.origin : watch->coarse;
+    set_armed(self, watch, false);
+    watch->exact = gs_name_origin(&origin, birth->ticket);
+    if (clears_an_input) {
+        watch->assumed.tensor = birth->beside_input;
+        watch->assumed.truth = watch->exact;
+    }
+    return watch->exact;
+}
+
 static int forward_origin(gs_planner *self, const gs_birth *birth)
 {
     gs_origin origin = birth->origin;
     gs_ticket seen_at = birth->ticket;
     if (origin.phase == GS_PHASE_INPUT && !self->wanted.watch_outside && !birth->gaps.user)
-        return birth->after_model ? target_origin(self, origin, seen_at) : gs_name_origin(&origin, seen_at);
+        return birth->after_model ? target_origin(self, origin, seen_at) : input_origin(self, birth);
     if (self->wanted.watch_targets && origin.op && !origin.module && birth->without_weights) {
         origin.replaces = self->targets.coarse;
         set_targets_armed(self, false);
@@ -185,11 +224,8 @@ static int forward_origin(gs_planner *self, const gs_birth *birth)
                         origin.phase == GS_PHASE_FORWARD && !gs_module(origin.module)->watched;
     forward_watch *watch =
         found_widely ? self->wide.of : watch_of(self, birth->gaps.user ? birth->gaps.user : origin.module);
-    if (origin.op || origin.phase == GS_PHASE_INPUT) {
-        origin.replaces = watch->coarse;
-        set_armed(self, watch, false);
-        return watch->exact = gs_name_origin(&origin, seen_at);
-    }
+    if (origin.op || origin.phase == GS_PHASE_INPUT)
+        return exact_forward_origin(self, watch, birth);
     if (watch->exact)
         return watch->exact;
     origin.site = gs_module(origin.module)->site;

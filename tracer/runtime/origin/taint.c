@@ -22,6 +22,7 @@ taint gs_taint_born_in(gs_forward *self, const open_scope *place, const known_va
                    .weight_peak = place->weight_peak,
                    .inf_count = stats ? stats->inf_count : 0,
                    .nan_count = stats ? stats->nan_count : 0,
+                   .beside_input = self->pass.input_with_nan,
                    .after_model = self->pass.ran_a_model,
                    .after_health = self->had_healthy_update}};
     bool from_weights = tensor && gs_module(scope->module)->owns_weights;
