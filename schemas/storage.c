@@ -60,6 +60,20 @@ gs_header gs_header_of(int file)
                        .commits = big_endian(bytes + COMMITS_OFFSET)};
 }
 
+static int note_wal(void *has_log, int count, char **values, char **names)
+{
+    (void)count, (void)names;
+    *(bool *)has_log = values[0] && strcmp(values[0], "wal") == 0;
+    return 0;
+}
+
+bool gs_has_log(sqlite3 *db)
+{
+    bool has_log = false;
+    sqlite3_exec(db, "PRAGMA journal_mode", note_wal, &has_log, NULL);
+    return has_log;
+}
+
 /* Tries the first byte, which SQLite never locks. */
 bool gs_locks_work(int file)
 {

@@ -3,6 +3,7 @@
 #define GS_STORAGE_H
 
 #include <limits.h>
+#include <sqlite3.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -30,6 +31,9 @@ typedef struct {
 } gs_header;
 
 gs_header gs_header_of(int file);
+
+/* Whether the connection works with a write-ahead log, which may have been another process's choice. */
+bool gs_has_log(sqlite3 *db);
 
 /* False on Lustre without `flock`, and on NFS without its lock service. */
 bool gs_locks_work(int file);

@@ -194,20 +194,6 @@ static int check_or_create(const trace_file *self)
     }
 }
 
-static int note_wal(void *has_log, int count, char **values, char **names)
-{
-    (void)count, (void)names;
-    *(bool *)has_log = values[0] && strcmp(values[0], "wal") == 0;
-    return 0;
-}
-
-bool trace_file_has_log(const trace_file *self)
-{
-    bool has_log = false;
-    sqlite3_exec(self->db, "PRAGMA journal_mode", note_wal, &has_log, NULL);
-    return has_log;
-}
-
 static void make_empty_journal(const trace_file *self)
 {
     struct stat facts;

@@ -34,9 +34,6 @@ bool trace_file_try(trace_file *self, const char *name, journal_choice journal);
  */
 int trace_file_make_ready(trace_file *self);
 
-/* Whether commits go to a write-ahead log, which may have been another writer's choice. */
-bool trace_file_has_log(const trace_file *self);
-
 /* Closes a trace whose path now leads elsewhere, and touches nothing by name. With `is_sound`, the log's rows are first
  * moved into the file itself, which the job may have kept under another name. */
 void trace_file_abandon(trace_file *self, bool is_sound);

@@ -30,15 +30,18 @@ static gs_format open_in_place(trace_file *file)
     text_add(&uri, "file://");
     for (const unsigned char *at = (const unsigned char *)file->real_path; *at; at++)
         text_add(&uri, strchr("%?#", *at) ? "%%%02x" : "%c", *at);
-    file->had_log = gs_header_of(file->descriptor).uses_wal;
-    text_add(&uri, "%s", file->had_log && !gs_is_in_use(file->descriptor) ? "?readonly_shm=1" : "");
+    bool has_orphan_log = gs_header_of(file->descriptor).uses_wal && !gs_is_in_use(file->descriptor);
+    text_add(&uri, "%s", has_orphan_log ? "?readonly_shm=1" : "");
     int status =
         sqlite3_open_v2(text_of(&uri), &file->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL);
     text_free(&uri);
     if (status != SQLITE_OK)
         return GS_FORMAT_UNREADABLE;
     file_restrain(file->db);
-    return gs_format_of(file->db);
+    gs_format format = gs_format_of(file->db);
+    /* Not by the header: until that first read has taken a lock, a writer that ends may give up its log. */
+    file->had_log = format == GS_FORMAT_TRACE && gs_has_log(file->db);
+    return format;
 }
 
 /* A trace whose writer was killed wants files beside it made or undone, and a log wants mmap. */
@@ -61,7 +64,6 @@ static bool open_database(trace_file *file, gs_format *format)
             return true;
         sqlite3_close(file->db);
         file->db = NULL;
-        file->had_log = false;
     }
     file->is_copy = copy_take(file);
     *format = file->is_copy ? gs_format_of(file->db) : GS_FORMAT_UNREADABLE;

@@ -90,7 +90,7 @@ void anchor_set(anchor *self, const trace_file *file)
     hold(self, GS_PART_MAIN);
     if (file->claimed)
         hold(self, GS_PART_CLAIM);
-    if (trace_file_has_log(file)) {
+    if (gs_has_log(file->db)) {
         hold(self, GS_PART_WAL);
         hold(self, GS_PART_SHM);
     } else {
