@@ -82,7 +82,7 @@ void write_finding_rows(csv_writer *to, const analysis *from)
 /* The trace of a log knows only when it was imported. */
 static void write_start(csv_writer *to, const analysis *from)
 {
-    time_t started = analysis_lead(from)->process->has_calls ? (time_t)attempt_start_time(from->attempt) : 0;
+    time_t started = analysis_lead(from)->process->has_calls ? (time_t)from->attempt->start_time : 0;
     struct tm parts;
     word date;
     bool is_known =

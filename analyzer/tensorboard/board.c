@@ -24,7 +24,7 @@ struct board {
 board *board_open(const analysis *of, const char *folder, write_mode mode)
 {
     board *made = allocate(1, sizeof *made);
-    double start = attempt_start_time(of->attempt);
+    double start = of->attempt->start_time;
     *made = (board){.analysis = of, .curves = {.run_start = start, .latest.wall_time = start}};
     events_begin(&made->events, start);
     if (event_file_open(&made->file, folder, start, of->attempt->number, mode))

@@ -1,6 +1,7 @@
 /* Opens one trace so that nothing in it can run, and nothing is written beside it. */
 #include "analyzer/trace/internal.h"
 #include "analyzer/trace/rows.h"
+#include "schemas/common/system.h"
 #include "schemas/format.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LOCK_PATIENCE_MS = 10000, LONGEST_VALUE = 4 << 20, LONGEST_SCHEMA_ENTRY = 1 << 16 };
+enum { LOCK_PATIENCE_MS = 10000, LOG_POLL_MS = 5, LONGEST_VALUE = 4 << 20, LONGEST_SCHEMA_ENTRY = 1 << 16 };
 
 void file_restrain(sqlite3 *db)
 {
@@ -124,6 +125,9 @@ static void forget_columns(trace_file *file)
 void file_learn_columns(trace_file *file)
 {
     forget_columns(file);
+    file_hold(file);
+    if (!has_plain_tables(file)) /* takes the lock, for want of which a column would pass for missing */
+        return;
     for (int table = 0; table < GS_TABLES; table++) {
         text *query = &file->queries[table];
         text_add(query, "SELECT %s", table == GS_RECORDS ? "take_record(" : "");
@@ -157,18 +161,36 @@ bool file_damaged(trace_file *file, const char *detail)
 static void fail(trace_file *file)
 {
     int code = sqlite3_errcode(file->db) & 0xff;
-    if (!file->failed && (code == SQLITE_BUSY || code == SQLITE_IOERR || code == SQLITE_READONLY)) {
+    bool is_out_of_reach =
+        code == SQLITE_BUSY || code == SQLITE_IOERR || code == SQLITE_READONLY || code == SQLITE_CANTOPEN;
+    if (!file->failed && is_out_of_reach) {
         complain("%s %s: %s", file->path, gs_format_problem(GS_FORMAT_UNREADABLE), sqlite3_errmsg(file->db));
         file->failed = true;
     }
     file_damaged(file, sqlite3_errmsg(file->db));
 }
 
+/* As a launch starts or ends, the header names a log that is missing for a moment, or has no index yet. A reader makes
+ * neither. */
+static bool waits_for_log(const trace_file *file, int status, int *waited_ms)
+{
+    bool lacks_index = status == SQLITE_READONLY && sqlite3_extended_errcode(file->db) == SQLITE_READONLY_RECOVERY;
+    if ((status != SQLITE_CANTOPEN && !lacks_index) || file->failed || *waited_ms >= LOCK_PATIENCE_MS)
+        return false;
+    sleep_ms(LOG_POLL_MS);
+    *waited_ms += LOG_POLL_MS;
+    return true;
+}
+
 sqlite3_stmt *file_prepare(trace_file *file, const char *sql)
 {
     file_take_back(file);
     sqlite3_stmt *statement = NULL;
-    if (sqlite3_prepare_v2(file->db, sql, -1, &statement, NULL) != SQLITE_OK)
+    int status, waited_ms = 0;
+    do
+        status = sqlite3_prepare_v2(file->db, sql, -1, &statement, NULL);
+    while (waits_for_log(file, status, &waited_ms));
+    if (status != SQLITE_OK)
         fail(file);
     return statement;
 }
@@ -176,6 +198,10 @@ sqlite3_stmt *file_prepare(trace_file *file, const char *sql)
 bool file_step(trace_file *file, sqlite3_stmt *statement)
 {
     int status = statement && !file->failed ? sqlite3_step(statement) : SQLITE_DONE;
+    for (int waited_ms = 0; waits_for_log(file, status, &waited_ms);) {
+        sqlite3_reset(statement);
+        status = sqlite3_step(statement);
+    }
     if (status != SQLITE_ROW && status != SQLITE_DONE)
         fail(file);
     return status == SQLITE_ROW;

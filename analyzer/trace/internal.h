@@ -52,7 +52,7 @@ typedef struct {
 bool file_open(trace_file *file, const char *path);
 void file_close(trace_file *file);
 
-/* Before reading an attempt, since a writer may have brought the file to a later format meanwhile. */
+/* Before reading an attempt, since a writer may have brought the file to a later format meanwhile. Holds it. */
 void file_learn_columns(trace_file *file);
 
 /* Makes a connection safe for a file from anywhere. */

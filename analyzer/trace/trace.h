@@ -133,6 +133,7 @@ typedef struct {
     int world_size;
     LIST(process *) processes;
     launch launch;         /* the first to write to it */
+    double start_time;     /* in seconds since 1970; 0 if it is not known */
     double previous_scale; /* the last of the attempt before */
     int files_without_it;
     struct attempt_reader *reader;
@@ -157,9 +158,6 @@ int job_latest(job *opened);
 /* Number 0 is the latest. */
 attempt *attempt_open(job *opened, int number);
 void attempt_close(attempt *opened);
-
-/* In seconds since 1970; 0 if it is not known. */
-double attempt_start_time(const attempt *run);
 
 /* Whether a launch, by its id in the first file, has written to the attempt. */
 bool job_attempt_has_launch(job *opened, int number, int64_t launch_id);

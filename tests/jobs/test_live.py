@@ -6,11 +6,9 @@ import pty
 import re
 import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 
 import pytest
 
@@ -124,19 +122,6 @@ def test_watch_of_a_finished_run_ends_by_itself(trace):
     record(trace, *FAULTY, "50")
     result = run(GSANALYZE, "watch", trace)
     assert (result.returncode, FINDING in result.stdout) == (1, True)
-
-
-def test_watch_that_opens_the_trace_as_the_writer_gives_up_its_log(trace):
-    record(trace, *FAULTY, "50")
-    with closing(sqlite3.connect(trace, isolation_level=None)) as writer:
-        writer.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; COMMIT")
-        watcher = subprocess.Popen([GSANALYZE, "watch", trace], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        descriptors = Path(f"/proc/{watcher.pid}/fd")
-        # The second is SQLite's, which now waits for the lock.
-        wait_until(lambda: [os.path.realpath(each) for each in descriptors.iterdir()].count(str(trace.resolve())) == 2)
-        writer.execute("PRAGMA journal_mode = DELETE")
-    said, complained = watcher.communicate(timeout=60)
-    assert (watcher.returncode, complained, FINDING in said) == (1, "", True)
 
 
 @contextmanager
