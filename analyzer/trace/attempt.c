@@ -141,17 +141,6 @@ static double last_scale_of(const attempt_entry *entry)
     return scale;
 }
 
-static double start_time_of(const attempt_entry *entry)
-{
-    static const double latest = 1e10; /* the year 2286 */
-    const run_part *part = &entry->parts.items[0];
-    sqlite3_stmt *row = file_prepare(part->file, "SELECT started FROM runs WHERE id = ?");
-    sqlite3_bind_int64(row, 1, part->run);
-    double started = file_step(part->file, row) ? column_real(row, 0) : 0;
-    sqlite3_finalize(row);
-    return started > 0 && started < latest ? started : 0;
-}
-
 attempt *attempt_open(job *files, int number)
 {
     int latest = job_latest(files);
@@ -168,7 +157,7 @@ attempt *attempt_open(job *files, int number)
     *opened = (attempt){.number = number ? number : latest,
                         .path = entry->parts.items[0].file->path,
                         .world_size = (int)entry->world_size,
-                        .start_time = start_time_of(entry),
+                        .start_time = entry->start_time,
                         .previous_scale = entry > files->attempts.items ? last_scale_of(entry - 1) : NAN,
                         .files_without_it = (int)(files->file_count - entry->parts.count),
                         .reader = allocate(1, sizeof *opened->reader)};

@@ -111,7 +111,8 @@ typedef struct {
 typedef struct {
     char *job;
     int64_t restart, world_size;
-    double started, ended;
+    double started, ended; /* to order and match attempts by; in a single file, `started` is the run's id */
+    double start_time;     /* as an attempt has it */
     LIST(run_part) parts;
     LIST(int) ranks;
 } attempt_entry;

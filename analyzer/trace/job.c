@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
+static const double LATEST_TIME = 1e10; /* the year 2286 */
+
 static void free_entry(attempt_entry *entry)
 {
     free(entry->job);
@@ -72,11 +74,13 @@ static void add_runs(job *opened, trace_file *file, bool by_job_id)
                                             "LEFT JOIN processes p ON p.run = r.id ORDER BY r.id DESC");
     for (bool more = file_step(file, rows); more;) {
         int64_t id = sqlite3_column_int64(rows, 0);
+        double started = sqlite3_column_double(rows, 4);
         attempt_entry run = {.job = column_string(rows, 1),
                              .restart = sqlite3_column_int64(rows, 2),
                              .world_size = column_count(rows, 3, INT_MAX, 1),
                              .ended = sqlite3_column_double(rows, 6),
-                             .started = opened->file_count > 1 ? sqlite3_column_double(rows, 4) : (double)id};
+                             .start_time = started > 0 && started < LATEST_TIME ? started : 0,
+                             .started = opened->file_count > 1 ? started : (double)id};
         *LIST_PUSH(run.parts) = (run_part){file, id};
         for (; more && sqlite3_column_int64(rows, 0) == id; more = file_step(file, rows))
             *LIST_PUSH(run.ranks) = (int)column_count(rows, 5, INT_MAX, -1);
